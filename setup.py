@@ -14,16 +14,20 @@ core = Extension(
     py_limited_api=True,
 )
 
-sampling = Extension(
-    "tfmetrics._host._sampling",
-    ["tfmetrics/_host/_sampling.c"],
-    define_macros=[("Py_LIMITED_API", "0x030A0000")],
-    extra_compile_args=["-O2", "-g0", "-Wall", "-fvisibility=hidden"],
-    py_limited_api=True,
-)
+# In C and apart from the core, since they are loaded before TensorFlow picks a libstdc++.
+guests = [
+    Extension(
+        source.removesuffix(".c").replace("/", "."),
+        [source],
+        define_macros=[("Py_LIMITED_API", "0x030A0000")],
+        extra_compile_args=["-O2", "-g0", "-Wall", "-fvisibility=hidden"],
+        py_limited_api=True,
+    )
+    for source in sorted(glob("tfmetrics/_host/*.c"))
+]
 
 # Elsewhere the package still installs, and says that it cannot read the registry.
 setup(
-    ext_modules=[core, sampling] if sys.platform == "linux" else [],
+    ext_modules=[core, *guests] if sys.platform == "linux" else [],
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

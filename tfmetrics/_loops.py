@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._host import _stacks, _values
 from tfmetrics._host._imports import imported
 from tfmetrics._model._errors import ConfigError, WrongTypeError
@@ -26,7 +26,7 @@ def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
             "function is traced. Keep the loop outside, and make its body the tf.function."
         )
     _stacks.adopt(sys._getframe(1).f_code.co_filename)
-    return _custom_loops.Steps(_wiring.recorder(), data, phase)
+    return _custom_loops.Steps(_watching.recorder(), data, phase)
 
 
 @_values.unconverted
@@ -35,7 +35,7 @@ def record_values(**values: Any) -> None:
 
     Reading a tensor waits for its device.
     """
-    _custom_loops.record_values(_wiring.recorder(), sys._getframe(1), _numbers(values))
+    _custom_loops.record_values(_watching.recorder(), sys._getframe(1), _numbers(values))
 
 
 @_values.unconverted
@@ -48,7 +48,9 @@ def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
     if count < 0:
         raise ConfigError(f"steps={steps!r}: expected a number that is not negative")
     _check_phase(phase)
-    _custom_loops.record_step(_wiring.recorder(), sys._getframe(1), phase, count, _numbers(values))
+    _custom_loops.record_step(
+        _watching.recorder(), sys._getframe(1), phase, count, _numbers(values)
+    )
 
 
 def _check_phase(phase: str) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics import _wiring
+from tfmetrics import _watching, _wiring
 from tfmetrics._host import _fork
 from tfmetrics._host._faults import say
 from tfmetrics._model._errors import AddressError, ConfigError, Error
@@ -205,12 +205,14 @@ def _raise(error: Error) -> None:
 def _stop(servers: list[Server]) -> None:
     deadline = time.monotonic() + CLOSE_SECONDS
     if servers:
-        _wiring.catch_up()
+        _watching.catch_up()
     running: list[outputs.Running] = [each for one in servers for each in one._outputs.values()]
     for output in running:
         output.stop()
     for output in running:
         output.join(deadline)
+    for server in servers:
+        _wiring.stop_delivering(server._options)
 
 
 def stop() -> None:

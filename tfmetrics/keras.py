@@ -2,7 +2,7 @@
 
 import keras
 
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._training.keras._hooks import Hooks
 
 __all__ = ["MetricsCallback"]
@@ -15,5 +15,5 @@ class MetricsCallback(Hooks, keras.callbacks.Callback):  # type: ignore[misc]  #
     """
 
     def __init__(self) -> None:
-        _wiring.recorder()  # starts watching before the model's first trace
-        super().__init__(_wiring.recorder)
+        _watching.recorder()  # starts watching before the model's first trace
+        super().__init__(_watching.recorder)

@@ -9,6 +9,7 @@ import recordings
 import tfmetrics
 from tfmetrics._diagnosis import _memory
 from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._samples import Sample, Training, Usage
 from tfmetrics._model._status import Run
@@ -49,9 +50,24 @@ def test_a_finding_is_a_metric_and_moves_to_the_past_when_its_cause_goes():
 )
 def test_a_muted_finding_counts_as_info(mute, severity):
     replay = recordings.Replay()
-    replay.monitor.mute([mute])
-    *_, (finding,) = replay.play(recordings.load(SLOW))
-    assert finding.severity == severity
+    *_, (found,) = replay.play(recordings.load(SLOW))
+    (shown,), _ = replay.monitor.findings(Mutes.parse([mute], CHECKS))
+    assert (found.severity, shown.severity) == ("warning", severity)
+
+
+def test_a_mute_holds_for_its_own_page_or_while_its_server_runs(python):
+    code = """
+        import tfmetrics
+        tfmetrics.record_step(loss=float("nan"))
+        while b'severity="info"' not in tfmetrics.render(mute="loss_not_finite"):
+            pass
+        assert b'severity="critical"' in tfmetrics.render()
+        print(tfmetrics.findings()[0].severity)
+        with tfmetrics.start(0, mute="loss_not_finite"):
+            print(tfmetrics.findings()[0].severity)
+        print(tfmetrics.findings()[0].severity)
+        """
+    assert python(code).succeeds().stdout.split() == ["critical", "info", "critical"]
 
 
 def test_a_check_that_fails_is_logged_once_and_counted_and_the_others_go_on(caplog):

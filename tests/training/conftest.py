@@ -4,15 +4,15 @@ import time
 import pytest
 
 import tfmetrics
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._training._recorder import Recorder
 from tfmetrics._training._sampler import Sampler
 
 
 def _forget():
-    with _wiring._recorder.lock:
-        _wiring._recorder.reset()
-    _wiring._monitor.reset()
+    with _watching._recorder.lock:
+        _watching._recorder.reset()
+    _watching._monitor.reset()
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def pause(monkeypatch):
     skipped, seen = [0], []
     recorder = Recorder(lambda: time.monotonic() + skipped[0], lambda: 0)
     sampler = Sampler(recorder)
-    monkeypatch.setattr(_wiring, "recorder", lambda: recorder)
+    monkeypatch.setattr(_watching, "recorder", lambda: recorder)
 
     def let_time_pass(*_, seconds=1000):
         skipped[0] += seconds

@@ -8,7 +8,7 @@ import tensorflow as tf
 from support import by_the_clock, series, wait_until
 
 import tfmetrics
-from tfmetrics import _wiring
+from tfmetrics import _watching
 
 
 def test_record_step_gives_the_same_series_as_keras(cells):
@@ -114,9 +114,9 @@ def test_sampling_keeps_no_frame_local_or_tensor_alive():
         pass
 
     def step(batch):
-        local, sampled = Local(), _wiring._recorder.clock()
+        local, sampled = Local(), _watching._recorder.clock()
         references.extend([weakref.ref(local), weakref.ref(batch)])
-        wait_until(lambda: any(at > sampled for at, *_ in list(_wiring._recorder.sightings)))
+        wait_until(lambda: any(at > sampled for at, *_ in list(_watching._recorder.sightings)))
         tfmetrics.record_values(loss=batch)
 
     references = []

@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tfmetrics
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._training._journal import MOST_NOTES, Journal
 from tfmetrics._training._recorder import Recorder
 from tfmetrics.keras import MetricsCallback
@@ -28,8 +28,8 @@ def values(count):
     [(keras_steps, 1000), (lambda count: tfmetrics.steps(range(count)), 1000), (values, 0)],
 )
 def test_notes_that_nobody_reads_stay_few_and_none_is_lost(monkeypatch, loop, steps):
-    unread = Recorder(_wiring._recorder.clock, lambda: 0)
-    monkeypatch.setattr(_wiring, "recorder", lambda: unread)
+    unread = Recorder(_watching._recorder.clock, lambda: 0)
+    monkeypatch.setattr(_watching, "recorder", lambda: unread)
     assert 100 < max(len(unread.lock.notes) for _ in loop(1000)) <= MOST_NOTES + 1
     assert unread.observe(0).steps == {"train": steps}
 
@@ -38,7 +38,7 @@ def test_a_step_does_not_wait_for_a_reader():
     held, done = threading.Event(), threading.Event()
 
     def read_slowly():
-        with _wiring._recorder.lock:
+        with _watching._recorder.lock:
             held.set()
             was_in_time.append(done.wait(30))
 

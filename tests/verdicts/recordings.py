@@ -8,7 +8,7 @@ from pathlib import Path
 import pydantic
 from cases import cases
 
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._samples import Sample
@@ -22,7 +22,7 @@ _RECORDING = pydantic.TypeAdapter(
 
 def record(name):
     """In the job. Its files are named without their folder, which is not the reader's."""
-    lines, samples, tick = cases()[name].lines, [], _wiring._monitor.tick
+    lines, samples, tick = cases()[name].lines, [], _watching._monitor.tick
     file = FOLDER / f"{name}.json.gz"
 
     def recording_tick():
@@ -34,7 +34,7 @@ def record(name):
         os.replace(f"{file}.new", file)
         return samples[-1]
 
-    _wiring._monitor.tick = recording_tick
+    _watching._monitor.tick = recording_tick
 
 
 def load(name):

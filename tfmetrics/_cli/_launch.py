@@ -62,13 +62,13 @@ def start_in_program(handover: str | None, modules_before: set[str]) -> None:
 
 
 def _start(settings: dict[str, Any]) -> None:
-    from tfmetrics import _serving, _wiring
+    from tfmetrics import _serving, _watching
     from tfmetrics._training.keras import _everywhere
 
     options = _options.resolve(settings.get("given", {}), FOR_START)
     server = _serving.start_as_guest(options, _go_on_without)
     if settings.get("keras"):
-        _everywhere.arrange(_wiring.recorder)
+        _everywhere.arrange(_watching.recorder)
     if settings:
         if server.url:
             say(f"serving {server.url}")

@@ -1,6 +1,7 @@
 """The findings of one stretch of a process's life, as if nothing had come before it."""
 
 from tfmetrics._diagnosis._monitor import Monitor
+from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._model._findings import Finding
 
 
@@ -12,8 +13,8 @@ class Episode:
         self._monitor = monitor
         self.tick()
 
-    def end(self) -> list[Finding]:
+    def end(self, mutes: Mutes) -> list[Finding]:
         """All that has held at any time."""
         self.tick()
-        held, past = self._monitor.findings()
+        held, past = self._monitor.findings(mutes)
         return held + past

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 from tfmetrics._diagnosis import _status
 from tfmetrics._diagnosis._check import Check, Timeline
 from tfmetrics._diagnosis._memory import Memory
+from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._host import _fork, _source_code
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model import _paths
-from tfmetrics._model._errors import ConfigError
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._samples import Sample
 from tfmetrics._model._snapshot import Cells, Metric
@@ -41,7 +41,6 @@ class Monitor:
     ) -> None:
         """`clock` gives the age of the process. The `costly` sources are read by `tick` alone."""
         self._checks, self._sources, self._clock, self._costly = checks, sources, clock, costly
-        self._muted: set[str] = set()
         self._lock = _fork.Lock()
         self.reset()
 
@@ -51,19 +50,9 @@ class Monitor:
         self._past: _Held = {}
         self._faults: collections.Counter[tuple[str, ...]] = collections.Counter()
 
-    def mute(self, accepted: Collection[str]) -> None:
-        """Each is a kind, or "kind:subject"."""
-        kinds = sorted(check.kind for check in self._checks)
-        for each in accepted:
-            if each.partition(":")[0].strip() not in kinds:
-                raise ConfigError(f"mute={each!r}: expected a kind of finding: {', '.join(kinds)}")
-        self._muted = self._muted | {":".join(map(str.strip, e.split(":", 1))) for e in accepted}
-
     def branch(self, **sources: Source) -> "Monitor":
-        """One with the same checks and mutes that has seen nothing, and with these sources."""
-        other = Monitor(self._checks, {**self._sources, **sources}, self._clock, self._costly)
-        other._muted = self._muted
-        return other
+        """One with the same checks that has seen nothing, and with these sources."""
+        return Monitor(self._checks, {**self._sources, **sources}, self._clock, self._costly)
 
     def tick(self) -> Sample:
         sample = self._sample(self._sources)
@@ -74,27 +63,28 @@ class Monitor:
                 self._memory.keep(sample)
         return sample
 
-    def findings(self) -> tuple[list[Finding], list[Finding]]:
+    def findings(self, mutes: Mutes = NO_MUTES) -> tuple[list[Finding], list[Finding]]:
         """Those that hold now, and those that held earlier."""
-        return self._now()[1:]
+        return self._now(mutes)[1:]
 
-    def compare(self, timelines: Mapping[str, Timeline]) -> list[Finding]:
+    def compare(self, timelines: Mapping[str, Timeline], mutes: Mutes = NO_MUTES) -> list[Finding]:
         """The findings about other processes, among each other."""
         found: list[Finding] = []
         for check in self._checks:
             try:
-                found += map(self._muting, check.compare(timelines))
+                found += map(mutes.apply, check.compare(timelines))
             except Exception as error:
                 self._fault(check.kind, error)
         return found
 
-    def status(self, run: Run, ended: Ending = None) -> Status:
-        return _status.status(*self._now(), run, ended)
+    def status(self, run: Run, ended: Ending = None, mutes: Mutes = NO_MUTES) -> Status:
+        return _status.status(*self._now(mutes), run, ended)
 
-    def metrics(self) -> list[Metric]:
+    def metrics(self, mutes: Mutes = NO_MUTES) -> list[Metric]:
         """As of the latest tick."""
         active: Cells = {
-            (each.kind, each.severity, each.subject): 1 for each in self._held.values()
+            (each.kind, each.severity, each.subject): 1
+            for each in map(mutes.apply, self._held.values())
         }
         return [
             Metric(
@@ -115,12 +105,12 @@ class Monitor:
             ),
         ]
 
-    def _now(self) -> tuple[Window, list[Finding], list[Finding]]:
+    def _now(self, mutes: Mutes) -> tuple[Window, list[Finding], list[Finding]]:
         with self._lock:
             fresh = self._sample([name for name in self._sources if name not in self._costly])
             window = self._memory.window(fresh)
             held, past = self._advanced(window)
-        return window, _gravest_first(held), _gravest_first(past)
+        return window, _gravest_first(held, mutes), _gravest_first(past, mutes)
 
     def _sample(self, names: Collection[str]) -> Sample:
         since, fields = self._memory.latest_time, {}
@@ -150,7 +140,7 @@ class Monitor:
                 if location
                 else "",
             )
-            if earlier and _rank(earlier) < _rank(finding) and not finding.evidence.get("muted"):
+            if earlier and _rank(earlier) < _rank(finding):
                 gone[key] = earlier  # so that the run's record keeps its worst
         for key, finding in gone.items():
             kept = past.pop(key, finding)
@@ -166,17 +156,11 @@ class Monitor:
         by_check = []
         for check in self._checks:
             try:
-                found = sorted(map(self._muting, check.run(window)), key=_rank)
+                found = sorted(check.run(window), key=_rank)
                 by_check.append((check, found[:_MOST_OF_A_KIND]))
             except Exception as error:
                 self._fault(check.kind, error)
-        # One that is muted still explains the others.
-        serious = {
-            each.kind
-            for _, found in by_check
-            for each in found
-            if each.severity != "info" or each.evidence.get("muted")
-        }
+        serious = {each.kind for _, found in by_check for each in found if each.severity != "info"}
         return [
             each
             if serious.isdisjoint(check.yields_to)
@@ -184,13 +168,6 @@ class Monitor:
             for check, found in by_check
             for each in found
         ]
-
-    def _muting(self, finding: Finding) -> Finding:
-        if self._muted.isdisjoint((finding.kind, f"{finding.kind}:{finding.subject}")):
-            return finding
-        return dataclasses.replace(
-            finding, severity="info", evidence={**finding.evidence, "muted": 1}
-        )
 
     def _fault(self, part: str, error: Exception) -> None:
         self._faults[part,] += 1
@@ -201,5 +178,8 @@ def _rank(finding: Finding) -> int:
     return SEVERITIES.index(finding.severity)
 
 
-def _gravest_first(findings: _Held) -> list[Finding]:
-    return sorted(findings.values(), key=lambda each: (_rank(each), -each.evidence.get("share", 0)))
+def _gravest_first(findings: _Held, mutes: Mutes) -> list[Finding]:
+    return sorted(
+        map(mutes.apply, findings.values()),
+        key=lambda each: (_rank(each), -each.evidence.get("share", 0)),
+    )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
-from tfmetrics import _wiring
+from tfmetrics import _watching, _wiring
 from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._host import _values
 from tfmetrics._model._defined import Defined, path_of
@@ -123,10 +123,10 @@ class Streamz:
         """
 
         def failure(episode: Episode) -> str:
-            serious = [each for each in episode.end() if each.severity != "info"]
+            serious = [each for each in episode.end(_wiring.mutes()) if each.severity != "info"]
             return _messages.findings(serious) if serious else ""
 
-        return _Block(_wiring.episode, failure)
+        return _Block(_watching.episode, failure)
 
 
 _MOVE_UNASKED = (TIME, FINDING_ACTIVE)

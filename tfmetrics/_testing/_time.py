@@ -4,7 +4,7 @@ The process's own budget learns late of compiling and of waits inside a graph, a
 the time that follows, which would be the next test's. So this one does that sum for itself.
 """
 
-from tfmetrics import _wiring
+from tfmetrics import _watching
 from tfmetrics._model import _paths
 from tfmetrics._model._samples import Runtime
 from tfmetrics.reader import _runtime
@@ -14,9 +14,9 @@ _READS = (_paths.XLA_TIME, _paths.OPTIMISING_TIME, _paths.INPUT_BUSY)
 
 class Stopwatch:
     def __init__(self) -> None:
-        _wiring.recorder().look_closely()
+        _watching.recorder().look_closely()
         self._counted, self._sampled = _runtime_now().counters, _sampled()
-        self._hidden = _wiring.recorder().corrections.hidden_seconds
+        self._hidden = _watching.recorder().corrections.hidden_seconds
 
     def read(self) -> dict[str, float]:
         now = _runtime_now()
@@ -33,7 +33,7 @@ class Stopwatch:
         if now.fetches_in_graph:
             # The counter holds an evaluation's waits too. The Monitor has told them apart.
             most = counted(_paths.INPUT_BUSY) - spent["input"]
-            told = _wiring.recorder().corrections.hidden_seconds - self._hidden
+            told = _watching.recorder().corrections.hidden_seconds - self._hidden
             move(max(most - spent["evaluation"], min(most, told)), "compute", "input")
         # The counters do not say whose time it was, so it is shared among those that run graphs.
         # Each new iterator has its graph optimised too, and that part stays with the input.
@@ -50,7 +50,7 @@ def _runtime_now() -> Runtime:
 
 
 def _sampled() -> dict[str, float]:
-    recorder = _wiring.recorder()
+    recorder = _watching.recorder()
     with recorder.lock:
         recorder.budget.settle(recorder.clock())
         return dict(recorder.budget.as_sampled)

@@ -73,7 +73,8 @@ class CollectorOptions(TypedDict, total=False):
         Option(
             _kinds.NAMES,
             "--mute KIND[:SUBJECT]",
-            "Accept these findings. They count as info from then on, in the whole process.",
+            "Accept these findings. They count as info on this page, and in the whole process "
+            "while a server that was given them runs.",
             commands=("run", "demo", "serve"),
         ),
     ]
