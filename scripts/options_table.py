@@ -14,7 +14,9 @@ HEAD = "| Option | Flag and variable | Meaning | Functions | Commands |\n" + "| 
 def functions(name: str) -> str:
     if name in _declarations.FOR_COLLECTOR:
         return "all"
-    return "all but `Collector`" if name in _declarations.FOR_PAGE else "`start`"
+    if name in _declarations.FOR_PAGE:
+        return "all but `Collector`"
+    return "`start`" if name in _declarations.FOR_START else ""
 
 
 def row(name: str, option: _declarations.Option) -> str:
@@ -24,7 +26,7 @@ def row(name: str, option: _declarations.Option) -> str:
     return f"| `{name}{default}` | {spellings} | {option.help} | {functions(name)} | {commands} |\n"
 
 
-table = HEAD + "".join(row(*each) for each in _declarations.FOR_START.items())
+table = HEAD + "".join(row(*each) for each in _declarations.DECLARED.items())
 text = re.sub(r"(?m)^\| Option \|.*\n(\|.*\n)+", lambda _: table, DOCUMENT.read_text(), count=1)
 if sys.argv[1:] == ["--write"]:
     DOCUMENT.write_text(text)

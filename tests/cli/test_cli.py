@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import TFMETRICS, free_port, scrape
+from support import TFMETRICS, free_port, scrape, series
 
 import tfmetrics
 
@@ -89,6 +89,7 @@ def test_on_a_taken_port_run_warns_and_the_rest_goes_on(launch, tmp_path):
         ("run --textfile none/job.prom job.py", {}, "cannot write in"),
         ("run --psuh=http://me:hunter2@gateway job.py", {}, "unrecognized arguments: ***@gateway"),
         ("run job.py", {"TFMETRICS_MAX_CELLS": "many"}, "TFMETRICS_MAX_CELLS='many'"),
+        ("run job.py", {"TFMETRICS_KERAS": "3"}, "TFMETRICS_KERAS='3': expected true or false"),
         ("run --report none/run.html job.py", {}, "cannot write in"),
         ("run --report run.pdf job.py", {}, "expected a .html or .json file"),
         ("run --mute slow job.py", {}, "expected a kind of finding: checkpoint_bound"),
@@ -179,6 +180,24 @@ def test_autostart_starts_at_tensorflows_import_and_never_raises(python, tmp_pat
     assert good.succeeds().stdout == bad.succeeds().stdout == "done False\n"
     assert 'function="<lambda>"} 1' in (tmp_path / "job.prom").read_text()
     assert "tfmetrics: not started: TFMETRICS_INTERVAL='often'" in bad.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("launcher", ["run", "autostart"])
+def test_a_variable_turns_on_what_the_keras_flag_does(launch, tmp_path, launcher):
+    (tmp_path / "job.py").write_text(
+        "import keras, numpy\n"
+        "model = keras.Sequential([keras.layers.Dense(1)])\n"
+        "model.compile(loss='mse')\n"
+        "model.fit(numpy.ones((7, 1)), numpy.ones(7), batch_size=1)\n"
+    )
+    env = {"TFMETRICS_KERAS": "true", "TFMETRICS_TEXTFILE": "job.prom"}
+    if launcher == "run":
+        launch(*TFMETRICS, "run", "job.py", env=env).succeeds()
+    else:
+        launch(sys.executable, "job.py", env=env | {"PYTHONPATH": AUTOSTART}).succeeds()
+    found = series((tmp_path / "job.prom").read_text())
+    assert found["tfmetrics_model_steps_total{phase=train,textfile=job.prom}"] == 7
 
 
 def test_serve_ends_cleanly_on_a_signal(launch):

@@ -38,6 +38,7 @@ def _report(subject: str, check: Callable[[], str], on_failure: str = "FAIL") ->
 
 def _variables() -> str:
     _options.resolve({}, FOR_START)
+    _options.from_environment("keras")
     return "no TFMETRICS_* variable is malformed"
 
 

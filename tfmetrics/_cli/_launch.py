@@ -27,8 +27,9 @@ AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
 _NEVER_SHARED = ("requests", "urllib3")
 
 
-def run(given: dict[str, Any], program: list[str], keras: bool) -> NoReturn:
+def run(given: dict[str, Any], program: list[str]) -> NoReturn:
     """`program` is what would follow `python`."""
+    keras = given.pop("keras", False) or _options.from_environment("keras")
     _check_options(_options.resolve(given, FOR_START, warn=lambda *_: None))  # the program warns
     _check_program(program)
     if sys.flags.ignore_environment or sys.flags.no_site:
@@ -47,7 +48,7 @@ def run(given: dict[str, Any], program: list[str], keras: bool) -> NoReturn:
 def start_in_program(handover: str | None, modules_before: set[str]) -> None:
     """Called by sitecustomize: with what `run` handed over, or else at TensorFlow's import."""
     if handover is None:
-        _start({})
+        _start({"keras": _options.from_environment("keras")})
         return
     settings = json.loads(handover)
     del os.environ["PYTHONPATH"]
@@ -67,9 +68,11 @@ def _start(settings: dict[str, Any]) -> None:
 
     options = _options.resolve(settings.get("given", {}), FOR_START)
     server = _serving.start_as_guest(options, _go_on_without)
-    if settings.get("keras"):
+    if settings["keras"]:
         _everywhere.arrange(_watching.recorder)
-    if settings:
+        for package in filter(sys.modules.get, ("keras", "tf_keras")):  # under autostart
+            _everywhere._patch(package, _watching.recorder)
+    if "given" in settings:  # by `run`
         if server.url:
             say(f"serving {server.url}")
         from tfmetrics._cli import _summary

@@ -50,15 +50,17 @@ def _parser() -> _Parser:
         sub = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(command=action)
         for dest, option in _declarations.for_command(name).items():
-            flag, placeholder = option.flag.split()
+            flag, _, placeholder = option.flag.partition(" ")
             text = option.help + " It can be repeated." * option.kind.is_list
             text += f" The default is {option.default}." if option.default else ""
-            sub.add_argument(flag, dest=dest, action="append", metavar=placeholder, help=text)
+            if placeholder:
+                sub.add_argument(flag, dest=dest, action="append", metavar=placeholder, help=text)
+            else:
+                sub.add_argument(flag, dest=dest, action="append_const", const="true", help=text)
         return sub
 
     run = command("run", _run, "run a program unchanged, serving its metrics")
     run.usage = "tfmetrics run [options] (script.py | -m module) [args ...]"
-    run.add_argument("--keras", action="store_true", help="record fit, evaluate and predict")
     run.add_argument("-m", dest="module", action="store_true", help="the program is a module")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the program, and its arguments")
 
@@ -106,7 +108,7 @@ def _amount(text: str, expected: str, most: float) -> float:
 def _given(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         option: _options.from_flag(option, texts)
-        for option in _declarations.FOR_START
+        for option in _declarations.DECLARED
         if (texts := getattr(arguments, option, None))
     }
 
@@ -117,9 +119,7 @@ def _run(arguments: argparse.Namespace) -> None:
     program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if not program:
         raise ConfigError("run needs a script, or -m and a module")
-    _launch.run(
-        _given(arguments), ["-m", *program] if arguments.module else program, arguments.keras
-    )
+    _launch.run(_given(arguments), ["-m", *program] if arguments.module else program)
 
 
 def _demo(arguments: argparse.Namespace) -> None:

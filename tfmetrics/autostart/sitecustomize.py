@@ -11,6 +11,7 @@ import sys
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_FOLDER)
 _FIRST_PID = os.getpid()
+_LIBRARIES = ("tensorflow", "keras", "tf_keras")
 _SourceFileLoader = type(globals()["__loader__"])  # without importing importlib
 
 
@@ -55,13 +56,32 @@ def _start_in_child(_: object) -> None:
         _start()
 
 
+def _start_after_imports() -> None:
+    """TensorFlow and Keras import each other. Only after the outermost import are both whole."""
+    imports = vars(_load("tfmetrics_imports", "_host/_imports.py"))
+    has_started = False
+
+    def on_import(finished: str) -> None:
+        nonlocal has_started
+        others = [name for name in _LIBRARIES if name != finished and sys.modules.get(name)]
+        if (
+            "tensorflow" in sys.modules
+            and all(map(imports["imported"], others))
+            and not has_started
+        ):
+            has_started = True
+            _start_in_worker()
+
+    for name in _LIBRARIES:
+        imports["after_import"](name, lambda name=name: on_import(name))
+
+
 def _arrange() -> None:
     handover = os.environ.pop("_TFMETRICS_RUN", None)
     if handover is not None:
         _start(handover)
     elif sys.version_info >= (3, 10):  # noqa: UP036 - any Python of the container runs this
-        imports = _load("tfmetrics_imports", "_host/_imports.py")
-        imports.after_import("tensorflow", _start_in_worker)  # type: ignore[attr-defined]  # loaded by location
+        _start_after_imports()
 
 
 def _chain() -> None:

@@ -15,7 +15,8 @@ from tfmetrics.exporter.options._options import Options, from_flag, resolve
         ("labels", {"a": "\udce9"}), ("registry", "default"), ("directory", 5),
         ("push", "ftp://gateway"), ("push", "http://gateway:port"), ("push", "gateway/metrics"),
         ("push_job", ""), ("push_group", {"job": "a"}), ("textfile", "job.txt"), ("interval", 0),
-        ("interval", float("nan")), ("interval", "15"), ("maxcells", 5),
+        ("interval", float("nan")), ("interval", "15"), ("maxcells", 5), ("passive", "false"),
+        ("keras", True),
     ],
 )  # fmt: skip
 def test_a_wrong_option_raises_with_its_name_and_value(name, value):
@@ -76,6 +77,10 @@ def test_an_option_that_would_have_no_effect_is_refused(call, name):
         ("INTERVAL", "1m30s", {"interval": 90}),
         ("INTERVAL", "1e1", {"interval": 10}),
         ("MAX_CELLS", "None", {"max_cells": None}),
+        ("PASSIVE", "True", {"passive": True}),
+        ("PASSIVE", '"1"', {"passive": True}),
+        ("PASSIVE", "OFF", {}),
+        ("KERAS", "yes", {}),
     ],
 )
 def test_variables_are_read_as_people_type_them(monkeypatch, caplog, variable, text, expected):
@@ -117,7 +122,7 @@ def test_other_options_on_a_port_of_ours_are_refused_with_the_way_out():
 @pytest.mark.parametrize(
     ("variable", "text"),
     [("PORT", "http"), ("MAX_CELLS", "1,000"), ("MAX_CELLS", "-1"), ("LABELS", "a"),
-     ("LABELS", "a=1,a=2"), ("DROP_LABELS", "/a"), ("INTERVAL", "5 weeks")],
+     ("LABELS", "a=1,a=2"), ("DROP_LABELS", "/a"), ("INTERVAL", "5 weeks"), ("PASSIVE", "maybe")],
 )  # fmt: skip
 def test_a_malformed_variable_is_named(monkeypatch, variable, text):
     monkeypatch.setenv(f"TFMETRICS_{variable}", text)

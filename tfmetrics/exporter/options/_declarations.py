@@ -21,7 +21,9 @@ class Registry(enum.Enum):
 @dataclass(frozen=True)
 class Option:
     kind: _kinds.Kind
-    flag: str  # with its placeholder; "" for an option that only Python can give
+    flag: (
+        str  # with its placeholder, if it takes a value; "" for an option that only Python can give
+    )
     help: str
     default: Any = None
     commands: tuple[str, ...] = ("run",)  # that have the flag
@@ -185,6 +187,16 @@ class StartOptions(PageOptions, total=False):
             commands=("run", "serve"),
         ),
     ]
+    passive: Annotated[
+        bool,
+        Option(
+            _kinds.SWITCH,
+            "--passive",
+            "Export only TensorFlow's registry and what the program records itself. Install no "
+            "probe, and sample no stack.",
+            default=False,
+        ),
+    ]
 
 
 class _Address(TypedDict, total=False):
@@ -220,11 +232,18 @@ def _declared(group: type) -> dict[str, Option]:
 FOR_COLLECTOR = _declared(CollectorOptions)
 FOR_PAGE = _declared(PageOptions)
 FOR_START = _declared(_Address) | _declared(StartOptions)
+# For `run` and autostart. A program that calls `start` does the same in its own code.
+_FOR_LAUNCH = {
+    "keras": Option(
+        _kinds.SWITCH, "--keras", "Record every fit, evaluate and predict.", default=False
+    ),
+}
+DECLARED = FOR_START | _FOR_LAUNCH
 
 
 def for_command(command: str) -> dict[str, Option]:
     return {
         name: option
-        for name, option in FOR_START.items()
+        for name, option in DECLARED.items()
         if option.flag and command in option.commands
     }

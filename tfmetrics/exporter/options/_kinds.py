@@ -11,6 +11,9 @@ from tfmetrics._model._defined import path_of
 from tfmetrics._model._frozen import FrozenDict
 from tfmetrics.exporter.options import _spelling
 
+ON = ("1", "on", "true", "yes")
+OFF = ("0", "false", "no", "none", "null", "off")
+
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -145,6 +148,17 @@ def _interval(value: Any) -> float:
     return float(value)
 
 
+def _switch(value: Any) -> bool:
+    _require(type(value) is bool, "True or False")
+    return bool(value)
+
+
+def _parse_switch(text: str) -> bool:
+    word = text.strip().lower()
+    _require(word in ON + OFF, "true or false, yes or no, on or off, or 1 or 0")
+    return word in ON
+
+
 def _parse_whole(text: str) -> int:
     _require(re.fullmatch(r"\s*[+-]?\d{1,18}\s*", text), "a whole number")
     return int(text)
@@ -204,3 +218,4 @@ REPORT_FILE = Kind(_report)
 GATEWAY = Kind(_gateway)
 ENDPOINT = Kind(lambda value: _url(value, "http://collector:4318"))
 INTERVAL = Kind(_interval, _parse_seconds)
+SWITCH = Kind(_switch, _parse_switch)

@@ -7,12 +7,9 @@ from typing import Any, NoReturn
 from tfmetrics._host._faults import warn_once
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.options import _spelling, _variables
-from tfmetrics.exporter.options._declarations import DEFAULT_PORT, FOR_START
-from tfmetrics.exporter.options._kinds import PATH, Expected
+from tfmetrics.exporter.options._declarations import DECLARED, DEFAULT_PORT, FOR_START
+from tfmetrics.exporter.options._kinds import OFF, ON, PATH, Expected
 from tfmetrics.exporter.options._variables import variable_of as variable_of
-
-_OFF = ("0", "false", "no", "none", "null", "off")
-_ON = ("1", "on", "true", "yes")
 
 _Warn = Callable[[str, str], None]
 
@@ -69,9 +66,15 @@ def resolve(
     return options
 
 
+def from_environment(name: str) -> Any:
+    """The value of an option that `start` does not take."""
+    found = _variables.find(name)
+    return _from_variable(name, *found, warn_once) if found else DECLARED[name].default
+
+
 def from_flag(name: str, texts: list[str]) -> Any:
     """`texts` has one item for each time that the flag was given."""
-    option = FOR_START[name]
+    option = DECLARED[name]
     origin = " ".join(f"{option.flag.split()[0]} {_shown(text)}" for text in texts)
     items = [item for text in texts for item in option.kind.flag_items(text)]
     return _from_text(name, items, origin, warn_once)
@@ -84,7 +87,7 @@ def without_password(text: str) -> str:
 
 
 def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
-    items, bare = FOR_START[name].kind.items, _variables.without_outer_quotes(text)
+    items, bare = DECLARED[name].kind.items, _variables.without_outer_quotes(text)
     origin = f"{variable}={_shown(bare)}"
     if items is None:
         return _from_text(name, [bare], origin, warn)
@@ -99,11 +102,11 @@ def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
 
 
 def _from_text(name: str, texts: list[str], origin: str, warn: _Warn) -> Any:
-    kind = FOR_START[name].kind
-    if FOR_START[name].replaces_port and (word := texts[-1].strip().lower()) in _OFF + _ON:
+    kind = DECLARED[name].kind
+    if DECLARED[name].replaces_port and (word := texts[-1].strip().lower()) in OFF + ON:
         if kind is not PATH:
-            if word in _ON:
-                placeholder = FOR_START[name].flag.split()[1]
+            if word in ON:
+                placeholder = DECLARED[name].flag.split()[1]
                 warn(origin, f"{origin} has no effect: it must say where to, as a {placeholder}")
             return None
         if not word.isdigit():  # a directory may have any name, such as a rank

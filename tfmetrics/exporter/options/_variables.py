@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from tfmetrics.exporter.options._declarations import FOR_START
+from tfmetrics.exporter.options._declarations import DECLARED
 
 _PREFIX = "TFMETRICS_"
 # Kubernetes sets these in every pod beside a Service whose name begins with tfmetrics.
@@ -34,7 +34,7 @@ def without_outer_quotes(text: str) -> str:
 
 def misspelt() -> Iterator[tuple[str, str]]:
     """Each variable that no option reads but that is close to one, with that one."""
-    known = [variable.removeprefix(_PREFIX) for name in FOR_START for variable in _spellings(name)]
+    known = [variable.removeprefix(_PREFIX) for name in DECLARED for variable in _spellings(name)]
     for variable, text in os.environ.copy().items():
         rest = variable.upper().removeprefix(_PREFIX)
         if rest == variable.upper() or variable.removeprefix(_PREFIX) in known:
@@ -48,4 +48,4 @@ def misspelt() -> Iterator[tuple[str, str]]:
 def _spellings(name: str) -> list[str]:
     # People spell a variable after the option (LABELS) or after its flag (LABEL).
     names = [name, name[:-1]] if name.endswith("labels") else [name]
-    return list(map(variable_of, names)) if FOR_START[name].flag else []
+    return list(map(variable_of, names)) if DECLARED[name].flag else []
