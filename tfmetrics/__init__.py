@@ -1,6 +1,6 @@
 """TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that importing the package costs nothing.
 _HOMES = {

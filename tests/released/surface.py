@@ -18,7 +18,7 @@ import tfmetrics
 import tfmetrics.keras
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = ["run", "demo", "serve", "list", "doctor"]
+COMMANDS = ["run", "demo", "compare", "serve", "list", "doctor"]
 
 
 def parameters(name, function):
