@@ -6,7 +6,9 @@ import pytest
 from support import TFMETRICS
 
 # What `run` says of every job: its address, and the closing summary.
-_ROUTINE = re.compile(r"tfmetrics: (serving http|\w+ after \d|Time: |There were no findings)")
+_ROUTINE = re.compile(
+    r"tfmetrics: (serving http|\w+ after \d|Time: |There were no findings|What was measured|Blind )"
+)
 
 
 class Pair:

@@ -15,6 +15,7 @@ _MOST_INFOS = 3
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal["starting", "too_early", "healthy", "problem", "idle", "finished"]
+Workload: TypeAlias = Literal["training", "inference"]
 Ending: TypeAlias = Literal["exit", "exception"] | None
 
 
@@ -63,6 +64,18 @@ class Progress:
     seconds_left: float | None
 
 
+@dataclass(frozen=True)
+class CallTotal:
+    """All the calls of one function of one model."""
+
+    model: str
+    version: str
+    function: str
+    count: int
+    errors: int
+    seconds: float
+
+
 @dataclass(frozen=True, repr=False)
 class Status(Frozen):
     """What `tfmetrics.status()` returns. docs/reports.md describes the fields."""
@@ -82,6 +95,9 @@ class Status(Frozen):
     latest: Mapping[str, float | None]
     timeline: Mapping[str, tuple[float | None, ...]]  # columns of equal length
     run: Run
+    workload: Workload | None = None  # None until it is known
+    blind_spots: tuple[str, ...] = ()  # sentences: what is not measured, and what would measure it
+    calls: tuple[CallTotal, ...] = ()
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""
@@ -120,7 +136,10 @@ class Status(Frozen):
             lines.append(f"  {each.advice}")
         if more := len(infos[_MOST_INFOS:]):
             lines.append(f"And {more} more of severity info.")
-        return "\n".join(lines if findings else [*lines, "There were no findings."])
+        if not findings:
+            lines.append(_wording.NOTHING_SEEN if self.blind_spots else "There were no findings.")
+        lines += [f"Blind spot: {each}" for each in self.blind_spots]
+        return "\n".join(lines)
 
     __repr__ = __str__
 

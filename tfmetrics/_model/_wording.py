@@ -10,7 +10,10 @@ STATES = {
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
 }
-NO_STEPS = "No steps were recorded. Add --keras, MetricsCallback or tfmetrics.steps() for those."
+NO_STEPS = "No steps were recorded."
+# Beside a blind spot, these stand for "Healthy" and for "no findings".
+PARTLY_MEASURED = "Partly measured"
+NOTHING_SEEN = "What was measured showed no problem, but not everything was measured."
 
 COLOURS = {
     "startup": "#8d99a8",

@@ -1,6 +1,10 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import outside
+from support import hosted, outside
+
+from tfmetrics.exporter._process import Process
+from tfmetrics.exporter.http import _app, _views
+from tfmetrics.exporter.options._options import Options
 
 
 @pytest.fixture(scope="module")
@@ -23,3 +27,23 @@ def page(browser):
     yield tab
     tab.close()
     assert problems == []
+
+
+@pytest.fixture
+def show(page):
+    """Opens the page of a process with this status. Call it again to change the status."""
+    current, metrics = [], []
+    process = Process({"registry": lambda: metrics}, lambda: ("1", "2", "3"), lambda _: current[0])
+    with hosted(_app.application(_views.LocalViews(Options(), process))) as address:
+
+        def show(status, *registered):
+            is_open = bool(current)
+            current[:], metrics[:] = [status], registered
+            if is_open:
+                page.evaluate("refresh()")
+            else:
+                page.goto(address)
+            expect(page.locator("#run")).to_contain_text(f"pid {status.run.pid}")
+
+        yield show
+        page.goto("about:blank")

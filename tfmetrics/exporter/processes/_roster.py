@@ -115,8 +115,10 @@ class Roster:
                 held += [{**each, "process": worker.name} for each in entry.get(key, [])]
         findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
         states = [each["state"] if each["up"] else _state_of(w) for w, each in listed.items()]
+        blind_spots = [spot for each in listed.values() for spot in each.get("blind_spots", [])]
         return _answer.whole(list(listed.values()), listed[shown] if shown else None) | {
             **findings,
+            "blind_spots": list(dict.fromkeys(blind_spots)),
             "state": min(states, key=_STATES.index, default="starting"),
             "process": shown and shown.name,
         }

@@ -38,7 +38,13 @@ def _template() -> tuple[str, str]:
     def read(name: str) -> str:
         return (Path(__file__).parent / name).read_text("utf-8")  # importlib.resources would import
 
-    words = {"states": _wording.STATES, "noSteps": _wording.NO_STEPS, "colours": _wording.COLOURS}
+    words = {
+        "states": _wording.STATES,
+        "noSteps": _wording.NO_STEPS,
+        "partlyMeasured": _wording.PARTLY_MEASURED,
+        "nothingSeen": _wording.NOTHING_SEEN,
+        "colours": _wording.COLOURS,
+    }
     heads = {
         "style": "",
         "script": f'"use strict";\n/* uPlot:\n{read("uplot/LICENSE")}*/\n'

@@ -14,8 +14,10 @@ function show(status, isReport) {
   find("#data").hidden = !status.processes.length;
   showVerdict(...verdictOf(status, isReport));
   showFindings(status);
+  showBlindSpots(status);
   showProcesses(status);
   showRun(status);
+  showCalls(status);
   showCharts(status);
   listed = metricsOf(status);
   showMetrics();

@@ -8,6 +8,9 @@ const FATES = {
   finished: ["finished"],
 };
 
+const MOST_CALLS = 10;
+
+const isPartlyMeasured = (status) => status.state === "healthy" && status.blind_spots?.length > 0;
 const isSerious = (finding) => finding.severity !== "info";
 const ageOf = (process) => process.age_seconds != null && `${duration(process.age_seconds)} old`;
 
@@ -17,7 +20,7 @@ function verdictOf(status, isReport) {
   const serious = [...status.findings, ...status.past_findings].filter(isSerious);
   const ofTheRun = serious.length
     ? `The run had problems: ${[...new Set(serious.map((each) => each.kind))].join(", ")}.`
-    : "No check has found a problem.";
+    : status.blind_spots?.length ? WORDS.nothingSeen : "No check has found a problem.";
   if (isReport && !status.ended) {
     const written = status.run.started_at + status.wall_seconds;
     const age = duration(Math.max(0, Date.now() / 1000 - written));
@@ -34,6 +37,7 @@ function verdictOf(status, isReport) {
       `Process ${each.process} ${FATES[each.fate][1]}.${ageOf(each) ? ` Its data is ${ageOf(each)}.` : ""}`);
     return ["bad", kinds.length ? `${title}: ${kinds.join(", ")}` : title, ...lost];
   }
+  if (isPartlyMeasured(status)) return ["unknown", WORDS.partlyMeasured, WORDS.nothingSeen];
   const isBlind = status.state === "starting" && status.processes.every((each) => !each.sources?.registry);
   const why = "TensorFlow is not imported yet, or cannot be read; `tfmetrics doctor` says which.";
   return [TONES[status.state] ?? "unknown", title, meaning, isBlind && why];
@@ -79,6 +83,31 @@ function findingCard(finding, hasEnded) {
   );
 }
 
+function showBlindSpots({ blind_spots: sentences = [] }) {
+  const card = element(
+    "article", "blind-spots unknown",
+    element("h3", "", "Not measured"),
+    ...sentences.map((each) => element("p", "", each)),
+  );
+  fill(find("#blind-spots"), sentences.length ? [card] : []);
+}
+
+function showCalls({ calls = [] }) {
+  find("#calls").hidden = !calls.length;
+  const longest = [...calls].sort((a, b) => b.seconds - a.seconds).slice(0, MOST_CALLS);
+  fill(find("#calls tbody"), longest.map((call) => {
+    const name = [call.model, call.version, call.function].filter(Boolean).join("/");
+    return keyed(name, element(
+      "tr", "",
+      element("td", "", code("", name)),
+      element("td", "", whole(call.count)),
+      element("td", call.errors ? "state bad" : "", whole(call.errors)),
+      element("td", "", call.count ? latency(call.seconds / call.count) : "–"),
+      element("td", "", latency(call.seconds)),
+    ));
+  }));
+}
+
 function showProcesses(status) {
   find("#processes").hidden = !status.processes.some((each) => each.process);
   fill(find("#processes tbody"), status.processes.map((each) => {
@@ -87,8 +116,9 @@ function showProcesses(status) {
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
     const kinds = [...new Set(findings.filter(isSerious).map((finding) => finding.kind))].join(", ");
-    const words = FATES[fate]?.[0] ?? (kinds || WORDS.states[state][0].toLowerCase());
-    const tone = FATES[fate]?.[1] ? "bad" : TONES[state] ?? "unknown";
+    const [stateTone, title] = isPartlyMeasured(each) ? ["unknown", WORDS.partlyMeasured] : [TONES[state], WORDS.states[state][0]];
+    const words = FATES[fate]?.[0] ?? (kinds || title.toLowerCase());
+    const tone = FATES[fate]?.[1] ? "bad" : stateTone ?? "unknown";
     return keyed(process, element(
       "tr", "",
       element("td", "", button),

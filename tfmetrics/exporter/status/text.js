@@ -23,6 +23,8 @@ function duration(seconds) {
   return `${Math.round(seconds / 86400)} days`;
 }
 
+const latency = (seconds) => (seconds < 1 ? `${number(seconds * 1000)} ms` : duration(seconds));
+
 // Strings become text nodes, so nothing that the job supplies can turn into markup.
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
