@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import functools
+import math
 import time
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
@@ -24,9 +26,17 @@ class Batcher(Generic[_Data, _View]):
     data is kept, between batches, and no batch waits for a client.
     """
 
-    def __init__(self, collect: Callable[[], _Data], show: Callable[[_Data, _View], bytes]) -> None:
+    def __init__(
+        self,
+        collect: Callable[[], _Data],
+        show: Callable[[_Data, _View], bytes],
+        patience: float | None = None,
+    ) -> None:
+        """With `patience`, a batch begins at most that many seconds after its first request, even
+        if the one before still runs."""
         self._collect = collect
         self._show = show
+        self._patience = patience
         self._not_before = 0.0
         self._requests = 0
         self.after_fork()
@@ -48,29 +58,46 @@ class Batcher(Generic[_Data, _View]):
         return answer
 
     def _run(self) -> None:
-        with self._turn:
-            if (pause := self._not_before - time.monotonic()) > 0:
-                _unpatched.sleep(min(_LONGEST_PAUSE_SECONDS, pause))
-            with self._joining:
-                batch, self._next = self._next, {}
-                served, self._requests = self._requests, 0
-            started = time.monotonic()
-            data = None
-            for view, answers in batch.items():
-                result: bytes | Exception
-                try:
-                    data = self._collect() if data is None else data
-                    result = self._show(data, view)
-                except Exception as error:
-                    result = error
-                for answer in answers:
-                    with contextlib.suppress(RuntimeError):  # its loop has been closed
-                        answer.get_loop().call_soon_threadsafe(_settle, answer, result)
-            ended = time.monotonic()
-            self._not_before = ended + _pause(served + self._requests, ended - started)
+        latest_start = time.monotonic() + (self._patience or math.inf)
+        has_turn = self._turn.acquire(timeout=self._patience or -1)
+        try:
+            _unpatched.sleep(max(0, min(self._not_before, latest_start) - time.monotonic()))
+            self._answer_batch()
+        finally:
+            if has_turn:
+                self._turn.release()
+
+    def _answer_batch(self) -> None:
+        with self._joining:
+            batch, self._next = self._next, {}
+            served, self._requests = self._requests, 0
+        started = time.monotonic()
+        collected: list[_Data] = []
+
+        def show(view: _View) -> bytes:
+            if not collected:
+                collected.append(self._collect())
+            return self._show(collected[0], view)
+
+        for view, answers in batch.items():
+            settle(answers, functools.partial(show, view))
+        ended = time.monotonic()
+        self._not_before = ended + _pause(served + self._requests, ended - started)
 
 
-def _settle(answer: asyncio.Future[bytes], result: bytes | Exception) -> None:
+def settle(answers: list[asyncio.Future[_Data]], work: Callable[[], _Data]) -> None:
+    """Does the work in this thread, and gives its result or error to futures of any event loop."""
+    result: _Data | Exception
+    try:
+        result = work()
+    except Exception as error:
+        result = error
+    for answer in answers:
+        with contextlib.suppress(RuntimeError):  # its loop has been closed
+            answer.get_loop().call_soon_threadsafe(_set, answer, result)
+
+
+def _set(answer: asyncio.Future[_Data], result: _Data | Exception) -> None:
     if answer.cancelled():
         return
     if isinstance(result, Exception):

@@ -3,15 +3,15 @@
 import asyncio
 import base64
 import hmac
-import secrets
+import os
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future
 
 import bcrypt
 from starlette.responses import PlainTextResponse, Response
 
-from tfmetrics._host._threads import settle, shared_future, spawn
+from tfmetrics._host._threads import spawn
+from tfmetrics.exporter.http._batching import settle
 
 MAX_WAITING = 32
 _LONGEST_PASSWORD = 72  # bcrypt reads no further, and its newer releases raise
@@ -21,7 +21,7 @@ class BasicAuth:
     """Runs on one event loop."""
 
     def __init__(self) -> None:
-        self._key = secrets.token_bytes()
+        self._key = os.urandom(32)
         self._accepted: dict[bytes, bytes] = {}  # hash: keyed digest of the right password
         self._turn = asyncio.Lock()
         self._waiting = 0
@@ -64,9 +64,9 @@ class BasicAuth:
         # An unknown user takes as long as a known one: the one whose hash costs least.
         hashed = users.get(user) or min(users.values(), key=lambda each: each.split(b"$")[2])
         started = time.monotonic()
-        matches: Future[bool] = shared_future()
-        spawn("bcrypt", lambda: settle(matches, lambda: bcrypt.checkpw(password, hashed)))
-        if await asyncio.wrap_future(matches) and user in users:
+        matches: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        spawn("bcrypt", lambda: settle([matches], lambda: bcrypt.checkpw(password, hashed)))
+        if await matches and user in users:
             self._accepted[hashed] = self._digest(password)
             return True
         await asyncio.sleep(time.monotonic() - started)  # guessing gets half a core at most

@@ -1,6 +1,7 @@
 """What `tfmetrics serve` answers with: all the workers of a directory as one."""
 
 import asyncio
+import functools
 from collections.abc import Iterator, Mapping
 
 from tfmetrics._model import _paths
@@ -8,6 +9,7 @@ from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition import _text
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._text import Format
+from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.processes import _directory
 from tfmetrics.exporter.processes._merge import Merger
@@ -16,6 +18,7 @@ from tfmetrics.exporter.processes._watch import Watch
 
 LONGEST_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # the rest is for the round before, for merging and for sending
+_KINDS_OF_SCRAPE = 16  # that are remembered; a scraper chooses its format and its timeout
 PROCESS_UP = "tfmetrics_process_up"
 PROCESS_KILLED = "tfmetrics_process_killed"
 
@@ -25,20 +28,22 @@ class Hub:
         self._watch = Watch(directory, compare)
         self._workers, self._roster = self._watch.workers, self._watch.roster
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
-        self._next_rounds: dict[tuple[Format, bool, float], asyncio.Task[bytes]] = {}
-        self._rounds: set[asyncio.Task[bytes]] = set()
+        self._batcher = functools.lru_cache(_KINDS_OF_SCRAPE)(self._new_batcher)
 
     async def keep_watch(self) -> None:
         await self._watch.keep()
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
         wait = min(LONGEST_WAIT_SECONDS, (timeout or LONGEST_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
-        request = (text_format, compressed, wait)
-        if request not in self._next_rounds:  # scrapes share the next round to begin
-            task = self._next_rounds[request] = asyncio.create_task(self._round(*request))
-            self._rounds.add(task)
-            task.add_done_callback(self._rounds.discard)
-        return await asyncio.shield(self._next_rounds[request])
+        return await self._batcher(text_format, wait).request(compressed)
+
+    def _new_batcher(self, text_format: Format, wait: float) -> Batcher[bytes, bool]:
+        loop = asyncio.get_running_loop()
+        return Batcher(
+            lambda: asyncio.run_coroutine_threadsafe(self._round(text_format, wait), loop).result(),
+            lambda page, compressed: compress(page) if compressed else page,
+            patience=wait / 4,  # the round before may be waiting for a frozen worker
+        )
 
     async def status(self, detail: str | None, search: str) -> Json:
         views = dict.fromkeys(self._workers.numbers(), View("status"))
@@ -55,11 +60,7 @@ class Hub:
             each |= found if each["process"] == status["process"] else {}
         return status
 
-    async def _round(self, text_format: Format, compressed: bool, wait: float) -> bytes:
-        if begun := self._rounds - set(self._next_rounds.values()):
-            # Only briefly, since a round that has begun may be waiting for a frozen worker.
-            await asyncio.wait(begun, timeout=wait / 4)
-        del self._next_rounds[text_format, compressed, wait]
+    async def _round(self, text_format: Format, wait: float) -> bytes:
         subject = _directory.subject_of(View(text_format))
         answers = await self._workers.ask(dict.fromkeys(self._workers.numbers(), subject), wait)
         up = _gauge(
@@ -70,10 +71,7 @@ class Hub:
         )
         families = (up, *self._comparisons(), *self._deaths())
         own = [_text.Encoder(text_format).encode([each]) for each in families]
-        merged = self._mergers[text_format].merge(
-            [own[0], *filter(None, answers.values()), *own[1:]]
-        )
-        return compress(merged) if compressed else merged
+        return self._mergers[text_format].merge([own[0], *filter(None, answers.values()), *own[1:]])
 
     def _comparisons(self) -> Iterator[Family]:
         """Findings that no worker can make alone, labelled as the worker's own are."""
