@@ -8,9 +8,10 @@ import weakref
 from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._diagnosis._monitor import PERIOD_SECONDS, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _fork, _unpatched, _usage
+from tfmetrics._host import _fork, _usage
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._host._rationing import Rationed
+from tfmetrics._host._repeating import Wait, repeat
 from tfmetrics._host._sources import Source
 from tfmetrics._host._threads import spawn
 from tfmetrics._model import _paths
@@ -139,7 +140,7 @@ def _start() -> None:
         _life.is_watched = True
     try:
         install_probes()
-        spawn("monitor", _keep_ticking)
+        repeat("monitor", _tick)
         from tfmetrics._training._sampler import Sampler  # native, and built only on Linux
 
         spawn("sampler", Sampler(_recorder).run)
@@ -147,16 +148,17 @@ def _start() -> None:
         warn_once("monitor", f"cannot start the Monitor: {describe(error)}")
 
 
-def _keep_ticking() -> None:
-    while True:
-        try:
-            if runtime := _monitor.tick().runtime:
-                _recorder.correct(runtime)
-            _tick_episodes()
+def _tick() -> Wait:
+    try:
+        if runtime := _monitor.tick().runtime:
+            _recorder.correct(runtime)
+        _tick_episodes()
+        if _traces.has_fetch_in_graph():
             _correct_until(time.monotonic() + PERIOD_SECONDS)
-        except Exception as error:
-            warn_once("monitor", f"the Monitor has failed: {describe(error)}")
-            _unpatched.sleep(PERIOD_SECONDS)
+            return Wait(0)
+    except Exception as error:
+        warn_once("monitor", f"the Monitor has failed: {describe(error)}")
+    return Wait(PERIOD_SECONDS)
 
 
 def _correct_until(due: float) -> None:

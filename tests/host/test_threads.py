@@ -73,3 +73,29 @@ def test_the_sampler_keeps_no_object_of_the_jobs_alive_and_leaves_its_hooks(pair
         print(kept, states)
         """
     assert pair(code, "--port=0").compare() == []
+
+
+def test_of_our_threads_only_the_sampler_keeps_a_malloc_arena(pair, monkeypatch):
+    """The job starts threads again and again, as tf.data does for each epoch."""
+    code = """
+        import ctypes, threading, time
+        malloc = ctypes.CDLL(None).malloc
+        malloc.restype = ctypes.c_void_p
+        def arenas_of_new_threads(count):
+            all_alive, arenas = threading.Barrier(count), set()
+            def allocate():
+                arenas.add(malloc(5000) >> 26)  # an arena has 64 MiB, and is aligned to that
+                all_alive.wait()
+            threads = [threading.Thread(target=allocate) for _ in range(count)]
+            for method in (threading.Thread.start, threading.Thread.join):
+                list(map(method, threads))
+            time.sleep(0.1)  # an arena is given back just after join() returns
+            return frozenset(arenas)
+        # With too few arenas, the threads go round all of them, and so each set differs.
+        tries = ({arenas_of_new_threads(4) for _ in range(4)} for _ in range(20))
+        print(any(len(sets) == 1 for sets in tries))
+        """
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "6")  # for the main thread, the sampler and those four
+    outputs = ["--port=0", "--directory=run", "--textfile=job.prom", "--report=job.json"]
+    jobs = pair(code, *outputs)
+    assert (jobs.compare(), jobs.hosting.stdout) == ([], "True\n")

@@ -8,9 +8,8 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tfmetrics._host import _unpatched
 from tfmetrics._host._faults import describe, warn_once
@@ -33,21 +32,29 @@ class Thread:
     """A real thread that the threading module does not list. gevent takes those that it finds
     there for greenlets, and leaves the host's locks unpatched if it finds any."""
 
-    def __init__(self, name: str, work: Callable[[], object]) -> None:
+    def __init__(
+        self, name: str, work: Callable[[], Any], start: Callable[[Callable[[], Any]], None]
+    ) -> None:
+        """`work` has ended once it returns None. It is up to `start` to call it again before."""
+        self._name, self._work = name, work
         self._pid = os.getpid()
         self._ended = Flag()
-        _unpatched.start_new_thread(self._live, (name, work))
+        start(self._run)
 
-    def _live(self, name: str, work: Callable[[], object]) -> None:
+    def _run(self) -> Any:
+        result = None
         try:
             _signal.pthread_sigmask(signal.SIG_BLOCK, _BLOCKED)
-            work()
+            result = self._work()
         except Exception as error:
+            name = self._name
             warn_once(f"thread {name}", f"our {name} thread has ended: {describe(error)}")
         finally:
             # A log record or a collector may have had a stand-in listed, which cannot be joined.
             vars(threading)["_active"].pop(_unpatched.get_ident(), None)
-            self._ended.set()
+            if result is None:
+                self._ended.set()
+        return result
 
     def is_alive(self) -> bool:
         return not self._ended.is_set() and self._pid == os.getpid()
@@ -79,8 +86,9 @@ class Flag:
         return self.is_set()
 
 
-def spawn(name: str, work: Callable[[], object]) -> Thread:
-    return Thread(name, work)
+def spawn(name: str, work: Callable[[], None]) -> Thread:
+    """For work that ends soon, since its thread holds a malloc arena. See `_repeating`."""
+    return Thread(name, work, start=lambda run: _unpatched.start_new_thread(run, ()))
 
 
 def join_by(thread: Thread, deadline: float) -> None:
@@ -110,20 +118,6 @@ def take_hosts_signal_mask() -> None:
         mask = int(found, 16)
         blocked = [bit + 1 for bit in range(mask.bit_length()) if mask >> bit & 1]
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
-def shared_future() -> "Future[_T]":
-    """A future that no waiter can cancel for the others."""
-    future: Future[_T] = Future()
-    future.set_running_or_notify_cancel()
-    return future
-
-
-def settle(future: "Future[_T]", work: Callable[[], _T]) -> None:
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
 
 
 def _become_main() -> None:

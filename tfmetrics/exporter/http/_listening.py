@@ -1,4 +1,4 @@
-"""Serves a listening socket from a thread and an event loop of its own."""
+"""Serves a listening socket from an event loop of its own, which has a thread while it is busy."""
 
 import _socket
 import asyncio
@@ -15,10 +15,17 @@ from typing import Any
 from tfmetrics._host import _fork, _unpatched
 from tfmetrics._host._descriptors import LostError, Socket
 from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._threads import join_by, spawn
+from tfmetrics._host._repeating import FOREVER, Wait, repeat, wait_for_events
+from tfmetrics._host._threads import join_by
 
 MAX_CONNECTIONS = 64
 IDLE_SECONDS = 10
+_LINGER_SECONDS = 0.2  # of quiet before the thread ends; long enough to see a request through
+_POLL_FLAGS = {
+    selectors.EVENT_READ: select.POLLIN,
+    selectors.EVENT_WRITE: select.POLLOUT,
+    selectors.EVENT_READ | selectors.EVENT_WRITE: select.POLLIN | select.POLLOUT,
+}
 
 
 class Listener(Socket):
@@ -53,6 +60,24 @@ class _Selector(selectors._PollLikeSelector):
     _selector_cls = _unpatched.poll
     _EVENT_READ, _EVENT_WRITE = select.POLLIN, select.POLLOUT
 
+    def __init__(self, on_quiet: Callable[[], None]) -> None:
+        super().__init__()
+        self._on_quiet = on_quiet
+        self._seconds_left = FOREVER
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        """Returns early from a long wait."""
+        if timeout is not None and timeout <= _LINGER_SECONDS:
+            return super().select(timeout)
+        if not (ready := super().select(_LINGER_SECONDS)):
+            self._seconds_left = FOREVER if timeout is None else timeout - _LINGER_SECONDS
+            self._on_quiet()
+        return ready
+
+    def rest_of_wait(self) -> Wait:
+        events = {key.fd: _POLL_FLAGS[key.events] for key in self.get_map().values()}
+        return wait_for_events(events, self._seconds_left)
+
 
 class _Loop(asyncio.SelectorEventLoop):
     """asyncio's loop, woken through a pair of our own sockets."""
@@ -63,10 +88,11 @@ class _Loop(asyncio.SelectorEventLoop):
         def is_the_hosts(record: logging.LogRecord) -> bool:
             return _unpatched.get_ident() != ours
 
+        self.selector = _Selector(on_quiet=self.stop)
         # A new loop names its selector in the host's log.
         logging.getLogger("asyncio").addFilter(is_the_hosts)
         try:
-            super().__init__(_Selector())
+            super().__init__(self.selector)
         finally:
             logging.getLogger("asyncio").removeFilter(is_the_hosts)
         self.set_debug(False)
@@ -102,7 +128,8 @@ class Service:
         self._loop = _Loop()
         self._loop.set_exception_handler(self._report)
         self._stopping = asyncio.Event()
-        self._thread = spawn(name, self._run)
+        self._serving: asyncio.Task[None] | None = None
+        self._thread = repeat(name, self._run_until_quiet)
 
     def run_beside(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs `work` in this service's loop, until it stops."""
@@ -118,14 +145,20 @@ class Service:
     def is_serving(self) -> bool:
         return self._listener.is_ours()
 
-    def _run(self) -> None:
+    def _run_until_quiet(self) -> Wait | None:
         try:
-            self._loop.run_until_complete(self._serve())
+            if self._serving is None:
+                self._serving = self._loop.create_task(self._serve())
+                self._serving.add_done_callback(lambda _: self._loop.stop())
+            self._loop.run_forever()
+            if not self._serving.done():
+                return self._loop.selector.rest_of_wait()
+            self._serving.result()
         except Exception as error:
             warn_once("service", f"serving has stopped: {describe(error)}")
-        finally:
-            self._listener.close()
-            self._loop.close()
+        self._listener.close()
+        self._loop.close()
+        return None
 
     async def _listen(self) -> asyncio.Server:
         return await self._loop.create_server(

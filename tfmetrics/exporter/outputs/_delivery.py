@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._threads import Flag, join_by, spawn
+from tfmetrics._host._repeating import Bell, Wait, repeat, wait_for_bell
+from tfmetrics._host._threads import Flag, join_by
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection, Page
@@ -38,8 +39,8 @@ class Delivery:
         self._failures = process.failures
         self._failures.counts[self._key] = 0
         self._stopping, self._attempted = Flag(), Flag()
-        # The last delivery is this thread's too: at exit, Python starts no new ones.
-        self._thread = spawn(output, self._run)
+        self._bell = Bell()
+        self._thread = repeat(output, self._one_round)
         # A program closes descriptors, if at all, in its first lines. Have none in use just then.
         self._attempted.wait(_FIRST_WAIT_SECONDS)
 
@@ -50,20 +51,21 @@ class Delivery:
     def stop(self) -> None:
         self._page.hurry.set()
         self._stopping.set()
+        self._bell.ring()
 
     def join(self, deadline: float) -> None:
         join_by(self._thread, deadline)
         if self._thread.is_alive():
             self._warn("no answer in time")
 
-    def _run(self) -> None:
+    def _one_round(self) -> Wait | None:
+        self._is_last = self._attempted.is_set() and self._stopping.is_set()
         self._attempt()
         self._attempted.set()
-        while not self._stopping.wait(self._interval):
-            self._attempt()
-        self._is_last = True
-        self._attempt()
-        self._destination.close()
+        if self._is_last:
+            self._destination.close()
+            return None
+        return wait_for_bell(self._bell, self._interval)
 
     def _metrics(self) -> list[Metric]:
         """What tells a job that has ended from one that was killed, once both are silent."""
