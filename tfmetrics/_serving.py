@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfmetrics import _watching, _wiring
-from tfmetrics._host import _fork
+from tfmetrics._host import _endings, _fork, _termination
 from tfmetrics._host._faults import say
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._errors import AddressError, ConfigError, Error
 from tfmetrics.exporter import outputs
 from tfmetrics.exporter.exposition import _client, _collectors
@@ -52,7 +53,7 @@ class Server:
                 except Error as error:
                     on_error(error)
         except BaseException:
-            _stop([self])
+            _stop([self], _endings.at_close())
             raise
         if listening := self._outputs.get("port"):
             self.url, self.port = f"{listening.address}/metrics", listening.port
@@ -63,7 +64,7 @@ class Server:
             if self not in _running:  # closed already, or a parent process's
                 return
             _running.remove(self)
-        _stop([self])
+        _stop([self], _endings.at_close())
 
     def _give_up_port(self) -> None:
         """Its other outputs go on."""
@@ -88,7 +89,9 @@ class Server:
 
 
 _lock = _fork.Lock()
+_stopping = _fork.Lock()  # held during last deliveries, so that SIGTERM lets them finish
 _running: list[Server] = []
+_epilogues: list[Callable[[Ending], None]] = []
 _inherited: list[Server] = []  # kept from the garbage collector, which would finalise their loops
 
 
@@ -107,11 +110,18 @@ def start_as_guest(options: Options, on_error: Callable[[Error], None]) -> Serve
     """Gives way if the program asks for its port, since the program must run as it does alone."""
     server = _start(options, on_error)
     server._is_guest = True
+    _termination.before_dying(_on_sigterm)
     return server
+
+
+def at_end(epilogue: Callable[[Ending], None]) -> None:
+    """Has it called when this process ends, after the last deliveries."""
+    _epilogues.append(epilogue)
 
 
 def _start(options: Options, on_error: Callable[[Error], None]) -> Server:
     """If `on_error` returns, the server goes on without the output that could not be opened."""
+    _endings.watch()
     for server in _running.copy():
         if server._options == options and not server._is_serving():
             server.close()
@@ -202,32 +212,59 @@ def _raise(error: Error) -> None:
     raise error
 
 
-def _stop(servers: list[Server]) -> None:
-    deadline = time.monotonic() + CLOSE_SECONDS
-    if servers:
+def _stop(servers: list[Server], ending: Ending, seconds: float = CLOSE_SECONDS) -> None:
+    if not servers:
+        return
+    deadline = time.monotonic() + seconds
+    with _stopping:
         _watching.catch_up()
-    running: list[outputs.Running] = [each for one in servers for each in one._outputs.values()]
-    for output in running:
-        output.stop()
-    for output in running:
-        output.join(deadline)
-    for server in servers:
-        _wiring.stop_delivering(server._options)
+        running: list[outputs.Running] = []
+        for server in servers:
+            server._process.end.ending = ending
+            running += server._outputs.values()
+        for output in running:
+            output.stop()
+        for output in running:
+            output.join(deadline)
+        for server in servers:
+            _wiring.stop_delivering(server._options)
 
 
 def stop() -> None:
     """Close every server that `start` has opened in this process."""
+    _stop(_take_running(), _endings.at_close())
+
+
+def _take_running() -> list[Server]:
     with _lock:
         servers = _running.copy()
         _running.clear()
-    _stop(servers)
+    return servers
+
+
+def _on_exit() -> None:
+    # A program that runs the exit functions itself then leaves with a status of its own.
+    is_called_by_program = sys._getframe().f_back is not None
+    _end(_endings.at_close() if is_called_by_program else _endings.at_exit(), CLOSE_SECONDS)
+
+
+def _on_sigterm() -> None:
+    _end(_endings.by_sigterm(), _termination.DELIVERY_SECONDS)
+
+
+def _end(ending: Ending, seconds: float) -> None:
+    with _stopping:
+        _stop(_take_running(), ending, seconds)
+        while _epilogues:
+            _epilogues.pop()(ending)
 
 
 def _disown() -> None:
     _inherited.extend(_running)
     _running.clear()
+    _epilogues.clear()
 
 
-atexit.register(stop)
+atexit.register(_on_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_disown)

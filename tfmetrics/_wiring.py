@@ -4,7 +4,6 @@ import functools
 import os
 import platform
 import socket
-import sys
 import time
 from collections.abc import Callable, Container, Mapping
 
@@ -15,9 +14,10 @@ from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._host._command import command
 from tfmetrics._host._sources import gather
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._snapshot import Metric, Snapshot
-from tfmetrics._model._status import Ending, Run, Status
+from tfmetrics._model._status import Run, Status
 from tfmetrics.exporter._process import Failures, Process
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _registry
@@ -42,20 +42,13 @@ def status() -> Status:
     return status_as(None, None)
 
 
-def status_as(options: Options | None, ended: Ending) -> Status:
+def status_as(options: Options | None, ending: Ending | None) -> Status:
     named = dict(zip(("tfmetrics", "tensorflow", "python"), versions(), strict=True))
     started_at = time.time() - _watching.age()
     given = [options] if options else _delivering
     labels = {name: value for each in given for name, value in each.labels.items()}
     run = Run(command(), os.getpid(), socket.gethostname(), started_at, labels, named)
-    return _watching.monitor().status(run, ended, mutes(options))
-
-
-def ending() -> Ending:
-    """How the process is ending, for a caller that knows that it is."""
-    # The interpreter sets it when it prints a traceback. At a prompt, that ends nothing.
-    has_failed = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    return "exception" if has_failed or sys.exc_info()[0] not in (None, SystemExit) else "exit"
+    return _watching.monitor().status(run, ending, mutes(options))
 
 
 def check(options: Options) -> None:
@@ -73,7 +66,7 @@ def process(options: Options, delivers: bool = False) -> Process:
     sources["findings"] = lambda: _watching.monitor().metrics(mutes(options))
     sources |= {"delivery": failures} if delivers else {}
     _watching.monitor()
-    return Process(sources, versions, functools.partial(status_as, options), failures, ending)
+    return Process(sources, versions, functools.partial(status_as, options), failures)
 
 
 def stop_delivering(options: Options) -> None:

@@ -51,9 +51,7 @@ def test_run_is_the_same_as_python(launch, tmp_path, program, ending):
     ours = launch(sys.executable, "-O", *RUN[1:], *arguments, env=env)
     assert ours.wait() == plain.wait()
     assert ours.stdout == plain.stdout != ""
-    theirs, _, summary = re.sub("(Finished|Failed) after", "\0", ours.stderr).partition(
-        "tfmetrics: \0"
-    )
+    theirs, _, summary = re.sub(r"\w+ed after", "\0", ours.stderr).partition("tfmetrics: \0")
     assert theirs == f"tfmetrics: serving {ours.url}\n{plain.stderr}"
     assert all(line.startswith("tfmetrics: ") for line in summary.splitlines()[1:])
 

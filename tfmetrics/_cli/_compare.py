@@ -18,7 +18,9 @@ class Change(NamedTuple):
     @property
     def percent(self) -> float | None:
         """None where something has come from nothing."""
-        return (self.new / self.old - 1) * 100 if self.old else None if self.new else 0.0
+        if self.old:
+            return (self.new / self.old - 1) * 100
+        return None if self.new else 0.0
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "percent": self.percent}
@@ -43,6 +45,7 @@ class Run:
     @classmethod
     def _of(cls, path: str, report: dict[str, Any]) -> "Run":
         steady = report["steady"]
+        ending = report.get("ending") or {}  # release 0.1 wrote none
         spent = steady["time"] if steady else {}
         totals = {
             "startup_seconds": steady["startup_seconds"] if steady else report["time"]["startup"],
@@ -58,7 +61,7 @@ class Run:
             {name: _amount(seconds / steady["steps"]) for name, seconds in spent.items()},
             {name: _amount(total) for name, total in totals.items()},
             findings,
-            report["ended"] == "exit",
+            report["ended"] == "exit" and ending.get("outcome") != "failure",
         )
 
 
@@ -122,7 +125,7 @@ class Comparison:
 
     def _why_no_step(self) -> str:
         path = next(run.path for run in self._runs if not sum(run.per_step.values()))
-        return f"{path} has fewer than two training steps. Record them with --keras or steps()."
+        return f"{path} has fewer than two training steps."
 
 
 _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {

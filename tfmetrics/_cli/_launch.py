@@ -5,12 +5,10 @@ autostart/sitecustomize.py. The program is then run by the interpreter itself, s
 __main__, tracebacks, signals and exit status cannot differ from a plain run.
 """
 
-import atexit
 import importlib.util
 import json
 import os
 import sys
-from collections.abc import Callable
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NoReturn
@@ -77,7 +75,7 @@ def _start(settings: dict[str, Any]) -> None:
             say(f"serving {server.url}")
         from tfmetrics._cli import _summary
 
-        atexit.register(_in_process, os.getpid(), _summary.say_summary)
+        _serving.at_end(_summary.say_summary)
 
 
 def _make_way(folder: str, ours: set[str]) -> None:
@@ -132,8 +130,3 @@ def _interpreter_flags() -> list[str]:
 
 def _go_on_without(error: Error) -> None:
     say(f"{getattr(error, 'strerror', None) or error}; the program runs without it")
-
-
-def _in_process(pid: int, action: Callable[[], None]) -> None:
-    if os.getpid() == pid:
-        action()

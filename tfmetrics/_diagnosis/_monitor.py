@@ -14,10 +14,11 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._host import _fork, _source_code
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model import _paths
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._samples import Sample
 from tfmetrics._model._snapshot import Cells, Metric
-from tfmetrics._model._status import Ending, Run, Status
+from tfmetrics._model._status import Run, Status
 
 PERIOD_SECONDS = 2
 _MOST_OF_A_KIND = 5
@@ -77,8 +78,8 @@ class Monitor:
                 self._fault(check.kind, error)
         return found
 
-    def status(self, run: Run, ended: Ending = None, mutes: Mutes = NO_MUTES) -> Status:
-        return _status.status(*self._now(mutes), run, ended)
+    def status(self, run: Run, ending: Ending | None = None, mutes: Mutes = NO_MUTES) -> Status:
+        return _status.status(*self._now(mutes), run, ending)
 
     def metrics(self, mutes: Mutes = NO_MUTES) -> list[Metric]:
         """As of the latest tick."""

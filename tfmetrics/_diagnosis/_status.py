@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
+from tfmetrics._diagnosis import _aftermath
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import ACTIVITIES
-from tfmetrics._model._status import Ending, Point, Progress, Run, State, Status, Steady
+from tfmetrics._model._status import Point, Progress, Run, State, Status, Steady
 
 EVIDENCE_SECONDS = 20  # of steps, before a job is called healthy
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # a step rate is taken over at least this long
+_ENDED: dict[How, Literal["exit", "exception"] | None] = {
+    "exit": "exit",
+    "exception": "exception",
+    "interrupt": "exception",
+    "signal": None,
+}
 _IDLE_SECONDS = 2.5
 _MOST_LOST = 0.2  # of the time, to input, tracing and compiling, in a job that is called healthy
 
@@ -20,15 +29,15 @@ def status(
     findings: Sequence[Finding],
     past: Sequence[Finding],
     run: Run,
-    ended: Ending,
+    ending: Ending | None,
 ) -> Status:
     now, last = window.now, window.points[-1]
     timeline = _timeline(window.points)
     figures = ("step_rate", "loss", "compilations", "traces", "memory", "device_memory")
     latest = {name: timeline[name][-1] for name in figures}
     return Status(
-        state="finished" if ended else _state(window, findings),
-        ended=ended,
+        state="finished" if ending else _state(window, findings),
+        ended=_ENDED[ending.how] if ending else None,
         findings=tuple(findings),
         past_findings=tuple(past),
         wall_seconds=sum(now.training.time.values()),
@@ -42,6 +51,8 @@ def status(
         latest=latest | {"input_wait": window.share(_RECENT_SECONDS, "input")},
         timeline=timeline,
         run=run,
+        ending=ending and _aftermath.explained(ending, window),
+        memory_warning=_aftermath.memory_warning(window),
     )
 
 
@@ -100,18 +111,19 @@ def _steady(window: Window) -> Steady | None:
 
 def _progress(window: Window) -> Progress | None:
     training = window.now.training
-    if not training.total or training.done > training.total:
+    total = _aftermath.real_total(training.total)
+    if total is None or training.done > total:
         return None
     # Over minutes, so that the evaluations and saves to come are allowed for.
     first = next((each for each in window.samples if each.training.done > 0), window.now)
     steps = training.done - first.training.done
-    is_same_loop = steps > 0 and first.training.total == training.total
+    is_same_loop = steps > 0 and first.training.total == total
     if is_same_loop and all(each.training.done <= training.done for each in window.samples):
-        left = (training.total - training.done) * (window.now.time - first.time) / steps
-        return Progress(training.done, training.total, left)
+        left = (total - training.done) * (window.now.time - first.time) / steps
+        return Progress(training.done, total, left)
     rate = step_rate(window.points, len(window.points) - 1) if training.steps.get("train") else None
-    left_now = (training.total - training.done) / rate if rate else None
-    return Progress(training.done, training.total, left_now)
+    left_now = (total - training.done) / rate if rate else None
+    return Progress(training.done, total, left_now)
 
 
 def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:

@@ -48,10 +48,11 @@ def _whole(content: str) -> str:
 
 
 def _card(finding: Finding, has_cleared: bool) -> str:
+    note = ", has cleared" if has_cleared else ""
     place = f"<br><code>{_text(f'{finding.location}: {finding.code}')}</code>"
     return (
         f'<p style="border-left:4px solid {_TONES[finding.severity]};padding-left:8px">'
-        f"<b>{finding.kind}</b> ({finding.severity}{', has cleared' * has_cleared}): "
+        f"<b>{finding.kind}</b> ({finding.severity}{note}): "
         f"{_text(finding.summary)}{place if finding.location else ''}<br>"
         f"{_text(finding.advice)}</p>"
     )

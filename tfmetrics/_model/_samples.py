@@ -59,6 +59,8 @@ class Training(Frozen):
     quiet: float = 0.0  # since a loop last reported
     longest_quiet: float = 0.0  # before a step that did end
     overdue: float = 0.0
+    last_loop: tuple[int, int | None] | None = None  # done and total, also once it has ended
+    last_save: tuple[float, int] | None = None  # when it ended, and the training steps until then
     sightings: tuple[tuple[Sighting, float], ...] = ()  # with their seconds, since the last sample
 
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfmetrics._model import _notebook, _wording
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
 
@@ -16,7 +17,6 @@ _MOST_INFOS = 3
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal["starting", "too_early", "healthy", "problem", "idle", "finished"]
 Workload: TypeAlias = Literal["training", "inference"]
-Ending: TypeAlias = Literal["exit", "exception"] | None
 
 
 class Point(NamedTuple):
@@ -81,7 +81,7 @@ class Status(Frozen):
     """What `tfmetrics.status()` returns. docs/reports.md describes the fields."""
 
     state: State
-    ended: Ending
+    ended: Literal["exit", "exception"] | None  # as release 0.1 gave it; `ending` says more
     findings: tuple[Finding, ...]
     past_findings: tuple[Finding, ...]
     wall_seconds: float
@@ -98,6 +98,8 @@ class Status(Frozen):
     workload: Workload | None = None  # None until it is known
     blind_spots: tuple[str, ...] = ()  # sentences: what is not measured, and what would measure it
     calls: tuple[CallTotal, ...] = ()
+    ending: Ending | None = None
+    memory_warning: str | None = None  # a sentence, while memory is near its limit
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""
@@ -114,32 +116,58 @@ class Status(Frozen):
         return list(worst.values())
 
     def headline(self) -> str:
-        verb = {None: "Running for", "exit": "Finished after", "exception": "Failed after"}
-        began = f"{verb[self.ended]} {_wording.duration(self.wall_seconds)}"
-        counts = [f"{n:,} {phase} step{'s' * (n != 1)}" for phase, n in self.steps.items() if n]
-        if not counts:
-            return f"{began}. {_wording.NO_STEPS}"
-        seconds = sum(self.steady.time.values()) if self.steady else 0
-        if not self.steady or not seconds:
-            return f"{began}: {', '.join(counts)}."
-        rate = float(f"{self.steady.steps / seconds:.3g}")
-        return f"{began}: {', '.join(counts)}. Training made {rate:,g} steps a second."
+        """For a run that was cut short, the cause; for any other, its steps."""
+        age = _wording.duration(self.wall_seconds)
+        began = f"{self.ending.title} after {age}" if self.ending else f"Running for {age}"
+        if self.ending and self.ending.is_cut_short:
+            return f"{began}. {self.ending.explanation[0]}"
+        separator = ":" if any(self.steps.values()) else "."
+        return f"{began}{separator} {self._steps_made()}"
 
     def __str__(self) -> str:
         shares = (f"{name} {share:.0%}" for name, share in _wording.shares(self.time).items())
-        lines, findings = [self.headline(), f"Time: {', '.join(shares)}."], self.all_findings()
-        infos = [each for each in findings if each.severity == "info"]
-        for each in findings[: len(findings) - len(infos[_MOST_INFOS:])]:
-            note = ", has cleared" * (each not in self.findings and not self.ended)
-            place = f" at {each.location}" if each.location else ""
-            lines.append(f"{each.kind} ({each.severity}{note}){place}: {each.summary}")
-            lines.append(f"  {each.advice}")
-        if more := len(infos[_MOST_INFOS:]):
-            lines.append(f"And {more} more of severity info.")
-        if not findings:
-            lines.append(_wording.NOTHING_SEEN if self.blind_spots else "There were no findings.")
-        lines += [f"Blind spot: {each}" for each in self.blind_spots]
+        lines = [
+            self.headline(),
+            *(f"  {each}" for each in self._rest_of_ending()),
+            f"Time: {', '.join(shares)}.",
+            *self._finding_lines(),
+            *(f"Blind spot: {each}" for each in self.blind_spots),
+        ]
         return "\n".join(lines)
+
+    def _steps_made(self) -> str:
+        counts = [_wording.counted(n, f"{phase} step") for phase, n in self.steps.items() if n]
+        if not counts:
+            return _wording.NO_STEPS
+        seconds = sum(self.steady.time.values()) if self.steady else 0
+        if not self.steady or not seconds:
+            return f"{', '.join(counts)}."
+        rate = float(f"{self.steady.steps / seconds:.3g}")
+        return f"{', '.join(counts)}. Training made {rate:,g} steps a second."
+
+    def _rest_of_ending(self) -> tuple[str, ...]:
+        if self.ending is None:
+            return ()
+        if self.ending.is_cut_short:
+            return (*self.ending.explanation[1:], self._steps_made())
+        return self.ending.explanation
+
+    def _finding_lines(self) -> Iterator[str]:
+        findings = self.all_findings()
+        is_cut_short = self.ending and self.ending.is_cut_short
+        if is_cut_short and findings:
+            yield f"{_wording.NOT_THE_CAUSE}:"
+        if not is_cut_short and not findings:
+            yield _wording.NOTHING_SEEN if self.blind_spots else "There were no findings."
+        serious = [each for each in findings if each.severity != "info"]
+        infos = [each for each in findings if each.severity == "info"]
+        for each in serious + infos[:_MOST_INFOS]:
+            note = "" if each in self.findings or self.ending else ", has cleared"
+            place = f" at {each.location}" if each.location else ""
+            yield f"{each.kind} ({each.severity}{note}){place}: {each.summary}"
+            yield f"  {each.advice}"
+        if len(infos) > _MOST_INFOS:
+            yield f"And {len(infos) - _MOST_INFOS} more of severity info."
 
     __repr__ = __str__
 

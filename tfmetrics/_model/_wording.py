@@ -14,6 +14,7 @@ NO_STEPS = "No steps were recorded."
 # Beside a blind spot, these stand for "Healthy" and for "no findings".
 PARTLY_MEASURED = "Partly measured"
 NOTHING_SEEN = "What was measured showed no problem, but not everything was measured."
+NOT_THE_CAUSE = "Findings during the run, which need not be why it ended"
 
 COLOURS = {
     "startup": "#8d99a8",
@@ -31,17 +32,25 @@ COLOURS = {
 def duration(seconds: float) -> str:
     if seconds < 1:
         return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else "1 s"
-    for unit, size, below in (("s", 1, 120), ("min", 60, 120), ("h", 3600, 48)):
-        if seconds / size < below:
-            return f"{seconds / size:.{int(seconds / size < 10)}f} {unit}"
+    for unit, length, below in (("s", 1, 120), ("min", 60, 120), ("h", 3600, 48)):
+        if seconds / length < below:
+            return f"{_rounded(seconds / length)} {unit}"
     return f"{seconds / 86400:.0f} days"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
 def size(amount: float) -> str:
     for unit, power in (("TiB", 40), ("GiB", 30)):
         if amount >= 2**power:
             return f"{amount / 2**power:,.1f} {unit}"
-    return f"{amount / 2**20:.{int(amount < 10 * 2**20)}f} MiB"
+    return f"{_rounded(amount / 2**20)} MiB"
+
+
+def _rounded(amount: float) -> str:
+    return f"{amount:.1f}" if amount < 10 else f"{amount:.0f}"
 
 
 def shares(time: Mapping[str, float]) -> dict[str, float]:

@@ -60,6 +60,8 @@ class Recorder:
         self._stepped_due = 0.0
         self._stage: tuple[int, tuple[Extent, ...]] = (0, ())
         self._location: Location | None = None
+        self._last_loop: Loop | None = None
+        self._last_save: tuple[float, int] | None = None
 
     def begin(self, loop: Loop, span: str, noted: float | None = None) -> None:
         now = loop.heard = self.heard = self.clock() if noted is None else noted
@@ -78,7 +80,7 @@ class Recorder:
         if loop.phase == "train":
             if loop.location != self._location:
                 self.phases["train"].forget_losses()
-            self._location = loop.location
+            self._location, self._last_loop = loop.location, loop
             if loop.extents != self._stage[1]:
                 self.corrections.loop_begins(now, is_first=not self._stage[0])
                 self._stage = (self._stage[0] + 1, loop.extents)
@@ -127,6 +129,7 @@ class Recorder:
         """Takes the lock."""
         with self.lock:
             self.saves.add(seconds)
+            self._last_save = self.clock(), (self.phases.get("train") or Phase()).steps
 
     def correct(self, runtime: Runtime) -> None:
         """Takes the lock."""
@@ -202,6 +205,8 @@ class Recorder:
                 quiet=now - self.heard,
                 longest_quiet=self._longest_quiet,
                 overdue=max(self._overdue(now).values(), default=0.0),
+                last_loop=(last.done, last.total) if (last := self._last_loop) else None,
+                last_save=self._last_save,
                 sightings=tuple(seen.items()),
             )
             return (

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tfmetrics._host._sources import Source
-from tfmetrics._model._snapshot import Metric
-from tfmetrics._model._status import Ending, Status
+from tfmetrics._model._ending import METRIC_HELP, Ending
+from tfmetrics._model._snapshot import Cells, Metric
+from tfmetrics._model._status import Status
 
 
 class Failures:
@@ -20,12 +21,25 @@ class Failures:
         return [Metric(path, description, "cumulative", "int", ("output",), cells)]
 
 
+@dataclass
+class End:
+    """What the outputs of one server share about the end of the run."""
+
+    ending: Ending | None = None  # set before they are stopped
+    report: str | None = None  # the file that keeps the run
+
+    def metric(self) -> Metric:
+        cells: Cells = {(self.ending.how, self.ending.outcome): 1} if self.ending else {}
+        labels = ("how", "outcome")
+        return Metric("/tfmetrics/run_ended", METRIC_HELP, "gauge", "int", labels, cells)
+
+
 @dataclass(frozen=True)
 class Process:
     """The process that is reported on."""
 
     sources: Mapping[str, Source]
     versions: Callable[[], tuple[str, str, str]]  # tfmetrics, TensorFlow, Python
-    status: Callable[[Ending], Status] | None = None
+    status: Callable[[Ending | None], Status] | None = None
     failures: Failures = field(default_factory=Failures)
-    ending: Callable[[], Ending] = lambda: "exit"  # call it in the thread that is ending
+    end: End = field(default_factory=End)

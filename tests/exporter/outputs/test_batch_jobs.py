@@ -85,6 +85,19 @@ def test_a_forked_child_of_multiprocessing_pushes_at_its_end(python, gateway):
     assert steps(url) == {f"instance={socket.gethostname()},job=forked,process=1": 3}
 
 
+def test_the_last_push_has_the_outcome(python, gateway):
+    url = gateway()
+    job = python(
+        "import tfmetrics; tfmetrics.start(); input(); exit(3)", env={"TFMETRICS_PUSH": url}
+    )
+    wait_until(lambda: last_flags(url))
+    assert "tfmetrics_run_ended{" not in http.get(f"{url}/metrics").text
+    job.tell()
+    assert job.wait() == 3
+    (key,) = (key for key in scrape(f"{url}/metrics") if "run_ended" in key)
+    assert "how=exit" in key and "outcome=failure" in key
+
+
 def test_a_killed_job_leaves_its_last_interval(python, gateway):
     url = gateway()
     code = "import tfmetrics as m; m.start(interval=0.05); input(); m.record_step(); input()"

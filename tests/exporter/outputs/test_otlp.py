@@ -83,6 +83,12 @@ def as_series(request):
     return found
 
 
+def test_the_last_delivery_has_the_outcome(receiver, python):
+    assert python(f"import tfmetrics; tfmetrics.start(otlp='{receiver.url}'); input()").wait() == 1
+    key = "tfmetrics_run_ended{how=exception,outcome=failure}"
+    assert as_series(receiver.requests[-1])[key] == 1
+
+
 def test_every_value_type_arrives_as_metrics_shows_it(receiver, monkeypatch):
     spread = Histogram(7, 900.0, 1, 500, 0, (10.0, 100.0, 1.7e308), (1, 2, 3))
     ranks = Percentiles(4, 10.0, points=((50, 2.0), (99, 4.0)))

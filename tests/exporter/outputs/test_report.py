@@ -28,7 +28,7 @@ def test_a_run_leaves_a_report_and_a_summary(launch, tmp_path, name, ending, end
     assert report.keys() == live.keys() >= PROMISED
     assert (report["format"], report["steps"], report["ended"]) == (1, {"train": 7}, ended)
     assert sum(report["time"].values()) == pytest.approx(report["wall_seconds"])
-    assert f"tfmetrics: {'Finished' if ended == 'exit' else 'Failed'} after " in job.stderr
+    assert f"tfmetrics: {'Finished' if ending == 'pass' else 'Failed'} after " in job.stderr
     assert sorted(each.name for each in tmp_path.iterdir()) == ["job.py", name]
 
 

@@ -5,7 +5,7 @@ import signal
 import socket
 
 import pytest
-from support import status_of, wait_until
+from support import scrape, status_of, wait_until
 
 # A busy worker stands for one that ends before its thread gets to serve's request.
 WORKER = """
@@ -23,7 +23,7 @@ WORKER = """
     asyncio.StreamReader = Reader
     tfmetrics.start(directory="run")
     print("publishing")
-    sys.stdin.read()
+    sys.exit(sys.stdin.read() or 0)
 """
 
 
@@ -78,6 +78,22 @@ def test_a_worker_that_is_replaced_before_serve_looks(hub, worker, python, manne
     hub.process.send_signal(signal.SIGCONT)
     later.says("asked")
     assert fates(hub) == listed
+
+
+@pytest.mark.parametrize("outcome", ["success", "failure"])
+def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(hub, worker, python, outcome):
+    def outcomes():
+        return [key for key in scrape(hub.url) if "run_ended" in key]
+
+    child = worker("prompt")
+    assert outcomes() == []
+    if outcome == "failure":
+        child.tell("no data")
+    child.wait()
+    ended = [f"tfmetrics_run_ended{{how=exit,outcome={outcome},process=0}}"]
+    wait_until(lambda: outcomes() == ended)
+    python(WORKER, "prompt").says("asked")
+    assert outcomes() == (ended if outcome == "failure" else [])
 
 
 def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(hub, worker, tmp_path):

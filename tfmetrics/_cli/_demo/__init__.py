@@ -24,18 +24,21 @@ def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, interrupt)
 
-    with _serving.start(**options) as server, tempfile.TemporaryDirectory() as folder:
-        if server.url:
-            print(f"Metrics:     {server.url}")
-            print(f"Status page: {server.url.removesuffix('metrics')}")
-        print(f"Training a small Keras model ({scenario}). Ctrl-C stops it.", flush=True)
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-        os.environ["KERAS_BACKEND"] = "tensorflow"
-        _registry.load()
-        from tfmetrics._cli._demo import job
+    server = _serving.start(**options)  # it is closed at exit, when the outcome is known
+    if server.url:
+        print(f"Metrics:     {server.url}")
+        print(f"Status page: {server.url.removesuffix('metrics')}")
+    print(f"Training a small Keras model ({scenario}). Ctrl-C stops it.", flush=True)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    _registry.load()
+    from tfmetrics._cli._demo import job
 
-        deadline = time.monotonic() + seconds
-        job.train(
-            Path(folder), scenario, lambda: interrupted.is_set() or time.monotonic() > deadline
-        )
-        _summary.say_summary()
+    _serving.at_end(_summary.say_summary)
+    deadline = time.monotonic() + seconds
+
+    def should_stop() -> bool:
+        return interrupted.is_set() or time.monotonic() > deadline
+
+    with tempfile.TemporaryDirectory() as folder:
+        job.train(Path(folder), scenario, should_stop)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 # Within what `serve` waits for a worker, and Prometheus by default for a scrape.
 PATIENCE_SECONDS = 4.0
-# When closing, so that the last delivery is made in the few seconds that it has.
-_HURRIED_PATIENCE_SECONDS = 1.5
+# When closing, so that the last delivery is made in the 1.5 s that it has after SIGTERM.
+_HURRIED_PATIENCE_SECONDS = 1.0
 _GLANCE_SECONDS = 0.1
 
 # Tells a Collector of ours in the user's registry that its series are exported already.

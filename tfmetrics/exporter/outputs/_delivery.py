@@ -71,7 +71,8 @@ class Delivery:
         """What tells a job that has ended from one that was killed, once both are silent."""
         description = "1 in the last delivery of a job that has ended without being killed."
         cells: Cells = {(): self._is_last}
-        return [Metric("/tfmetrics/delivery_is_last", description, "gauge", "bool", (), cells)]
+        is_last = Metric("/tfmetrics/delivery_is_last", description, "gauge", "bool", (), cells)
+        return [is_last, self._process.end.metric()]
 
     def _attempt(self) -> None:
         try:

@@ -1,9 +1,10 @@
 """The report of a run as a destination."""
 
+import math
 import os
+import time
 from collections.abc import Mapping
 
-from tfmetrics._model._status import Ending
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.options._options import Options
@@ -11,13 +12,18 @@ from tfmetrics.exporter.outputs._delivery import Delivery
 from tfmetrics.exporter.outputs._own_file import OwnFile
 from tfmetrics.exporter.status import _answer, _report_files, _table
 
+# A job is most often killed in its first minute, or when its memory runs out. It can then write no
+# last report, so the one before must be fresh.
+_YOUNG_SECONDS = 60
+_SHORT_INTERVAL_SECONDS = 2.5
+
 
 def check(options: Options) -> None:
     _own_file(options).close()
 
 
 def start(options: Options, process: Process) -> Delivery:
-    return _Reporting(_Report(_own_file(options), process), options, process)
+    return _Reporting(_Report(_own_file(options), process, options.interval), options, process)
 
 
 def _own_file(options: Options) -> OwnFile:
@@ -26,14 +32,22 @@ def _own_file(options: Options) -> OwnFile:
 
 
 class _Report:
-    def __init__(self, file: OwnFile, process: Process) -> None:
-        self._file, self._process = file, process
+    def __init__(self, file: OwnFile, process: Process, interval: float) -> None:
+        self._file, self._process, self._usual_interval = file, process, interval
+        self._began = time.monotonic()
         self.shown = str(file.path)
         self.identity: Mapping[str, str] = {}
-        self.ended: Ending = None
+        self.interval = min(interval, _SHORT_INTERVAL_SECONDS)
+        process.end.report = os.path.abspath(file.path)
 
     def send(self, collection: Collection) -> None:
-        status = _answer.of_process(self._process, collection, self.ended)
+        status = _answer.of_process(self._process, collection)
+        is_young = time.monotonic() - self._began < _YOUNG_SECONDS
+        longest = _SHORT_INTERVAL_SECONDS if is_young or status["memory_warning"] else math.inf
+        self.interval = min(self._usual_interval, longest)
+        if status["progress"]:
+            status["progress"]["seconds_left"] = None  # the job may be dead when this is read
+        status["next_write_at"] = None if status["ending"] else time.time() + self.interval
         report = _answer.alone({**status, "metrics": _table.table(collection)})
         self._file.renew()
         self._file.replace(_report_files.encode(report, self.shown))
@@ -47,6 +61,6 @@ class _Reporting(Delivery):
         self._report = report
         super().__init__("report", report, options, process)
 
-    def stop(self) -> None:
-        self._report.ended = self._process.ending()
-        super().stop()
+    def _attempt(self) -> None:
+        super()._attempt()
+        self._interval = self._report.interval

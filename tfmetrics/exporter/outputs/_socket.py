@@ -9,8 +9,8 @@ import socket
 from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Socket
 from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._errors import AddressError, ConfigError
-from tfmetrics._model._status import Ending
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http._listening import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
 from tfmetrics.exporter.http._views import LocalViews
@@ -21,6 +21,7 @@ from tfmetrics.exporter.status import _answer
 
 CHECK_SECONDS = 2.0
 _LAST_WORD_SECONDS = 0.5
+_LEFT = Ending("exit", "unknown")  # for a worker that leaves its place, and may go on
 
 
 def check(options: Options) -> None:
@@ -38,7 +39,7 @@ class Publisher(Service):
         self._options = options
         self._process = process
         self._files = _fork.Lock()
-        self._ended: Ending = None
+        self._is_withdrawn = False
         self._awaiting_end: set[asyncio.StreamWriter] = set()
         try:
             listener = self._publish()
@@ -50,7 +51,7 @@ class Publisher(Service):
 
     def stop(self) -> None:
         with self._files:
-            self._ended = self._process.ending()
+            self._is_withdrawn = True
             self._withdraw()
         super().stop()
 
@@ -86,22 +87,22 @@ class Publisher(Service):
             number = self._slot.number
             if not self._stopping.is_set() and (listener := self._published_again()):
                 if self._slot.number != number:  # to serve, the worker of that number has left
-                    await self._say_last_word("exit")
+                    await self._say_last_word(_LEFT)
                     self._label_series()
                 self._listener = listener
                 self._server.close()
                 self._server = await self._listen()
-        await self._say_last_word(self._ended or "exit")
+        await self._say_last_word(self._process.end.ending or _LEFT)
 
-    async def _say_last_word(self, ended: Ending) -> None:
+    async def _say_last_word(self, ending: Ending) -> None:
         if self._awaiting_end:
-            status = json.dumps(_answer.of_process(self._process, None, ended)).encode()
+            status = json.dumps(_answer.last_word(self._process, self._options, ending)).encode()
             sending = [asyncio.create_task(_send(each, status)) for each in self._awaiting_end]
             await asyncio.wait(sending, timeout=_LAST_WORD_SECONDS)
 
     def _published_again(self) -> Listener | None:
         with self._files:
-            if self._ended or (self._slot.is_held() and os.path.exists(self._path)):
+            if self._is_withdrawn or (self._slot.is_held() and os.path.exists(self._path)):
                 return None
             self._withdraw()
             try:

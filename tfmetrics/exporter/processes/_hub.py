@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Iterator, Mapping
 
-from tfmetrics._model import _paths
+from tfmetrics._model import _ending, _paths
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition import _text
 from tfmetrics.exporter.exposition._families import Family
@@ -13,13 +13,14 @@ from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.processes import _directory
 from tfmetrics.exporter.processes._merge import Merger
-from tfmetrics.exporter.processes._roster import Compare
+from tfmetrics.exporter.processes._roster import Compare, ending_of
 from tfmetrics.exporter.processes._watch import Watch
 
 LONGEST_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # the rest is for the round before, for merging and for sending
 _KINDS_OF_SCRAPE = 16  # that are remembered; a scraper chooses its format and its timeout
 PROCESS_UP = "tfmetrics_process_up"
+RUN_ENDED = "tfmetrics_run_ended"
 PROCESS_KILLED = "tfmetrics_process_killed"
 
 
@@ -69,7 +70,7 @@ class Hub:
             ("process",),
             {(str(number),): int(page is not None) for number, page in answers.items()},
         )
-        families = (up, *self._comparisons(), *self._deaths())
+        families = (up, *self._comparisons(), *self._deaths(), *self._endings())
         own = [_text.Encoder(text_format).encode([each]) for each in families]
         return self._mergers[text_format].merge([own[0], *filter(None, answers.values()), *own[1:]])
 
@@ -87,6 +88,17 @@ class Hub:
         for worker in self._roster.missing():
             labels = {**worker.status.get("run", {}).get("labels", {}), "process": worker.name}
             yield _gauge(PROCESS_KILLED, text, tuple(labels), {tuple(labels.values()): 1})
+
+    def _endings(self) -> Iterator[Family]:
+        series: dict[tuple[tuple[str, str], ...], Family] = {}  # a worker may fail again and again
+        for worker in self._roster.endings():
+            how, outcome = ending_of(worker.status)
+            labels = {**worker.status["run"]["labels"], "process": str(worker.number)}
+            labels |= {"how": how, "outcome": outcome}
+            cells = {tuple(labels.values()): 1}
+            family = _gauge(RUN_ENDED, _ending.METRIC_HELP, tuple(labels), cells)
+            series[tuple(sorted(labels.items()))] = family
+        yield from series.values()
 
 
 def _gauge(

@@ -10,11 +10,19 @@ from tfmetrics._model._status import Json
 from tfmetrics.exporter.status import _answer
 
 REPLACED_SECONDS = 600  # a worker that died stays listed this long after another has taken over
+FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker comes at once
 MOST_GONE = 100
 
 Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their timelines
 Fate: TypeAlias = Literal["up", "no_answer", "finished", "failed", "killed"]
 _STATES = ("problem", "too_early", "starting", "healthy", "idle", "finished")  # the first one wins
+
+
+def ending_of(last_word: Json) -> tuple[str, str]:
+    """How a worker has ended, and the outcome. One of release 0.1 knows no exit status."""
+    if ending := last_word.get("ending"):
+        return ending["how"], ending["outcome"]
+    return ("exception", "failure") if last_word["ended"] == "exception" else ("exit", "unknown")
 
 
 @dataclasses.dataclass(eq=False)
@@ -23,6 +31,7 @@ class Worker:
     status: Json = dataclasses.field(default_factory=dict)
     fate: Fate = "no_answer"
     has_promised: bool = False  # to tell of its end, so that silence means that it was killed
+    has_told_end: bool = False
     heard: float | None = None
     replaced: float | None = None
     compared: Finding | None = None  # the latest finding about it among the others
@@ -58,6 +67,16 @@ class Roster:
         """Those that were killed, and whose place no other has taken."""
         return [each for each in self._workers if each.fate == "killed" and each.replaced is None]
 
+    def endings(self) -> list[Worker]:
+        """Those that have told of their end, until another takes the place."""
+        recent = self._clock() - FAILURE_SECONDS
+        return [
+            each
+            for each in self._workers
+            if each.has_told_end
+            and (each.replaced is None or (each.fate == "failed" and (each.heard or 0) > recent))
+        ]
+
     def answered(self, number: int, status: Json | None) -> Worker:
         """`status` is None from a worker that is there, but gave no answer."""
         worker, pid = self.live().get(number), (status or {}).get("run", {}).get("pid")
@@ -75,6 +94,7 @@ class Roster:
         """A last word counts even if it comes after the worker was seen to be gone."""
         if last_word:
             worker.status, worker.heard = worker.updated(last_word), self._clock()
+            worker.has_told_end = True
         if last_word or not worker.is_gone:
             worker.fate = fate
 

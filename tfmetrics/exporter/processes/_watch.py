@@ -7,7 +7,7 @@ from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._roster import Compare, Fate, Roster, Worker
+from tfmetrics.exporter.processes._roster import Compare, Fate, Roster, Worker, ending_of
 from tfmetrics.exporter.processes._workers import Unusable, Workers
 
 PERIOD_SECONDS = 5.0
@@ -68,7 +68,7 @@ class Watch:
                     return
                 worker.has_promised = True
                 last_word = json.loads(await next_answer())
-            fate: Fate = "failed" if last_word["ended"] == "exception" else "finished"
+            fate: Fate = "failed" if ending_of(last_word)[1] == "failure" else "finished"
             self.roster.ended(worker, fate, last_word)
         except (ConnectionError, asyncio.IncompleteReadError):
             if worker.has_promised:

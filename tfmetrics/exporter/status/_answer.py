@@ -1,20 +1,32 @@
 """The JSON of /api/status and of a report."""
 
+import dataclasses
 from collections.abc import Sequence
 
-from tfmetrics._model._status import FORMAT, Ending, Json, Status
-from tfmetrics.exporter._process import Process
-from tfmetrics.exporter.exposition._page import Collection
+from tfmetrics._model._ending import Ending
+from tfmetrics._model._status import FORMAT, Json, Status
+from tfmetrics.exporter._process import End, Process
+from tfmetrics.exporter.exposition._page import Collection, Page
+from tfmetrics.exporter.options._options import Options
+from tfmetrics.exporter.status import _table
 
 _CHART_SECONDS = 300
 _OF_THE_RUN = (*Status.__dataclass_fields__, "format")
 
 
-def of_process(process: Process, collection: Collection | None, ended: Ending = None) -> Json:
+def of_process(process: Process, collection: Collection | None) -> Json:
     assert process.status
-    status = process.status(ended).as_json()
+    status = process.status(process.end.ending).as_json()
     sources = collection.up if collection else {}
-    return {**status, "sources": sources, "seconds_observed": status["wall_seconds"]}
+    seconds = status["wall_seconds"]
+    return {**status, "sources": sources, "seconds_observed": seconds, "report": process.end.report}
+
+
+def last_word(process: Process, options: Options, ending: Ending) -> Json:
+    """What `serve` keeps of a worker. A collector of the user's might hang, so none is run."""
+    ended = dataclasses.replace(process, end=End(ending, process.end.report))
+    collection = Page(options.replace(registry=None), ended).collect()
+    return {**of_process(ended, collection), "metrics": _table.table(collection)}
 
 
 def with_detail(answer: Json, metrics: list[Json]) -> Json:

@@ -1,0 +1,91 @@
+// Learns what the interpreter is about to exit with. _exit_code.pyi describes the functions.
+//
+// No hook of Python's tells of a SystemExit, and at exit a failed job looks like any other. But to
+// get the status, the interpreter reads the exception's `code`, with no frame left on the stack.
+#include <Python.h>
+
+static PyObject* plain_code;  // the descriptor that ours stands in for
+static PyObject* exit_code;
+static int may_have_missed;
+
+static PyObject* GetCode(PyObject* error, void* unused) {
+  PyObject* code = PyObject_CallMethod(plain_code, "__get__", "(O)", error);
+  if (code && !exit_code && !PyEval_GetFrame()) exit_code = Py_NewRef(code);
+  return code;
+}
+
+static int SetCode(PyObject* error, PyObject* code, void* unused) {
+  const descrsetfunc set = PyType_GetSlot(Py_TYPE(plain_code), Py_tp_descr_set);
+  return set(plain_code, error, code);
+}
+
+static PyGetSetDef code_definition = {"code", GetCode, SetCode, "exception code", NULL};
+
+static PyObject* WatchCode(PyObject* module, PyObject* attributes) {
+  if (plain_code) Py_RETURN_NONE;
+  plain_code = PyMapping_GetItemString(attributes, "code");
+  if (!plain_code) return NULL;
+  PyObject* ours = PyDescr_NewGetSet((PyTypeObject*)PyExc_SystemExit, &code_definition);
+  if (!ours) return NULL;
+  const int result = PyDict_SetItemString(attributes, "code", ours);
+  Py_DECREF(ours);
+  PyType_ClearCache();
+  return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+// Before Python 3.12, sys.exit makes an exception object only if a handler needs one, and so the
+// interpreter may never read a `code`. This sys.exit always makes one, as later versions do.
+typedef PyObject* (*FastFunction)(PyObject*, PyObject* const*, Py_ssize_t);
+typedef struct {
+  PyObject_HEAD
+  PyMethodDef* definition;
+} BuiltinFunction;  // how PyCFunctionObject begins in 3.10 and 3.11
+
+static FastFunction plain_exit;
+static PyMethodDef exit_definition;
+
+static PyObject* Exit(PyObject* sys, PyObject* const* arguments, Py_ssize_t count) {
+  plain_exit(sys, arguments, count);  // it always raises
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  if (value && PyTuple_Check(value)) {
+    may_have_missed = 1;  // as an object, sys.exit((0,)) would give another status
+  } else {
+    PyErr_NormalizeException(&type, &value, &traceback);
+  }
+  PyErr_Restore(type, value, traceback);
+  return NULL;
+}
+
+// In place, so that it also holds for a `from sys import exit` that has run already.
+static PyObject* WatchExit(PyObject* module, PyObject* function) {
+  if (plain_exit) Py_RETURN_NONE;
+  const int is_builtin = Py_IS_TYPE(function, &PyCFunction_Type);
+  if (!is_builtin || PyCFunction_GetFlags(function) != METH_FASTCALL ||
+      strcmp(((BuiltinFunction*)function)->definition->ml_name, "exit") != 0) {
+    may_have_missed = 1;  // the host has replaced it
+    Py_RETURN_NONE;
+  }
+  BuiltinFunction* builtin = (BuiltinFunction*)function;
+  exit_definition = *builtin->definition;
+  plain_exit = (FastFunction)(void*)exit_definition.ml_meth;
+  exit_definition.ml_meth = (PyCFunction)(void*)Exit;
+  builtin->definition = &exit_definition;
+  Py_RETURN_NONE;
+}
+
+static PyObject* Code(PyObject* module, PyObject* unused) {
+  if (exit_code) return Py_NewRef(exit_code);
+  return Py_NewRef(may_have_missed ? Py_Ellipsis : Py_None);
+}
+
+static PyMethodDef methods[] = {
+    {"watch_code", WatchCode, METH_O, NULL},
+    {"watch_exit", WatchExit, METH_O, NULL},
+    {"code", Code, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._exit_code", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit__exit_code(void) { return PyModule_Create(&definition); }
