@@ -36,8 +36,8 @@ def test_when_the_job_takes_our_very_numbers_we_say_so_once_and_stand_aside(pair
     jobs = pair(JOB.format(highest=4096, files=600), *EVERY_OUTPUT)
     jobs.hosting.says("closed")
     jobs.hosting.says("serving has stopped")
-    # The main thread, the Monitor's two and each file's: neither server is left to spin.
-    wait_until(lambda: len(os.listdir(f"/proc/{jobs.hosting.process.pid}/task")) <= 5)
+    # The main thread, the Monitor's two, SIGTERM's and each file's: no server is left to spin.
+    wait_until(lambda: len(os.listdir(f"/proc/{jobs.hosting.process.pid}/task")) <= 6)
     (line,) = jobs.compare()
     assert "has closed a descriptor" in line
     assert contents(tmp_path, jobs.hosting) == contents(tmp_path, jobs.alone) == [b"whole"] * 600
