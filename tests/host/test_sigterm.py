@@ -108,7 +108,8 @@ def test_it_holds_again_once_the_job_has_put_the_default_back(launch, tmp_path, 
 
 def test_nothing_changes_for_its_children(pair, report):
     code = f"""{IS_CAUGHT}
-        import os, subprocess
+        import os, subprocess, warnings
+        warnings.simplefilter("ignore")  # of a fork beside threads
         if (child := os.fork()) == 0:
             print(is_caught(), flush=True)
             os.kill(os.getpid(), 15)

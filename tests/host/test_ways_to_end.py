@@ -9,6 +9,11 @@ from support import ROOT, TFMETRICS, series
 STEPS = "import sys, tfmetrics\nfor step in tfmetrics.steps(range(100)):\n    if step == 70: {}\n"
 
 
+@pytest.fixture(autouse=True)
+def _plain_tracebacks(monkeypatch):
+    monkeypatch.setenv("EXCEPTIONGROUP_NO_PATCH", "1")  # see docs/environments.md
+
+
 @pytest.fixture
 def ending(tmp_path):
     return lambda: json.loads((tmp_path / "run.json").read_text())["ending"]
