@@ -1,23 +1,64 @@
-"""The command that started this process, fit to be shown."""
+"""The command that started this process, fit to be shown.
+
+Any argument could be a secret, whatever it is called. So only what is known to be harmless is
+shown: the program, the names of its options, and numbers and switches.
+"""
 
 import re
 import shlex
 import sys
 
-_SECRET = re.compile(
-    r"(?i)[\w.-]*(passw|secret|token|credential|(api|access|private)[-_]?key)[\w.-]*"
-)
+from tfmetrics._model._units import words_of
+
+HIDDEN = "***"
 _LONGEST = 1000
+
+_PYTHON_SWITCHES = "-[bBdEiIOPqsSuvx]*"
+_NAME = r"[A-Za-z][\w.-]{0,39}"
+_FLAG = re.compile(rf"--(?:{_NAME})?|-[A-Za-z]{{0,2}}")  # `-pvalue` is a flag and its value
+# Hydra writes +name=value. A value cannot be empty or begin with =, since base64 ends so.
+_ASSIGNMENT = re.compile(rf"([-+~]{{0,2}}{_NAME})=([^=].*)", re.DOTALL)
+_NUMBER = r"[-+]?(\d{1,9}(\.\d{0,9})?|\.\d{1,9})(e[-+]?\d{1,3})?"
+_HARMLESS = re.compile(rf"{_NUMBER}(,{_NUMBER})*|true|false|none|null", re.IGNORECASE)
+# The value of an option with one of these words in its name is hidden even if it is a number.
+_SECRET_WORD = re.compile(
+    r".*(passw(or)?d|secret|token|key|credential)|pass|passphrase|pw|pwd|pin|otp|auth"
+)
 
 
 def command() -> str:
-    """Without the code of `python -c`, logins in URLs, and values that are named like secrets."""
-    words, hides_next = [], False
-    for word in sys.orig_argv:
-        name, equals, _ = word.partition("=")
-        is_secret = bool(_SECRET.fullmatch(name))
-        shown = "***" if hides_next else f"{name}=***" if is_secret and equals else word
-        words.append(re.sub(r"://[^/\s]*@", "://***@", shown))
-        hides_next = word == "-c" == sys.argv[0] or (is_secret and word[0] == "-" and not equals)
-    text = shlex.join(words).encode(errors="backslashreplace").decode()
-    return text[:_LONGEST]
+    program, arguments = _split(sys.orig_argv)
+    shown = [*map(shlex.quote, program), *map(_shown, arguments, ["", *arguments])]
+    return " ".join(shown).encode(errors="backslashreplace").decode()[:_LONGEST]
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """Python with its own options and the script or module, and the rest. Code is of the rest."""
+    position = 1
+    while position < len(words):
+        word = words[position]
+        if not word.startswith("-") or re.fullmatch(rf"{_PYTHON_SWITCHES}m.+", word):
+            return words[: position + 1], words[position + 1 :]
+        if re.fullmatch(rf"{_PYTHON_SWITCHES}[WX]", word):
+            position += 2
+        elif word != "-" and re.fullmatch(rf"{_PYTHON_SWITCHES}(m|[WX].+)?", word):
+            position += 1
+        else:
+            break
+    return words[:position], words[position:]
+
+
+def _shown(word: str, previous: str) -> str:
+    if _FLAG.fullmatch(previous) and _names_a_secret(previous):
+        return HIDDEN
+    if _FLAG.fullmatch(word) or _HARMLESS.fullmatch(word):
+        return word
+    if assignment := _ASSIGNMENT.fullmatch(word):
+        name, value = assignment.groups()
+        is_harmless = _HARMLESS.fullmatch(value) and not _names_a_secret(name)
+        return word if is_harmless else f"{name}={HIDDEN}"
+    return HIDDEN
+
+
+def _names_a_secret(name: str) -> bool:
+    return any(map(_SECRET_WORD.fullmatch, words_of(name)))
