@@ -13,6 +13,7 @@ from tfmetrics._host._faults import warn_once
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.http import _tls
 from tfmetrics.exporter.http._settings import Section, parse
+from tfmetrics.exporter.options._durations import seconds_in
 
 _SECTIONS = ["tls_server_config", "http_server_config", "basic_auth_users", "rate_limit"]
 _BCRYPT = re.compile(r"\$2[aby]\$(0[4-9]|1[0-8])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")
@@ -23,8 +24,6 @@ _HEADERS = {  # each with the values that it may have, if they are few
     "X-Frame-Options": ("deny", "sameorigin"),
     "X-XSS-Protection": (),
 }
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})"
 
 _Stamps: TypeAlias = dict[Path, tuple[int, ...]]  # what changes when a file does
 
@@ -145,11 +144,11 @@ def _headers(headers: Section) -> dict[bytes, bytes]:
 
 def _rate_limit(limit: Section) -> RateLimit | None:
     interval, burst = limit.text("interval"), limit.text("burst")
-    if not re.fullmatch(f"0|({_DURATION_PART})*", interval):
+    seconds = 0 if interval in ("", "0") else seconds_in(interval)
+    if seconds is None:
         limit.fail("interval", "interval must have a unit, as in 100ms, 1s or 1m30s")
     if not re.fullmatch(r"[0-9]{0,18}", burst):
         limit.fail("burst", "burst must be a whole number")
-    seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, interval))
     if seconds and not int(burst or 0):
         warn_once("rate_limit", "web_config: rate_limit has no burst, so no request will pass")
     return RateLimit(seconds, int(burst or 0)) if seconds else None

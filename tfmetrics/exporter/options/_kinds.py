@@ -9,12 +9,10 @@ from typing import Any
 
 from tfmetrics._model._defined import path_of
 from tfmetrics._model._frozen import FrozenDict
-from tfmetrics.exporter.options import _spelling
+from tfmetrics.exporter.options import _durations, _spelling
 
 ON = ("1", "on", "true", "yes")
 OFF = ("0", "false", "no", "none", "null", "off")
-
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True)
@@ -169,9 +167,8 @@ def _parse_cap(text: str) -> int | None:
 
 
 def _parse_seconds(text: str) -> float:
-    part = r"(\d+\.?\d*|\.\d+)\s*(ms|min|[smhd])\s*"
-    if re.fullmatch(f"(?:{part})+", text.strip()):
-        return sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, text))
+    if (seconds := _durations.seconds_in(text)) is not None:
+        return seconds
     try:
         return float(text.strip().removesuffix("s"))
     except ValueError:
