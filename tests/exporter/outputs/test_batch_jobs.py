@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import os
 import re
@@ -9,6 +11,7 @@ import pytest
 from support import free_port, http, outside, scrape, series, wait_until
 
 import tfmetrics
+from tfmetrics.exporter.processes import _slots
 
 JOB = """
     import sys, tfmetrics
@@ -192,3 +195,28 @@ def test_writing_resumes_when_the_folder_is_back(tmp_path, caplog):
         folder.mkdir()
     assert series((folder / "job.prom").read_bytes())[key] >= 1
     assert len(caplog.records) == 1
+
+
+def test_writers_with_one_pid_and_one_path_each_get_a_report(python, tmp_path):
+    """As in containers that share a volume, where each job has the pid 1."""
+    code = """
+        import tfmetrics
+        for number in range(4):
+            tfmetrics.start(0, report="run.json", labels={"number": str(number)})
+        """
+    job = python(code)
+    assert job.wait(30) == 0
+    pid = job.process.pid
+    found = {f.name: json.loads(f.read_text())["run"]["labels"] for f in tmp_path.iterdir()}
+    names = ["run", f"run.{pid}", f"run.{pid}-2", f"run.{pid}-3"]
+    assert found == {f"{name}.json": {"number": str(n)} for n, name in enumerate(names)}
+
+
+def test_a_folder_in_which_no_lock_succeeds_is_an_error_and_no_hang(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise BlockingIOError(errno.EWOULDBLOCK, "")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    monkeypatch.setattr(_slots, "MOST_SLOTS", 5)
+    with pytest.raises(tfmetrics.ConfigError, match="none of 5 locks could be taken"):
+        tfmetrics.start(textfile=tmp_path / "job.prom")

@@ -2,23 +2,25 @@
 
 import contextlib
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Descriptor
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.outputs._rank import rank
-from tfmetrics.exporter.processes._slots import Slot
+from tfmetrics.exporter.processes._slots import Slot, lowest_free
 
 
 class OwnFile:
     """A job of one writes job.prom, and a worker with a rank job.worker-1.prom. If that file is
-    in use too, `mark` gives what is added to the name, from the lowest number that is free."""
+    in use too, the name gets the lowest number that is free: job.1.prom. With a `mark`, such as
+    the pid, it becomes job.MARK.prom instead, and then job.MARK-2.prom."""
 
-    def __init__(self, option: str, path: str, mark: Callable[[int], object]) -> None:
+    def __init__(self, option: str, path: str, mark: str = "") -> None:
         self._given, self._mark = Path(path), mark
-        self._stem = self._given.stem + f".{rank()}" * (rank() not in ("", "0"))
+        self._stem = self._given.stem
+        if rank() not in ("", "0"):
+            self._stem += f".{rank()}"
         if self._given.is_dir():
             raise ConfigError(f"{option}={path!r}: that is a directory")
         try:
@@ -28,16 +30,21 @@ class OwnFile:
                 f"{option}={path!r}: cannot write in {self._given.parent}: {error.strerror}"
             ) from None
 
+    def _path_of(self, number: int) -> Path:
+        if number == 0:
+            ending = ""
+        elif not self._mark:
+            ending = f".{number}"
+        else:
+            ending = f".{self._mark}" if number == 1 else f".{self._mark}-{number}"
+        return self._given.with_name(self._stem + ending + self._given.suffix)
+
     def _claim(self, *preferred: int) -> None:
-        def file(number: int) -> Path:
-            mark = f".{self._mark(number)}" if number else ""
-            return self._given.with_name(self._stem + mark + self._given.suffix)
+        def lock(number: int) -> Slot:
+            return Slot(number, self._given.with_name(f".{self._path_of(number).name}.lock"))
 
-        def lock(number: int) -> Path:
-            return self._given.with_name(f".{file(number).name}.lock")
-
-        self._slot = Slot.lowest(lock, preferred)
-        self.path = file(self._slot.number)
+        self._slot = lowest_free(lock, preferred)
+        self.path = self._path_of(self._slot.number)
 
     def renew(self) -> None:
         """Claims the file again if its lock was removed. `path` changes if it is taken by now."""

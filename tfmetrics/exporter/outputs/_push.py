@@ -3,10 +3,7 @@
 import _socket
 import base64
 import encodings.idna  # noqa: F401 - else our thread would import it, perhaps across a fork
-import errno
-import hashlib
 import http.client
-import itertools
 import socket
 import ssl
 import urllib.parse
@@ -19,6 +16,7 @@ from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._delivery import Delivery
 from tfmetrics.exporter.outputs._rank import rank
+from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
 
 TIMEOUT_SECONDS = 5
 
@@ -44,8 +42,8 @@ class Gateway:
         pairs = [("job", job), *sorted({**labels, **group}.items())]
         path = f"{parts.path}/metrics" + "".join(_segment(*pair) for pair in pairs)
         # Not keyed on the gateway's address, which two processes may spell differently.
-        number, self._claim = _lowest_free(path)
-        self._path = path + _segment("process", str(number))
+        self._slot = lowest_free(lambda number: HostSlot(number, path))
+        self._path = path + _segment("process", str(self._slot.number))
 
     def send(self, collection: Collection) -> None:
         text = collection.text()
@@ -62,7 +60,7 @@ class Gateway:
             connection.close()
 
     def close(self) -> None:
-        self._claim.close()
+        self._slot.release()
 
     def _connect(self) -> socket.socket:
         """Like socket.create_connection, but no child forked meanwhile gets the socket."""
@@ -86,21 +84,3 @@ class Gateway:
 def _segment(name: str, value: str) -> str:
     # Always base64: a value may be empty, or hold a slash.
     return f"/{name}@base64/{base64.urlsafe_b64encode(value.encode()).decode() or '='}"
-
-
-def _lowest_free(group: str) -> tuple[int, socket.socket]:
-    """A number that no live process of this host has for the group, and the socket that holds it.
-
-    An abstract socket name needs no directory, and is free again when its process dies.
-    """
-    claim = Socket.open(socket.AF_UNIX)
-    digest = hashlib.sha256(group.encode()).hexdigest()
-    for number in itertools.count():
-        try:
-            claim.bind(f"\0tfmetrics/{digest}/{number}")
-            break
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                claim.close()
-                raise
-    return number, claim

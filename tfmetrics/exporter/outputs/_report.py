@@ -28,7 +28,7 @@ def start(options: Options, process: Process) -> Delivery:
 
 def _own_file(options: Options) -> OwnFile:
     # By pid, since a later worker would get the same number and overwrite a finished report.
-    return OwnFile("report", options.report, mark=lambda number: os.getpid())
+    return OwnFile("report", options.report, mark=str(os.getpid()))
 
 
 class _Report:

@@ -16,7 +16,7 @@ from tfmetrics.exporter.http._listening import IDLE_SECONDS, MAX_CONNECTIONS, Li
 from tfmetrics.exporter.http._views import LocalViews
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._slots import Slot
+from tfmetrics.exporter.processes._slots import Slot, lowest_free
 from tfmetrics.exporter.status import _answer
 
 CHECK_SECONDS = 2.0
@@ -58,7 +58,7 @@ class Publisher(Service):
     def _publish(self, *preferred: int) -> Listener:
         folder = _directory.prepare(self._options.directory)
         with contextlib.ExitStack() as undo, _fork.postponed:
-            slot = Slot.lowest(lambda number: _directory.lock_path(folder, number), preferred)
+            slot = lowest_free(lambda n: Slot(n, _directory.lock_path(folder, n)), preferred)
             undo.callback(slot.release)
             path = _directory.socket_path(folder, slot.number)
             path.unlink(missing_ok=True)  # a dead worker's

@@ -19,7 +19,7 @@ def start(options: Options, process: Process) -> Delivery:
 
 class Textfile:
     def __init__(self, path: str) -> None:
-        self._file = OwnFile("textfile", path, mark=str)
+        self._file = OwnFile("textfile", path)
         self._follow_file()
 
     def _follow_file(self) -> None:
