@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import TFMETRICS, free_port, scrape, series
+from support import TFMETRICS, free_port, http, scrape, series
 
 import tfmetrics
 
@@ -203,3 +203,30 @@ def test_serve_ends_cleanly_on_a_signal(launch):
     assert scrape(serve.url) == {}
     serve.process.send_signal(signal.SIGTERM)
     assert (serve.wait(), serve.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'cat job.py | "$@" /dev/stdin',
+        'cat job.py | "$@" -',
+        '"$@" <(cat job.py)',
+        'mkfifo fifo; cat job.py > fifo & "$@" fifo; status=$?; rm fifo; exit $status',
+    ],
+)
+def test_a_script_from_a_pipe_runs_as_it_does_alone(launch, tmp_path, command):
+    (tmp_path / "job.py").write_text(
+        "import sys, time, tfmetrics\n"
+        "for _ in tfmetrics.steps(range(30)): time.sleep(0.01)\n"  # its lines are looked for
+        "print('ran'); sys.exit(3)"
+    )
+    for runner in ([sys.executable], RUN):
+        job = launch("bash", "-c", command, "bash", *runner)
+        assert (job.wait(60), job.stdout) == (3, "ran\n"), job.stderr
+
+
+def test_a_web_config_from_a_pipe_is_left_for_the_server_to_read(launch, tmp_path):
+    (tmp_path / "job.py").write_text("input()")
+    headers = "http_server_config: {headers: {X-Frame-Options: deny}}"
+    job = launch("bash", "-c", f'"$@" --web-config <(echo "{headers}") job.py', "bash", *RUN)
+    assert http.get(job.url).headers["X-Frame-Options"] == "deny"

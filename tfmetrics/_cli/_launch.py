@@ -9,10 +9,10 @@ import importlib.util
 import json
 import os
 import sys
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tfmetrics._cli import _early_imports
 from tfmetrics._host import _source_code
 from tfmetrics._host._faults import say
 from tfmetrics._model._errors import ConfigError, Error
@@ -21,8 +21,6 @@ from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import FOR_START
 
 AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
-# Imported before gevent patches ssl, these fail at each https request. otlp imports them.
-_NEVER_SHARED = ("requests", "urllib3")
 
 
 def run(given: dict[str, Any], program: list[str]) -> NoReturn:
@@ -57,7 +55,7 @@ def start_in_program(handover: str | None, modules_before: set[str]) -> None:
         _source_code.line(os.path.join(os.getcwd(), sys.argv[0]), 1)
         _start(settings)
     finally:
-        _make_way(settings["folder"], sys.modules.keys() - modules_before)
+        _early_imports.set_aside(sys.modules.keys() - modules_before, settings["folder"])
 
 
 def _start(settings: dict[str, Any]) -> None:
@@ -78,25 +76,14 @@ def _start(settings: dict[str, Any]) -> None:
         _serving.at_end(_summary.say_summary)
 
 
-def _make_way(folder: str, ours: set[str]) -> None:
-    """We import before the program's folder is on the path. Its own secrets.py or yaml.py must
-    still be what it gets, so Python forgets ours of those names."""
-    folders = [] if getattr(sys.flags, "safe_path", False) else [folder]
-    for top in {name.partition(".")[0] for name in ours} & ours - {"tfmetrics"}:
-        theirs = PathFinder.find_spec(top, folders)
-        loaded = getattr(sys.modules[top], "__file__", None)
-        is_hiding = theirs and theirs.origin and loaded and theirs.origin != loaded
-        if is_hiding or top in _NEVER_SHARED:
-            for name in ours:
-                if name.partition(".")[0] == top:
-                    del sys.modules[name]
-
-
 def _first_on_path(program: list[str]) -> str:
-    if program[0] == "-m":
+    import zipfile  # here, so that the program does not pay for it
+
+    if program[0] in ("-m", "-"):
         return os.getcwd()
     script = os.path.realpath(program[0])
-    return script if os.path.isdir(script) else os.path.dirname(script)
+    is_archive = os.path.isfile(script) and zipfile.is_zipfile(script)
+    return script if is_archive or os.path.isdir(script) else os.path.dirname(script)
 
 
 def _check_options(options: _options.Options) -> None:
@@ -111,7 +98,7 @@ def _check_options(options: _options.Options) -> None:
 
 def _check_program(program: list[str]) -> None:
     if program[0] != "-m":
-        if not os.path.exists(program[0]):
+        if program[0] != "-" and not os.path.exists(program[0]):
             raise ConfigError(f"there is no script {program[0]!r}")
         return
     top = program[1].partition(".")[0]  # finding a submodule would run its package

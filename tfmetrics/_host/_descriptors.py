@@ -71,6 +71,11 @@ def reread(path: str) -> bytes:
     return os.pread(number, _LONGEST_REREAD, 0)
 
 
+def is_stream(path: str) -> bool:
+    """Such as a pipe or a terminal: reading it may hang, and takes what another was to read."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
 def _checked(name: str) -> Any:
     plain = getattr(_unpatched.Socket, name)
 

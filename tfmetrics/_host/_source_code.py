@@ -11,6 +11,8 @@ import sys
 import tokenize
 from typing import NamedTuple
 
+from tfmetrics._host._descriptors import is_stream
+
 _MOST_LINES = 20_000
 
 
@@ -41,7 +43,7 @@ def _lines(file: str) -> list[str]:
     """As they were first seen, since the file may be edited while the job runs."""
     if file == "<string>" and sys.orig_argv[: -len(sys.argv)][-1:] == ["-c"]:
         return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
-    return linecache.getlines(file)
+    return [] if is_stream(file) else linecache.getlines(file)
 
 
 @functools.lru_cache(maxsize=256)

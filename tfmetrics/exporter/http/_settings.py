@@ -3,27 +3,38 @@
 No message here quotes a value of the file: any of them could be a password in the wrong place.
 """
 
+import functools
 import re
 from collections.abc import Collection
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-import yaml
-
+from tfmetrics._host._imports import load_module
 from tfmetrics._model._errors import ConfigError
+
+if TYPE_CHECKING:
+    from yaml import Node
 
 MAX_BYTES = 1024 * 1024
 
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
-def parse(path: str) -> yaml.Node | None:
+@functools.cache
+def _yaml() -> Any:
+    """Not imported until a file is given, since the job may have a yaml.py of its own."""
+    return load_module("yaml")
+
+
+def parse(path: str) -> "Node | None":
     """Nodes rather than values: they keep line numbers and repeated keys, and all text as text."""
+    yaml = _yaml()
     try:
         with open(path, "rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise ConfigError(f"the file is over {MAX_BYTES} bytes")
-        return yaml.compose(content, yaml.BaseLoader)
+        root: Node | None = yaml.compose(content, yaml.BaseLoader)
+        return root
     except OSError as error:
         raise ConfigError(error.strerror) from None
     except yaml.MarkedYAMLError as error:
@@ -38,11 +49,11 @@ def parse(path: str) -> yaml.Node | None:
 class Section:
     """Lines of `key: value`. A key whose value is blank counts as left out."""
 
-    def __init__(self, node: yaml.Node | None, known: Collection[str] | None = None) -> None:
-        self.nodes: dict[str, yaml.Node] = {}
+    def __init__(self, node: "Node | None", known: Collection[str] | None = None) -> None:
+        self.nodes: dict[str, Node] = {}
         if node is None or _is_blank(node):
             return
-        if not isinstance(node, yaml.MappingNode):
+        if not isinstance(node, _yaml().MappingNode):
             _fail(node, "expected lines of `key: value`, with a space after the colon")
         for key, value in node.value:
             name = _text(key)
@@ -78,7 +89,7 @@ class Section:
     def texts(self, key: str, choices: Collection[str] | None = None) -> list[str]:
         if key not in self:
             return []
-        if not isinstance(self.nodes[key], yaml.SequenceNode):
+        if not isinstance(self.nodes[key], _yaml().SequenceNode):
             self.fail(key, f"{key} must be a list, with `- ` before each item")
         for item in self.nodes[key].value:
             if choices is not None and _text(item) not in choices:
@@ -86,15 +97,15 @@ class Section:
         return [_text(item) for item in self.nodes[key].value]
 
 
-def _is_blank(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and _text(node) in ("", "~", "null")
+def _is_blank(node: "Node") -> bool:
+    return isinstance(node, _yaml().ScalarNode) and _text(node) in ("", "~", "null")
 
 
-def _text(node: yaml.Node) -> str:
-    if not isinstance(node, yaml.ScalarNode):
+def _text(node: "Node") -> str:
+    if not isinstance(node, _yaml().ScalarNode):
         _fail(node, "expected a single value")
     return str(node.value).strip()
 
 
-def _fail(node: yaml.Node, message: str) -> NoReturn:
+def _fail(node: "Node", message: str) -> NoReturn:
     raise ConfigError(f"line {node.start_mark.line + 1}: {message}")

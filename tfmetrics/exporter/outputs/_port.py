@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tfmetrics._host._descriptors import is_stream
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http import _web_config
 from tfmetrics.exporter.options._options import Options
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
 
 
 def check(options: Options) -> None:
-    _web_config.load(options.web_config)
+    if not (options.web_config and is_stream(options.web_config)):
+        _web_config.load(options.web_config)
 
 
 def start(options: Options, process: Process) -> "HttpServer":
