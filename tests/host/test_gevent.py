@@ -1,12 +1,13 @@
 """gevent or eventlet may patch the standard library before we start, or after."""
 
 import http.server
+import os
 import ssl
 import subprocess
 import threading
 
 import pytest
-from support import free_port, outside, scrape, series, status_of
+from support import free_port, outside, scrape, series, status_of, wait_until
 
 # The hub is in use, and then blocked for as long as the test scrapes.
 WORK = """
@@ -72,7 +73,8 @@ def test_the_job_can_use_https_though_otlp_has_imported_its_libraries(pair):
     print(urllib3.util.create_urllib3_context().minimum_version)
     """
     jobs = pair(PATCH + code, f"--otlp=127.0.0.1:{free_port()}")
-    assert jobs.hosting.succeeds().stdout == jobs.alone.succeeds().stdout  # gevent still warns
+    [fault] = jobs.compare()
+    assert "cannot deliver" in fault
 
 
 @pytest.fixture
@@ -90,6 +92,11 @@ def tls_gateway(tmp_path):
             bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
             self.send_response(200)
             self.end_headers()
+
+        do_POST = do_PUT
+
+        def log_message(self, *args):
+            pass
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "cert.pem", tmp_path / "key.pem")
@@ -112,3 +119,15 @@ def test_a_push_over_tls_goes_on(python, tls_gateway, code):
     child = python(code, env={"TFMETRICS_PUSH": url, "SSL_CERT_FILE": "cert.pem"}).succeeds()
     assert child.stderr == ""
     assert series(bodies[-1])["tfmetrics_delivery_is_last"] == 1
+
+
+@pytest.mark.parametrize("output", ["push", "otlp"])
+def test_deliveries_over_tls_leave_no_descriptors_behind(python, tls_gateway, output):
+    """Each has a new thread, and gevent gives every thread that uses its sockets a hub."""
+    url, bodies = tls_gateway
+    env = {f"TFMETRICS_{output.upper()}": url, "TFMETRICS_INTERVAL": "10ms"}
+    env |= dict.fromkeys(["SSL_CERT_FILE", "OTEL_EXPORTER_OTLP_CERTIFICATE"], "cert.pem")
+    child = python(PATCH + PUSH + "    open(0).read()", env=env | {"no_proxy": "*"})
+    wait_until(lambda: len(bodies) > 40, 10)
+    assert len(os.listdir(f"/proc/{child.process.pid}/fd")) < 20
+    assert child.succeeds().stderr == ""

@@ -11,8 +11,6 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-# Imported before gevent patches ssl, these fail at each https request. otlp imports them.
-_NEVER_SHARED = {"requests", "urllib3"}
 # Python itself or our threads look these up in sys.modules, so they stay there with all that they
 # use. TensorFlow needs them too, so a job that hid one would fail with or without us.
 _STAYING = {
@@ -21,7 +19,6 @@ _STAYING = {
     "email",
     "encodings",
     "logging",
-    "netrc",
     "threading",
     "typing",
 }
@@ -37,9 +34,7 @@ def set_aside(imported: set[str], first_on_path: str) -> None:
     later_path = sys.path if is_path_safe else [first_on_path, *sys.path]
     aside = {}
     for name, package in packages.items():
-        if name in _NEVER_SHARED:
-            _remove(package)
-        elif _is_found(package[name], PathFinder.find_spec(name)):
+        if _is_found(package[name], PathFinder.find_spec(name)):
             is_hiding = not _is_found(package[name], PathFinder.find_spec(name, later_path))
             if name not in staying or is_hiding:
                 _remove(package)

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tfmetrics._host._imports import imported
+
 
 def _original(module: ModuleType, name: str) -> Any:
     if (patcher := sys.modules.get("eventlet.patcher")) and patcher.already_patched:
@@ -33,3 +35,11 @@ if TYPE_CHECKING:
     Socket = socket.socket
 else:
     Socket = _original(socket, "socket")
+
+
+def destroy_gevent_hub() -> None:
+    """Call it when a thread of ours ends. gevent gives a hub to each thread that uses its TLS or
+    its locks, and never closes that hub's descriptors."""
+    hubs = imported("gevent._hub_local")
+    if hubs and (hub := hubs["get_hub_if_exists"]()):
+        hub.destroy(destroy_loop=True)

@@ -72,6 +72,8 @@ def test_an_option_that_would_have_no_effect_is_refused(call, name):
         ("MUTE", "input_bound:map(f, g)", {"mute": ("input_bound:map(f, g)",)}),
         ("PUSH", "false", {}),
         ("TEXTFILE", "None", {}),
+        ("REPORT", "off", {}),
+        ("PORT", "0", {"port": 0}),
         ("INTERVAL", "1m", {"interval": 60}),
         ("INTERVAL", "500ms", {"interval": 0.5}),
         ("INTERVAL", "1m30s", {"interval": 90}),
@@ -95,6 +97,7 @@ def test_variables_are_read_as_people_type_them(monkeypatch, caplog, variable, t
         ("PUSH_URL", "gateway", {}, "has no effect; did you mean TFMETRICS_PUSH"),
         ("port", "1", {}, "has no effect; did you mean TFMETRICS_PORT?"),
         ("PUSH", "true", {}, "it must say where to, as a URL"),
+        ("REPORT", "1", {}, "it must say where to, as a FILE"),
         ("DIRECTORY", "off", {"directory": "/off"}, "is taken as the directory's name"),
         ("LABELS", "a=1 a=2", {"labels": {"a": "1 a=2"}}, "is split at commas only"),
     ],
@@ -112,6 +115,22 @@ def test_a_doubtful_variable_still_starts_and_is_named(
 
 def test_a_muted_subject_keeps_its_spaces_in_a_flag():
     assert from_flag("mute", ["recompiling:f or g", "a,b"]) == ("recompiling:f or g", "a", "b")
+
+
+@pytest.mark.parametrize("option", ["labels", "push_group"])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a=1,b=2", {"a": "1", "b": "2"}),
+        ("a=1, b=2,", {"a": "1", "b": "2"}),
+        ('a="x,b=2"', {"a": "x,b=2"}),
+        ("a=x,y", {"a": "x,y"}),
+        ("a=x,y,b=2", {"a": "x,y,b=2"}),
+        ("a=x b=2", {"a": "x b=2"}),
+    ],
+)
+def test_one_flag_may_list_several_labels(option, text, expected):
+    assert from_flag(option, [text]) == expected
 
 
 def test_other_options_on_a_port_of_ours_are_refused_with_the_way_out():

@@ -146,7 +146,7 @@ def test_the_urls_password_is_sent_and_never_shown(python, gateway, tmp_path):
     url = gateway("--web.config.file=web.yml")
     logins = [url.replace("://", f"://me:{password}@") for password in ("hunter2%40%2F", "hunter2")]
     errors = run_together(python, [{"TFMETRICS_PUSH": login} for login in logins])
-    assert errors == ["", f"tfmetrics: cannot deliver metrics to {url}: OSError: HTTP 401\n"]
+    assert errors == ["", f"tfmetrics: cannot deliver metrics to {url}: Refused: HTTP 401\n"]
     assert list(steps(url, auth=("me", "hunter2@/")).values()) == [1]
     assert "hunter2" not in http.get(f"{url}/metrics", auth=("me", "hunter2@/")).text
 

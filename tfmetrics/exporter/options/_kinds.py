@@ -199,11 +199,12 @@ NAMES = Kind(
 )
 CAP = Kind(_max_cells, _parse_cap)
 LABELS_BY_PATH = Kind(_drop_labels, _parse_drops, _spelling.paths, _spelling.paths)
-LABELS = Kind(_labels, _parse_pairs, _spelling.pairs)
+LABELS = Kind(_labels, _parse_pairs, _spelling.pairs, _spelling.pairs_in_flag)
 GROUP = Kind(
     lambda value: _labels(value, ("le", "quantile", "job", "process")),
     _parse_pairs,
     _spelling.pairs,
+    _spelling.pairs_in_flag,
 )
 REGISTRY = Kind(_registry)
 PORT = Kind(_port, _parse_whole)

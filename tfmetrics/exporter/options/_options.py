@@ -103,7 +103,8 @@ def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
 
 def _from_text(name: str, texts: list[str], origin: str, warn: _Warn) -> Any:
     kind = DECLARED[name].kind
-    if DECLARED[name].replaces_port and (word := texts[-1].strip().lower()) in OFF + ON:
+    is_destination = DECLARED[name].output and name != "port"
+    if is_destination and (word := texts[-1].strip().lower()) in OFF + ON:
         if kind is not PATH:
             if word in ON:
                 placeholder = DECLARED[name].flag.split()[1]

@@ -37,6 +37,13 @@ def pairs(text: str) -> list[str]:
     return found
 
 
+def pairs_in_flag(text: str) -> list[str]:
+    """The shell has dealt with spaces and quotes, so a flag is one pair unless it lists several."""
+    if re.search(rf",\s*{_NAME}\s*=", text) and all("=" in each for each in pairs(text)):
+        return pairs(text)
+    return [text]
+
+
 def unquoted(text: str) -> str:
     return text[1:-1] if re.fullmatch(_QUOTED, text) else text
 

@@ -1,7 +1,7 @@
 """Sends the metrics somewhere at the start, on an interval, and once more at the end."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from tfmetrics._host._faults import describe, warn_once
@@ -11,8 +11,13 @@ from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options
+from tfmetrics.exporter.outputs._answers import Busy
 
 _FIRST_WAIT_SECONDS = 0.1
+# Any other delivery is made up for by the next. Without the last, the job counts as lost.
+_RETRY_PAUSES_SECONDS = (0.1, 0.3, 0.8)
+_LONGEST_RETRY_AFTER_SECONDS = 2  # the exit would not wait for a later try
+_LONGEST_REASON = 400  # characters
 
 
 class Destination(Protocol):
@@ -26,11 +31,19 @@ class Destination(Protocol):
 
 class Delivery:
     def __init__(
-        self, output: str, destination: Destination, options: Options, process: Process
+        self,
+        output: str,
+        destination: Destination,
+        options: Options,
+        process: Process,
+        secrets: Sequence[str] = (),
     ) -> None:
+        """`secrets` are kept out of the log."""
+        self._secrets = list(filter(None, secrets))
         self._key = (output,)
         self._destination = destination
-        self._is_last = False
+        self._is_last = self._has_arrived = False
+        self._retry_pauses = list(_RETRY_PAUSES_SECONDS)
         sources = {**process.sources, "delivery": lambda: [*process.failures(), *self._metrics()]}
         self._options = options
         self._process = dataclasses.replace(process, sources=sources)
@@ -60,12 +73,25 @@ class Delivery:
 
     def _one_round(self) -> Wait | None:
         self._is_last = self._attempted.is_set() and self._stopping.is_set()
-        self._attempt()
+        error = self._attempt()
         self._attempted.set()
+        if error and (pause := self._pause_before_retry(error)):
+            return Wait(pause)
+        if error:
+            self._warn(describe(error))
         if self._is_last:
             self._destination.close()
             return None
         return wait_for_bell(self._bell, self._interval)
+
+    def _pause_before_retry(self, error: Exception) -> float | None:
+        if not (self._is_last and self._retry_pauses):
+            return None
+        pause = self._retry_pauses.pop(0)
+        if isinstance(error, Busy) and error.retry_after <= _LONGEST_RETRY_AFTER_SECONDS:
+            return max(pause, error.retry_after)
+        # What has never had our metrics will not miss the job, so the exit need not wait for it.
+        return pause if isinstance(error, ConnectionError) and self._has_arrived else None
 
     def _metrics(self) -> list[Metric]:
         """What tells a job that has ended from one that was killed, once both are silent."""
@@ -74,15 +100,23 @@ class Delivery:
         is_last = Metric("/tfmetrics/delivery_is_last", description, "gauge", "bool", (), cells)
         return [is_last, self._process.end.metric()]
 
-    def _attempt(self) -> None:
+    def _attempt(self) -> Exception | None:
         try:
             if self._destination.identity != self._identity:
                 self._make_page()
             self._destination.send(self._page.collect())
         except Exception as error:
             self._failures.counts[self._key] += 1
-            self._warn(describe(error))
+            return error
+        self._has_arrived = True
+        return None
 
     def _warn(self, reason: str) -> None:
+        """The reason may quote whatever the other side has sent."""
         shown = self._destination.shown
+        for secret in self._secrets:
+            reason = reason.replace(secret, "***")
+        if len(reason) > _LONGEST_REASON:
+            reason = reason[:_LONGEST_REASON] + "..."
+        reason = "".join(each if each.isprintable() else "?" for each in reason)
         warn_once(f"delivery {shown}", f"cannot deliver metrics to {shown}: {reason}")

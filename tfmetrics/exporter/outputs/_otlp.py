@@ -12,19 +12,20 @@ if TYPE_CHECKING:
 
 
 def check(options: Options) -> None:
-    _receiver(options.otlp).close()
+    _receiver(options).close()
 
 
 def start(options: Options, process: Process) -> Delivery:
-    return Delivery("otlp", _receiver(options.otlp), options, process)
+    receiver = _receiver(options)
+    return Delivery("otlp", receiver, options, process, receiver.secrets)
 
 
-def _receiver(url: str) -> "Receiver":
+def _receiver(options: Options) -> "Receiver":
     try:
         from tfmetrics.exporter.outputs._otlp_receiver import Receiver
     except ImportError as error:
         raise ConfigError(f"otlp needs `pip install 'tfmetrics[otlp]'`: {error}") from None
     try:
-        return Receiver(url)
+        return Receiver(options.otlp, options.labels)
     except ValueError as error:
         raise ConfigError(f"otlp: an OTEL_ variable is wrong: {error}") from None

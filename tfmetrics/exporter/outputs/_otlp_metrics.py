@@ -1,62 +1,110 @@
-"""A family in OpenTelemetry's data model, under the names that /metrics gives it."""
+"""Families as OpenTelemetry's protobuf messages, under the names that /metrics gives them."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from opentelemetry.sdk.metrics import export
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.metrics.v1 import metrics_pb2 as otlp
 from prometheus_client.metrics_core import Metric as ClientFamily
 from prometheus_client.samples import Sample
 
-_CUMULATIVE = export.AggregationTemporality.CUMULATIVE
-_UNKNOWN: Any = None  # the SDK's types have no such value, but it leaves the field out
+_Labels: TypeAlias = tuple[tuple[str, str], ...]
 
 
-class Period(NamedTuple):
-    """In nanoseconds since the epoch."""
+class Series(NamedTuple):
+    name: str
+    kind: str  # the field of an OTLP metric that holds it: gauge, sum or histogram
+    labels: _Labels
 
-    start: int
-    end: int
+
+class Point(NamedTuple):
+    help: str
+    fields: Mapping[str, Any]  # of its message, apart from its labels and times
+
+    def is_finite(self) -> bool:
+        return all(math.isfinite(self.fields.get(name, 0)) for name in ("as_double", "sum"))
+
+    def as_gone(self) -> "Point":
+        """Without this mark, a series that is no longer sent stays current for five minutes."""
+        fields: dict[str, Any] = {"flags": otlp.DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK}
+        if (bounds := self.fields.get("explicit_bounds")) is not None:  # a series for each
+            fields |= {"explicit_bounds": bounds, "bucket_counts": [0] * (len(bounds) + 1)}
+        return Point(self.help, fields)
+
+    def made_finite(self) -> "Point":
+        if self.is_finite():
+            return self
+        if "sum" in self.fields:  # a histogram's counts are still good
+            return Point(self.help, {k: v for k, v in self.fields.items() if k != "sum"})
+        return self.as_gone()
 
 
-def to_otlp(family: ClientFamily, period: Period) -> Iterator[export.Metric]:
+Points: TypeAlias = dict[Series, Point]
+
+
+def points_of(families: Iterable[ClientFamily]) -> Points:
+    return {series: point for family in families for series, point in _points(family)}
+
+
+def messages(points: Points, start: int, end: int) -> list[otlp.Metric]:
+    """The times are in nanoseconds since the epoch."""
+    metrics: dict[tuple[str, str], otlp.Metric] = {}
+    for (name, kind, labels), point in points.items():
+        if (name, kind) not in metrics:
+            metrics[name, kind] = _empty_metric(name, kind, point.help)
+        getattr(metrics[name, kind], kind).data_points.add(
+            attributes=attributes(labels),
+            start_time_unix_nano=start,
+            time_unix_nano=end,
+            **point.fields,
+        )
+    return list(metrics.values())
+
+
+def attributes(pairs: Iterable[tuple[str, object]]) -> list[KeyValue]:
+    return [KeyValue(key=key, value=AnyValue(string_value=str(value))) for key, value in pairs]
+
+
+def _empty_metric(name: str, kind: str, help_text: str) -> otlp.Metric:
+    metric = otlp.Metric(name=name, description=help_text)
+    if kind != "gauge":
+        getattr(metric, kind).aggregation_temporality = otlp.AGGREGATION_TEMPORALITY_CUMULATIVE
+    if kind == "sum":
+        metric.sum.is_monotonic = True
+    return metric
+
+
+def _points(family: ClientFamily) -> Iterator[tuple[Series, Point]]:
     samples = [each for each in family.samples if each.name != f"{family.name}_created"]
     if family.type == "histogram":
-        if points := _histogram_points(samples, period):
-            data = export.Histogram(points, _CUMULATIVE)
-            yield export.Metric(family.name, family.documentation, "", data)
+        for labels, fields in _histograms(samples).items():
+            yield Series(family.name, "histogram", labels), Point(family.documentation, fields)
         return
-    # The SDK cannot send a summary, so its quantiles, sum and count go as three gauges.
-    by_name = defaultdict(list)
+    # A summary's quantiles, sum and count go as three gauges, which every receiver takes.
+    kind = "sum" if family.type == "counter" else "gauge"
     for sample in samples:
-        by_name[sample.name].append(export.NumberDataPoint(sample.labels, *period, sample.value))
-    for name, numbers in by_name.items():
-        is_counter = family.type == "counter"
-        values = export.Sum(numbers, _CUMULATIVE, True) if is_counter else export.Gauge(numbers)
-        yield export.Metric(name, family.documentation, "", values)
+        point = Point(family.documentation, {"as_double": sample.value})
+        yield Series(sample.name, kind, tuple(sample.labels.items())), point
 
 
-def _histogram_points(samples: list[Sample], period: Period) -> list[export.HistogramDataPoint]:
-    buckets: dict[tuple[tuple[str, str], ...], dict[float, int]] = defaultdict(dict)
+def _histograms(samples: list[Sample]) -> dict[_Labels, dict[str, Any]]:
+    buckets: dict[_Labels, dict[float, int]] = defaultdict(dict)
     sums = {}
     for sample in samples:
         cell = tuple(sorted(pair for pair in sample.labels.items() if pair[0] != "le"))
         if "le" in sample.labels:
             buckets[cell][float(sample.labels["le"])] = int(sample.value)
         elif sample.name.endswith("_sum"):
-            sums[cell] = sample.value
-    return [
-        export.HistogramDataPoint(
-            dict(cell),
-            *period,
-            count=max(up_to.values()),
-            sum=sums.get(cell, _UNKNOWN),
-            bucket_counts=[high - low for low, high in pairwise([0, *sorted(up_to.values())])],
-            explicit_bounds=sorted(bound for bound in up_to if bound < math.inf),
-            min=_UNKNOWN,
-            max=_UNKNOWN,
-        )
+            sums[cell] = {"sum": sample.value}
+    return {
+        cell: {
+            "count": max(up_to.values()),
+            "bucket_counts": [high - low for low, high in pairwise([0, *sorted(up_to.values())])],
+            "explicit_bounds": sorted(bound for bound in up_to if bound < math.inf),
+            **sums.get(cell, {}),
+        }
         for cell, up_to in buckets.items()
-    ]
+    }

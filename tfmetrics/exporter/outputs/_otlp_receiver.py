@@ -1,100 +1,76 @@
-"""Sends with OpenTelemetry's exporter alone: no provider is made, and none of the host's used."""
+"""An OpenTelemetry receiver as a destination. No provider is made, and none of the host's used."""
 
-import encodings.idna  # noqa: F401 - else our thread would import these two, perhaps across a fork
-import netrc  # noqa: F401
 import os
 import socket
 import time
-import urllib.parse
 from collections.abc import Mapping
-from typing import Any
 
-import requests
-from opentelemetry import context
-from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
-    ExportMetricsServiceResponse,
-)
-from opentelemetry.sdk.metrics import export
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
 
+from tfmetrics._host._faults import warn_once
 from tfmetrics.exporter.exposition._client import to_client
 from tfmetrics.exporter.exposition._page import Collection
-from tfmetrics.exporter.outputs._otlp_metrics import Period, to_otlp
+from tfmetrics.exporter.outputs import _answers, _otlp_metrics
+from tfmetrics.exporter.outputs._otlp_client import Client
+from tfmetrics.exporter.outputs._otlp_metrics import Points
+from tfmetrics.exporter.outputs._rank import rank
+from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
 
 _PATH = "/v1/metrics"
-_LONGEST_ANSWER = 64 * 1024
 
 
 class Receiver:
-    def __init__(self, url: str) -> None:
-        endpoint = url.removesuffix(_PATH) + _PATH
-        parts = urllib.parse.urlsplit(endpoint)
-        self.shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self.identity: Mapping[str, str] = {}  # the resource tells processes apart
-        # Prometheus makes `job` and `instance` of these.
-        ours = {
-            "service.name": "tensorflow",
-            "service.instance.id": f"{socket.gethostname()}:{os.getpid()}",
-        }
-        # Not Resource.create(), which starts threads that the host's exit would wait for.
-        self._resource = Resource(ours).merge(OTELResourceDetector().detect())
+    def __init__(self, url: str, labels: Mapping[str, str]) -> None:
+        self._client = Client(url.removesuffix(_PATH) + _PATH)
+        self.shown, self.secrets = self._client.shown, self._client.secrets
         self._disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
         self._started = time.time_ns()
-        self._session = _Session()
-        self._exporter = OTLPMetricExporter(endpoint, session=self._session)
+        self._current: Points = {}  # what the receiver may hold as current
+
+        # Not Resource.create(), which starts threads that the host's exit would wait for.
+        given = OTELResourceDetector().detect().attributes
+        # Prometheus makes `job` and `instance` of these two.
+        service = given.get(SERVICE_NAME, "tensorflow")
+        instance = given.get(SERVICE_INSTANCE_ID, f"{socket.gethostname()}:{os.getpid()}")
+        # Workers may inherit one id. A number tells them apart on a host, and the rank elsewhere.
+        self._slot = lowest_free(lambda number: HostSlot(number, f"otlp {service} {instance}"))
+        if self._slot.number:
+            instance = f"{instance}/{self._slot.number}"
+        self._resource = {**given, SERVICE_NAME: service, SERVICE_INSTANCE_ID: instance}
+        needs_rank = SERVICE_INSTANCE_ID in given and rank() and "rank" not in labels
+        self.identity: Mapping[str, str] = {"rank": rank()} if needs_rank else {}
 
     def send(self, collection: Collection) -> None:
         if self._disabled:
             return
         families = [*map(to_client, collection.own_families())]
         families += collection.appendix.families if collection.appendix else []
-        period = Period(self._started, time.time_ns())
-        metrics = [metric for family in families for metric in to_otlp(family, period)]
-        scope = export.ScopeMetrics(InstrumentationScope("tfmetrics"), metrics, "")
-        data = export.MetricsData([export.ResourceMetrics(self._resource, [scope], "")])
-        self._session.failure = OSError("OpenTelemetry's exporter did not send them")
-        # As the SDK's own reader does, so that a host that traces its requests does not see ours.
-        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        try:
-            self._exporter.export(data)
-        finally:
-            context.detach(token)
-        if self._session.failure:
-            raise self._session.failure
+        points = _otlp_metrics.points_of(families)
+        gone = {series: last.as_gone() for series, last in self._current.items()}
+        self._current |= points  # even a request that fails may have arrived
+        self._post_even_if_nan_is_refused(gone | points)
+        self._current = points
 
     def close(self) -> None:
-        self._session.close()
+        self._slot.release()
 
-
-class _Session(requests.Session):
-    """Keeps a failure from the exporter, which would retry past the job's end, and log each
-    attempt to a logger that the host's own exporter shares."""
-
-    failure: Exception | None = None
-
-    def request(self, *args: Any, **options: Any) -> requests.Response:
-        options.setdefault("verify", self.verify)  # or REQUESTS_CA_BUNDLE would win over OTEL_'s
-        options |= {"stream": True, "allow_redirects": False}
+    def _post_even_if_nan_is_refused(self, points: Points) -> None:
+        """Some receivers refuse a whole request for one NaN, and with it the finding about it."""
         try:
-            with super().request(*args, **options) as response:
-                _raise_if_refused(response)
-            self.failure = None
-        except Exception as error:
-            self.failure = error
-        self.close()  # a connection that stayed open would be copied into every forked child
-        accepted = requests.Response()
-        accepted.status_code = 200
-        return accepted
+            self._post(points)
+        except _answers.Refused as error:
+            if isinstance(error, _answers.Busy) or all(p.is_finite() for p in points.values()):
+                raise
+            self._post({series: point.made_finite() for series, point in points.items()})
+            message = f"{self.shown} refuses NaN or infinity, so it gets no value for those"
+            warn_once(f"not finite {self.shown}", message)
 
-
-def _raise_if_refused(response: requests.Response) -> None:
-    if not 200 <= response.status_code < 300:
-        raise OSError(f"HTTP {response.status_code}")
-    if response.headers.get("Content-Type") == "application/x-protobuf":
-        body = next(response.iter_content(_LONGEST_ANSWER), b"")
-        partial = ExportMetricsServiceResponse.FromString(body).partial_success
-        if partial.rejected_data_points:
-            reason = partial.error_message[:300]
-            raise OSError(f"{partial.rejected_data_points} points were rejected: {reason}")
+    def _post(self, points: Points) -> None:
+        request = ExportMetricsServiceRequest()
+        of_resource = request.resource_metrics.add()
+        of_resource.resource.attributes.extend(_otlp_metrics.attributes(self._resource.items()))
+        of_scope = of_resource.scope_metrics.add()
+        of_scope.scope.name = "tfmetrics"
+        of_scope.metrics.extend(_otlp_metrics.messages(points, self._started, time.time_ns()))
+        self._client.post(request)
