@@ -19,7 +19,7 @@ inhibit_rules:
     equal: [job, namespace, run, instance, rank, process, textfile]
   # Its peers stall because they wait for it. TfmetricsDown is not listed here: it is only a
   # warning, and also fires for a worker that has ended well.
-  - source_matchers: ['alertname="TensorFlowJobLost"', 'run!=""']
+  - source_matchers: ['alertname=~"TensorFlowJobLost|TensorFlowJobFailed"', 'run!=""']
     target_matchers: ['alertname="TensorFlowStalled"']
     equal: [namespace, run]
   # One slow input is one fault.

@@ -110,7 +110,8 @@ def _table(shown: fleet.Table) -> table.Panel:
         """The name that Grafana gives a query's column."""
         return f"Value #{key}" if len(shown.columns) > 1 else "Value"
 
-    built = table.Panel().title(shown.title).description(shown.description).unit("short")
+    # With any other unit, a label such as 4812345 would read 4.81 Mil, in its link too.
+    built = table.Panel().title(shown.title).description(shown.description).unit("string")
     who = [label for label in PROCESS.split(", ") if label != "run"]
     order, hidden = ["run", *shown.more_labels], ["Time"]
     for key, column in shown.columns.items():
@@ -136,7 +137,9 @@ def _table(shown: fleet.Table) -> table.Panel:
 
 
 def _looks(column: fleet.Column) -> list[models.DynamicConfigValue]:
-    looks: dict[str, object] = {"displayName": column.title, "unit": column.unit}
+    looks: dict[str, object] = {"displayName": column.title}
+    if not column.label:
+        looks["unit"] = column.unit
     if column.meanings:
         meanings = {
             str(number): models.ValueMappingResult(text=text, color=colour)
@@ -148,6 +151,7 @@ def _looks(column: fleet.Column) -> list[models.DynamicConfigValue]:
 
 
 def _link_to_overview(label: str) -> models.DynamicConfigValue:
-    row = "".join(f"&var-{each}=${{__data.fields.{each}}}" for each in ("job", "namespace", label))
+    names = ("job", "namespace", label)
+    row = "".join(f"&var-{each}=${{__data.fields.{each}:percentencode}}" for each in names)
     url = f"/d/tfmetrics-overview?${{__url_time_range}}&${{datasource:queryparam}}{row}"
     return models.DynamicConfigValue("links", [{"title": "Overview", "url": url}])

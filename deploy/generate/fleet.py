@@ -4,16 +4,17 @@ from dataclasses import dataclass, field
 
 from deploy.generate.queries import (
     BUDGET,
+    ENDED,
     FINDINGS,
     IS_LAST,
     KILLED,
     PROCESS,
     PULSE,
-    SILENCE,
     chosen,
     gauge,
     per_run,
     rate,
+    silent,
     while_alive,
 )
 
@@ -24,6 +25,7 @@ STATES = {
     "losing time": "orange",
     "not answering": "orange",
     "failing": "red",
+    "failed": "red",
     "lost": "red",
 }
 
@@ -66,16 +68,19 @@ def findings(*matchers: str, severity: str = "critical|warning") -> str:
 
 
 def _state(runs: str) -> str:
-    beats = f"changes({chosen(PULSE, runs)}[{SILENCE}])"
+    pulse, failed = chosen(PULSE, runs), chosen(ENDED, runs, 'outcome="failure"')
     down = f"{chosen('up', variables='job instance')} == 0"
     frozen = f"{chosen('tfmetrics_process_up', variables='job instance')} == 0"
     signs = {
-        "lost": f"{chosen(IS_LAST, runs)} == 0 unless {beats} > 0 or {chosen(KILLED, runs)}",
+        "lost": f"{chosen(IS_LAST, runs)} == 0 and {silent(pulse)} or {chosen(KILLED, runs)}",
+        # What OTLP has sent is current for only five minutes.
+        "failed": f"{failed} or last_over_time({failed}[$__range])"
+        f" unless on ({PROCESS}) ({pulse} or {chosen(ENDED, runs)})",
         "not answering": f"{_lived(runs)} and on (job, instance) {down}"
         f" or {_lived(runs)} and on (job, instance, process) {frozen}",
         "failing": findings(runs, severity="critical"),
         "losing time": findings(runs, severity="warning"),
-        "running": f"{chosen(PULSE, runs)} unless {chosen(IS_LAST)} == 1",
+        "running": f"{pulse} unless {chosen(IS_LAST)} == 1",
         "ended": _lived(runs),
     }
     first = " or ".join(

@@ -7,12 +7,16 @@ RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
 
 BUDGET = "tfmetrics_time_seconds_total"
+ENDED = "tfmetrics_run_ended"
 FINDINGS = "tfmetrics_finding_active"
 INFO = "tfmetrics_build_info"
 IS_LAST = "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
 # A gateway or a text file repeats a dead job's last metrics. While the job lives, this one changes.
-PULSE, SILENCE = "tfmetrics_scrape_duration_seconds", "2m"
+PULSE = "tfmetrics_scrape_duration_seconds"
+# Deliveries may be a little over a minute apart, and scrapes a minute. Two scrapes can then find
+# the same delivery, but three cannot.
+SILENCE = "3m"
 
 # Each with what All stands for. A series need not have a namespace or a run.
 VARIABLES = {"job": ".+", "namespace": ".*", "run": ".*", "instance": ".+"}
@@ -26,6 +30,11 @@ def chosen(metric: str, *matchers: str, variables: str = "job instance namespace
 
 def _by(label: str) -> str:
     return f"by ({PROCESS}, {label})" if label else f"by ({PROCESS})"
+
+
+def silent(pulse: str) -> str:
+    """Not true of a young job, whose pulse has had no time to change."""
+    return f"({pulse} == {pulse} offset {SILENCE} unless changes({pulse}[{SILENCE}]) > 0)"
 
 
 def while_alive(query: str) -> str:

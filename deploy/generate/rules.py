@@ -6,7 +6,17 @@ from its death.
 
 from typing import Any
 
-from deploy.generate.queries import BUDGET, FINDINGS, INFO, IS_LAST, KILLED, PULSE, RUN, SILENCE
+from deploy.generate.queries import (
+    BUDGET,
+    ENDED,
+    FINDINGS,
+    INFO,
+    IS_LAST,
+    KILLED,
+    PULSE,
+    RUN,
+    silent,
+)
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis.checks import CHECKS, straggler
 
@@ -16,6 +26,7 @@ _STRAGGLER_GAP = 0.2
 _INPUT_WAIT = "tfmetrics:input_wait:ratio_rate2m"
 _STEPS = "tfmetrics:steps:rate2m"
 _FROZEN = "tfmetrics:page:frozen"
+_FAILED = "tfmetrics:run:failed"
 _KNOWN = "tfmetrics:process:known"
 _OF_FINDING = "kind, severity, subject"
 _TARGET = "on (job, namespace, instance)"
@@ -38,11 +49,16 @@ def _share(activity: str) -> str:
 _UNANSWERED = (
     f"({_KNOWN} and {_TARGET} up == 0) or ({_KNOWN} and {_WORKER} tfmetrics_process_up == 0)"
 )
+_FAILURE = f'{ENDED}{{outcome="failure"}}'
 _RECORDS = {
     _INPUT_WAIT: _share("input"),
     "tfmetrics:evaluating:ratio_rate2m": _share("evaluation"),
     _STEPS: "rate(tfmetrics_model_steps_total[2m])",
-    _FROZEN: f"changes({PULSE}[{SILENCE}]) == bool 0",
+    _FROZEN: f"1 + 0 * {silent(PULSE)} or 0 * {PULSE}",
+    # A gateway repeats a failure for ever. One that stood an hour ago is new only if a job has
+    # lived in its place since then.
+    _FAILED: f"{_FAILURE} unless (last_over_time({_FAILURE}[1h] offset 1h)"
+    f" unless ignoring (how, outcome) changes({PULSE}[1h]) > 0)",
     # `up` lacks the labels that a job gives itself, such as run. This keeps them while it is down.
     _KNOWN: f"group without (version, tensorflow, python) ({INFO} unless ignoring"
     f" (version, tensorflow, python) {IS_LAST}) or {_UNANSWERED}",
@@ -63,13 +79,14 @@ def _alert(name: str, expression: str, wait: str, severity: str, summary: str) -
 
 
 def _unless_over(labels: str) -> str:
-    """Needs a `for` of over SILENCE, which is how long a killed job takes to count as frozen."""
+    """Needs a `for` of at least SILENCE, the time until a killed job counts as frozen."""
     return f" unless ignoring ({labels}) ({_FROZEN} == 1 or {IS_LAST} == 1)"
 
 
 def _holds(check: Check, severity: str = 'severity!="info"') -> str:
-    # Or one failed scrape would end the alert, and it would be sent a second time.
-    return f'last_over_time({FINDINGS}{{kind="{check.kind}", {severity}}}[1m])'
+    # Or one failed scrape would end the alert, and it would be sent a second time. The range also
+    # spans two deliveries by OTLP that are a little over a minute apart.
+    return f'last_over_time({FINDINGS}{{kind="{check.kind}", {severity}}}[75s])'
 
 
 def _finding_alert(check: Check) -> dict[str, Any]:
@@ -97,13 +114,23 @@ def _fleet_alerts() -> list[dict[str, Any]]:
     return [
         _alert(
             "TensorFlowJobLost",
-            # Each half ends after an hour, or it would fire until someone cleaned up.
-            f"({IS_LAST} == 0 unless changes({PULSE}[{SILENCE}]) > 0"
+            # Each half ends after an hour, or it would fire until someone cleaned up. The second
+            # leaves a minute in which another worker can take the place.
+            f"({IS_LAST} == 0 and {_FROZEN} == 1"
             f" unless {PULSE} == last_over_time({PULSE}[1h] offset 1h))"
-            f" or ({KILLED} unless last_over_time({KILLED}[5m] offset 1h))",
-            "90s",
+            f" or ({KILLED} and {KILLED} offset 1m"
+            f" unless last_over_time({KILLED}[5m] offset 1h))",
+            "30s",
             "critical",
             "was killed, or has fallen silent without having ended",
+        ),
+        _alert(
+            "TensorFlowJobFailed",
+            # A restart may replace the failure at once, before Alertmanager has sent anything.
+            f"last_over_time({_FAILED}[5m])",
+            "0s",
+            "critical",
+            "has failed ({{ $labels.how }})",
         ),
         _alert(straggler.CHECK.alert, _straggler(), "5m", "warning", "lags behind its peers"),
         _alert(

@@ -16,14 +16,18 @@ spec:
     - record: tfmetrics:steps:rate2m
       expr: rate(tfmetrics_model_steps_total[2m])
     - record: tfmetrics:page:frozen
-      expr: changes(tfmetrics_scrape_duration_seconds[2m]) == bool 0
+      expr: 1 + 0 * (tfmetrics_scrape_duration_seconds == tfmetrics_scrape_duration_seconds offset 3m
+        unless changes(tfmetrics_scrape_duration_seconds[3m]) > 0) or 0 * tfmetrics_scrape_duration_seconds
+    - record: tfmetrics:run:failed
+      expr: tfmetrics_run_ended{outcome="failure"} unless (last_over_time(tfmetrics_run_ended{outcome="failure"}[1h]
+        offset 1h) unless ignoring (how, outcome) changes(tfmetrics_scrape_duration_seconds[1h]) > 0)
     - record: tfmetrics:process:known
       expr: group without (version, tensorflow, python) (tfmetrics_build_info unless ignoring (version,
         tensorflow, python) tfmetrics_delivery_is_last) or (tfmetrics:process:known and on (job, namespace,
         instance) up == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
         == 0)
     - alert: TensorFlowCheckpointBound
-      expr: last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -34,7 +38,7 @@ spec:
         runbook_url: docs/findings.md#checkpoint_bound
         description: The job spends much of its time saving.
     - alert: TensorFlowEagerExecution
-      expr: last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -45,7 +49,7 @@ spec:
         runbook_url: docs/findings.md#eager_execution
         description: The steps run op by op, rather than as a graph.
     - alert: TensorFlowEvaluationBound
-      expr: last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -56,7 +60,7 @@ spec:
         runbook_url: docs/findings.md#evaluation_bound
         description: The job spends most of its time evaluating between stretches of training.
     - alert: TensorFlowInputBound
-      expr: last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -67,7 +71,7 @@ spec:
         runbook_url: docs/findings.md#input_bound
         description: Training spends much of its time waiting for its input.
     - alert: TensorFlowLossNotFinite
-      expr: last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -78,7 +82,7 @@ spec:
         runbook_url: docs/findings.md#loss_not_finite
         description: The training loss is NaN or infinite.
     - alert: TensorFlowMemoryGrowth
-      expr: last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -89,7 +93,7 @@ spec:
         runbook_url: docs/findings.md#memory_growth
         description: The job's memory keeps growing towards its limit.
     - alert: TensorFlowPredictInLoop
-      expr: last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -100,7 +104,7 @@ spec:
         runbook_url: docs/findings.md#predict_in_loop
         description: The job calls predict() for little data at a time, and its set-up takes the time.
     - alert: TensorFlowPythonBound
-      expr: last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -111,7 +115,7 @@ spec:
         runbook_url: docs/findings.md#python_bound
         description: The job spends much of its time in its own Python between the steps.
     - alert: TensorFlowRecompiling
-      expr: last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[1m]) unless
+      expr: last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
         1)
       for: 3m
@@ -122,7 +126,7 @@ spec:
         runbook_url: docs/findings.md#recompiling
         description: XLA compiles a function again and again, and that takes much of the time.
     - alert: TensorFlowRetracing
-      expr: last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[1m]) unless ignoring
+      expr: last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
       for: 3m
       annotations:
@@ -132,7 +136,7 @@ spec:
         runbook_url: docs/findings.md#retracing
         description: A tf.function is traced again and again, and that takes much of the time.
     - alert: TensorFlowSlowing
-      expr: last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[1m]) unless ignoring
+      expr: last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
       for: 3m
       annotations:
@@ -142,7 +146,7 @@ spec:
         runbook_url: docs/findings.md#slowing
         description: Steps take longer than they did earlier in the run.
     - alert: TensorFlowStalled
-      expr: last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[1m]) unless ignoring
+      expr: last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
       for: 3m
       annotations:
@@ -152,11 +156,11 @@ spec:
         runbook_url: docs/findings.md#stalled
         description: The job has stopped making progress.
     - alert: TensorFlowJobLost
-      expr: (tfmetrics_delivery_is_last == 0 unless changes(tfmetrics_scrape_duration_seconds[2m]) > 0
-        unless tfmetrics_scrape_duration_seconds == last_over_time(tfmetrics_scrape_duration_seconds[1h]
-        offset 1h)) or (tfmetrics_process_killed unless last_over_time(tfmetrics_process_killed[5m] offset
+      expr: (tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
+        == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed
+        and tfmetrics_process_killed offset 1m unless last_over_time(tfmetrics_process_killed[5m] offset
         1h))
-      for: 90s
+      for: 30s
       labels:
         severity: critical
       annotations:
@@ -164,12 +168,23 @@ spec:
           }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
           }} {{ . }}{{ end }}: was killed, or has fallen silent without having ended'
         runbook_url: docs/runbook.md#tensorflowjoblost
+    - alert: TensorFlowJobFailed
+      expr: last_over_time(tfmetrics:run:failed[5m])
+      for: 0s
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: has failed ({{ $labels.how }})'
+        runbook_url: docs/runbook.md#tensorflowjobfailed
     - alert: TensorFlowStraggler
       expr: group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
-        severity!="info"}[1m])) or ((tfmetrics:input_wait:ratio_rate2m{run!=""} and ignoring (phase) tfmetrics:steps:rate2m{phase="train"}
-        > 0) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_wait:ratio_rate2m{run!=""}
-        and ignoring (phase) tfmetrics:steps:rate2m{phase="train"} > 0) > 0.2 unless ignoring (kind, severity,
-        subject) last_over_time(tfmetrics_finding_active{kind="straggler", severity="info"}[1m]))
+        severity!="info"}[75s])) or ((tfmetrics:input_wait:ratio_rate2m{run!=""} and ignoring (phase)
+        tfmetrics:steps:rate2m{phase="train"} > 0) - on (job, namespace, run) group_left () min by (job,
+        namespace, run) (tfmetrics:input_wait:ratio_rate2m{run!=""} and ignoring (phase) tfmetrics:steps:rate2m{phase="train"}
+        > 0) > 0.2 unless ignoring (kind, severity, subject) last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="info"}[75s]))
       for: 5m
       labels:
         severity: warning

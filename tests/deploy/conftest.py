@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support import free_port, http, outside, wait_until
 
@@ -11,5 +13,18 @@ def serve(launch):
         launch(outside(program), f"--web.listen-address={address}", *flags)
         wait_until(lambda: http.get(f"http://{address}/-/ready").ok)
         return address
+
+    return start
+
+
+@pytest.fixture
+def watch(serve, tmp_path):
+    """Starts a Prometheus that scrapes these jobs, and gives its address."""
+
+    def start(*jobs):
+        targets = [{"targets": [job.url.split("/")[2] for job in jobs]}]
+        scrapes = [{"job_name": "tensorflow", "scrape_interval": "1s", "static_configs": targets}]
+        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": scrapes}))
+        return serve("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb")
 
     return start

@@ -16,6 +16,7 @@ DASHBOARDS = {
 PANELS = {panel["title"]: panel for each in DASHBOARDS.values() for panel in each["panels"]}
 PULSE, IS_LAST = "tfmetrics_scrape_duration_seconds", "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
+FAILED = 'tfmetrics_run_ended{how="exception",outcome="failure"}'
 STATES = {
     int(number): meaning["text"]
     for column in PANELS["Runs"]["fieldConfig"]["overrides"]
@@ -73,8 +74,12 @@ def process(labels, changes=None):
         PULSE: "0.01+0.0001x30",
         **budget(input=1),
     }
+    return series_of(labels, healthy | (changes or {}))
+
+
+def series_of(labels, values_by_name):
     found = []
-    for name, values in (healthy | (changes or {})).items():
+    for name, values in values_by_name.items():
         metric, _, own = name.rstrip("}").partition("{")
         common = re.sub(r'run="\w*"', "", labels) if metric.endswith("up") and not own else labels
         matchers = filter(None, ['job="tensorflow"', *common.split(","), own])
@@ -95,7 +100,11 @@ def killed(minute=10, is_last=0):
     }
 
 
-def assert_gives(folder, processes, expected, at="30m"):
+def failed(minute=10):
+    return killed(minute, is_last=1) | {FAILED: f"_x{minute} 1x{30 - minute}"}
+
+
+def assert_gives(folder, processes, expected, at="30m", step="1m"):
     """`expected` is {expression: {labels: value}}."""
     tests = [
         {
@@ -108,7 +117,8 @@ def assert_gives(folder, processes, expected, at="30m"):
     series = [each for one in processes for each in one]
     suite = {
         "rule_files": [str(RULES_FILE)],
-        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": tests}],
+        "evaluation_interval": step,
+        "tests": [{"interval": step, "input_series": series, "promql_expr_test": tests}],
     }
     (folder / "suite.yml").write_text(json.dumps(suite))
     run(outside("promtool"), "test", "rules", folder / "suite.yml")

@@ -3,7 +3,22 @@
 import re
 
 import pytest
-from deployed import IS_LAST, KILLED, PULSE, RULES, assert_gives, budget, finding, killed, process
+from deployed import (
+    FAILED,
+    IS_LAST,
+    KILLED,
+    PULSE,
+    RULES,
+    STATES,
+    assert_gives,
+    budget,
+    failed,
+    finding,
+    killed,
+    process,
+    query_of,
+    series_of,
+)
 from support import ROOT
 
 from tfmetrics._diagnosis.checks import CHECKS
@@ -63,6 +78,15 @@ FAULTS = {
         "TensorFlowJobLost",
         killed() | {PULSE: "0.01+0.001x9", IS_LAST: "0x9"},
     ),
+    "a failed job in a gateway": (
+        "TensorFlowJobFailed",
+        failed() | {finding("stalled", "critical"): "_x10 1x20"},
+    ),
+    "a failed job whose samples end, as over OTLP": (
+        "TensorFlowJobFailed",
+        failed() | {PULSE: "0.01+0.001x10", IS_LAST: "0x9 1", FAILED: "_x10 1"},
+    ),
+    "a failed worker that is replaced at once": ("TensorFlowJobFailed", {FAILED: "_x10 1 stale"}),
 }
 
 
@@ -81,12 +105,48 @@ def test_a_target_that_has_never_answered_is_down(tmp_path):
 
 @pytest.mark.parametrize(
     "changes",
-    [killed() | {PULSE: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"}, {KILLED: "_x10 1x200"}],
+    [
+        killed() | {PULSE: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"},
+        {KILLED: "_x10 1x200"},
+        # Neither a failed scrape nor the next run brings an old failure back.
+        {PULSE: "0.01+0.001x9 0.5x160 1+1x30", FAILED: "_x10 1x80 stale 1x77 stale"},
+    ],
 )
-def test_a_lost_job_stops_alerting_after_an_hour(tmp_path, changes):
+def test_a_lost_or_failed_job_stops_alerting_after_an_hour(tmp_path, changes):
     lost = process(FIRST, changes)
     assert_gives(tmp_path, [lost], {f"count({FIRING})": {"": 1}}, at="65m")
-    assert_gives(tmp_path, [lost], {f"count(max_over_time({FIRING}[2h]))": {}}, at="195m")
+    assert_gives(tmp_path, [lost], {f"count(max_over_time({FIRING}[2h]))": {}}, at="200m")
+
+
+def test_a_job_that_fails_again_in_the_same_place_alerts_again(tmp_path):
+    twice = {PULSE: "0.01+0.001x9 0.5x99 1+1x9 0.7x9", FAILED: "_x10 1x99 stale _x9 1x9"}
+    for at, firing in [("115m", {}), ("121m", {"": 1})]:
+        assert_gives(tmp_path, [process(FIRST, twice)], {f"count({FIRING})": firing}, at=at)
+
+
+def each_minute(value_at, every):
+    """30 minutes in steps of 5 s, with a sample at each `every` seconds."""
+    return " ".join("_" if time % every else str(value_at(time)) for time in range(0, 1805, 5))
+
+
+@pytest.mark.parametrize("every", [60, 65], ids=["scraped from a gateway", "sent by OTLP"])
+def test_a_job_that_delivers_each_minute_is_alive_and_its_finding_alerts(tmp_path, every):
+    """A delivery takes time, so they come a little over a minute apart."""
+    values = {
+        PULSE: lambda time: time // 65,
+        IS_LAST: lambda time: 0,
+        finding("stalled", "critical"): lambda time: 1,
+        'tfmetrics_time_seconds_total{activity="input"}': lambda time: time // 65 * 65,
+    }
+    job = series_of(FIRST, {name: each_minute(each, every) for name, each in values.items()})
+    state = query_of("Runs", "state", window="10m")
+    expected = {
+        "sum(max_over_time(tfmetrics:page:frozen[30m]))": {"": 0},
+        "group by (alertname) (max_over_time(ALERTS[30m]))": {'alertname="TensorFlowStalled"': 1},
+        f"sum(count_over_time({FIRING}[1497s]))": {"": 300},  # without a gap
+        f"sum(max_over_time(({state})[25m:5s]))": {"": list(STATES.values()).index("failing")},
+    }
+    assert_gives(tmp_path, [job], expected, step="5s")
 
 
 def test_a_straggler_waits_more_than_the_training_workers_of_its_own_run(tmp_path):
@@ -115,6 +175,9 @@ QUIET = {
     "healthy, and pushing": {IS_LAST: "0x30", "up": None},
     "a restart": {"up": "1x13 0 0 1x14", READABLE: "1x13 stale _ 0 1x13"},
     "a finding that passes": {finding("input_bound", "warning"): "_x10 1 1 stale"},
+    "a job that was interrupted": (
+        killed(is_last=1) | {'tfmetrics_run_ended{how="interrupt",outcome="unknown"}': "_x10 1x20"}
+    ),
     "a job that has ended with a finding": (
         killed(is_last=1) | {finding("input_bound", "warning"): "_x8 1x22"}
     ),

@@ -2,25 +2,29 @@
 
 import json
 import re
+import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 from deployed import DEPLOY, RULES_FILE, STATES, ask, query_of
-from support import TFMETRICS, by_the_clock, http, wait_until
+from support import TFMETRICS, by_the_clock, free_port, http, outside, wait_until
 
 FASTER = 20
 JOB = """
 import itertools, signal, sys, time, tensorflow as tf, tfmetrics
 run, rank, to = sys.argv[1:]
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+signal.signal(signal.SIGUSR1, lambda *_: 1 / 0)
 @tf.function
 def step():
     tf.numpy_function(time.sleep, [tf.constant(0.1, tf.float64)], [])
 step()
 if to == "serve":
     tfmetrics.start(directory="run", labels={"run": run})
+elif to.endswith(".prom"):
+    tfmetrics.start(textfile=to, labels={"run": run}, interval=0.5)
 elif to:
     tfmetrics.start(push=to, push_group={"run": run, "rank": rank}, interval=0.5)
 else:
@@ -82,12 +86,20 @@ def test_each_fault_is_one_notification_and_a_healthy_run_is_none(
     scraped = {run: python(JOB, run, "", "") for run in ("healthy", "nan", "killed")}
     workers = [("lost", "0"), ("lost", "1"), ("finished", "0")]
     pushing = [python(JOB, run, rank, gateway) for run, rank in workers]
+    failing = [
+        python(JOB, run, "0", to)
+        for run, to in [("push raised", gateway), ("file raised", "a.prom"), ("raised", "serve")]
+    ]
+    node = f"127.0.0.1:{free_port()}"
+    launch(outside("prometheus-node-exporter"), f"--web.listen-address={node}",
+           "--collector.disable-defaults", "--collector.textfile",
+           "--collector.textfile.directory=.")  # fmt: skip
     hub = launch(*TFMETRICS, "serve", "--directory=run", "--port=0")
     served = python(JOB, "served", "", "serve")
-    for job in (*pushing, served):
+    for job in (*pushing, served, *failing):
         job.says("training")
     ports = [each.url.split("/")[2] for each in (*scraped.values(), hub)]
-    targets = {"tensorflow": ports, "push": [gateway]}
+    targets = {"tensorflow": ports, "push": [gateway], "node": [node]}
     config = {
         "global": {"scrape_interval": "750ms", "evaluation_interval": "750ms"},
         "rule_files": ["rules.yml"],
@@ -108,17 +120,23 @@ def test_each_fault_is_one_notification_and_a_healthy_run_is_none(
     def count(query):
         return len(ask(prometheus, query))
 
-    wait_until(lambda: count("tfmetrics:steps:rate2m > 0") == len([*scraped, *pushing, served]))
+    jobs = [*scraped, *pushing, served, *failing]
+    wait_until(lambda: count("tfmetrics:steps:rate2m > 0") == len(jobs))
+    for job in failing:
+        job.process.send_signal(signal.SIGUSR1)
     scraped["killed"].process.kill()
     pushing[0].process.kill()
     served.process.kill()
     pushing[2].process.terminate()
     # Long enough for the slowest rule, and then for Alertmanager to have repeated itself.
-    wait_until(lambda: count(f"time() - ALERTS_FOR_STATE > {(5 * 60 + 5 * 60) / FASTER}") >= 4, 120)
+    wait_until(lambda: count(f"time() - ALERTS_FOR_STATE > {(5 * 60 + 5 * 60) / FASTER}") >= 7, 120)
     assert sorted(webhook.notifications) == [
+        [("file raised", "TensorFlowJobFailed")],
         [("killed", "TfmetricsDown")],
         [("lost", "TensorFlowJobLost")],
         [("nan", "TensorFlowLossNotFinite")],
+        [("push raised", "TensorFlowJobFailed")],
+        [("raised", "TensorFlowJobFailed")],
         [("served", "TensorFlowJobLost")],
     ]
     states = ask(prometheus, shortened(query_of("Runs", "state", window="1h")))
@@ -129,6 +147,7 @@ def test_each_fault_is_one_notification_and_a_healthy_run_is_none(
         "lost": "lost",
         "served": "lost",
         "finished": "ended",
+        **dict.fromkeys(["push raised", "file raised", "raised"], "failed"),
     }
 
 
@@ -143,6 +162,8 @@ def test_a_dead_worker_inhibits_its_own_alerts_and_its_peers_stall(alertmanager)
         ("TensorFlowStalled", "c", "peer"): True,
         ("TensorFlowInputBound", "c", "slow"): True,
         ("TensorFlowStraggler", "c", "slow"): False,
+        ("TensorFlowJobFailed", "d", "dead"): True,
+        ("TensorFlowStalled", "d", "peer"): False,
         ("TensorFlowJobLost", "", "dead"): True,
         ("TensorFlowStalled", "", "unrelated"): True,
     }

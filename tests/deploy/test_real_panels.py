@@ -17,17 +17,6 @@ LOADS = {"starved": (0.18, 0.1, 0, 2), "chatty": (0.04, 0.15, 0.15, 5)}
 ACTIVITIES = ("input", "compute", "python")
 
 
-@pytest.fixture
-def watch(serve, tmp_path):
-    def start(*jobs):
-        targets = [{"targets": [job.url.split("/")[2] for job in jobs]}]
-        scrapes = [{"job_name": "tensorflow", "scrape_interval": "1s", "static_configs": targets}]
-        (tmp_path / "prometheus.yml").write_text(json.dumps({"scrape_configs": scrapes}))
-        return serve("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb")
-
-    return start
-
-
 def measured(log, end):
     """What each panel should show, by its title, its query and the activity or function."""
     lines = [json.loads(line) for line in log.read_text().splitlines()[:-1]]

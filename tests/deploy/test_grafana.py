@@ -1,0 +1,95 @@
+"""The fleet's tables and links, from real jobs and a real Prometheus through Grafana's own code."""
+
+import json
+import re
+import shutil
+import subprocess
+import time
+import urllib.parse
+from pathlib import Path
+
+import pytest
+from deployed import DASHBOARDS, PANELS, ask, query_of
+from support import outside, wait_until
+
+pytestmark = pytest.mark.slow
+
+JOB = """
+import itertools, sys, time, tfmetrics
+run, wait, loss = sys.argv[1:]
+print(tfmetrics.start(0, labels={"run": run} if run else {}).url)
+def batches():
+    while True:
+        yield time.sleep(float(wait))
+for _ in tfmetrics.steps(batches()):
+    tfmetrics.record_values(loss=float(loss))
+"""
+SLURM, ODD = "4812345", "lr=1e+3 & wd #2"
+
+
+@pytest.fixture(scope="module")
+def grafana(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grafana")
+    shutil.copytree(Path(__file__).with_name("grafana"), folder, dirs_exist_ok=True)
+    install = [outside("npm"), "ci", "--ignore-scripts", "--no-audit", "--prefer-offline"]
+    subprocess.run(install, cwd=folder, check=True)
+    return [outside("node"), folder / "table.js"]
+
+
+def rows_of(title, grafana, prometheus):
+    panel, now = PANELS[title], time.time()
+    answers = {
+        target["refId"]: ask(prometheus, query_of(title, target["refId"], window="1m"), now)
+        for target in panel["targets"]
+    }
+    given = json.dumps({"panel": panel, "answers": answers})
+    [rows] = json.loads(subprocess.check_output(grafana, input=given, text=True))
+    return rows
+
+
+def texts(rows, *columns):
+    return [tuple(row[column]["text"] for column in columns) for row in rows]
+
+
+def instances_behind(cell, prometheus):
+    """Those that the linked dashboard shows. Grafana escapes a variable's value as a regex."""
+    [link] = map(urllib.parse.urlsplit, cell["links"])
+    assert link.path == f"/d/{DASHBOARDS['overview']['uid']}"
+    chosen = {
+        name.removeprefix("var-"): re.sub(r"[+.]", r"\\\\\g<0>", value)
+        for name, value in urllib.parse.parse_qsl(link.query, keep_blank_values=True)
+    }
+    found = ask(prometheus, query_of("Steps per second", window="1m", **chosen))
+    return {labels["instance"] for labels, _ in found}
+
+
+def test_the_fleets_rows_are_joined_sorted_and_formatted_and_link_to_their_run(
+    grafana, python, watch
+):
+    loads = [(SLURM, 0.1, "nan"), (SLURM, 0.1, "nan"), (ODD, 0.01, 1), ("", 0.01, 1)]
+    jobs = [python(JOB, *load) for load in loads]
+    first, second, odd, unnamed = (job.url.split("/")[2] for job in jobs)
+    prometheus = watch(*jobs)
+    wait_until(lambda: len(ask(prometheus, "tfmetrics_model_steps_total offset 8s")) == len(jobs))
+    wait_until(lambda: len(ask(prometheus, 'tfmetrics_finding_active{severity="critical"}')) == 2)
+
+    rows = rows_of("Runs", grafana, prometheus)
+    assert list(rows[0]) == [
+        *("run", "State", "Time wasted", "Wasted most on", "In compute", "Steps per second"),
+        *("Findings", "Worst finding", "job", "instance"),
+    ]
+    assert texts(rows[:1], "run", "State", "Wasted most on", "Worst finding") == [
+        (SLURM, "failing", "input", "loss_not_finite")  # with two workers, it wastes most
+    ]
+    [figures] = texts(rows[:1], "Time wasted", "In compute", "Steps per second")
+    assert re.fullmatch(r"[\d.]+ (s|mins?), [\d.]+%, [\d.]+ ops/s", ", ".join(figures))
+    by_run = {row["run"]["text"]: row for row in rows}
+    assert (len(rows), by_run.keys()) == (3, {SLURM, ODD, ""})
+    assert instances_behind(by_run[SLURM]["run"], prometheus) == {first, second}
+    assert instances_behind(by_run[ODD]["run"], prometheus) == {odd}
+    assert instances_behind(by_run[""]["instance"], prometheus) == {unnamed}
+
+    findings = rows_of("Findings", grafana, prometheus)
+    assert texts(findings[:1], "run", "Workers") == [(SLURM, "2")]
+    assert ("critical", "loss_not_finite", "loss") in texts(findings, "severity", "kind", "subject")
+    assert instances_behind(findings[0]["run"], prometheus) == {first, second}
