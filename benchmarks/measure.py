@@ -52,10 +52,10 @@ def fetch(port: int | None, headers: dict[str, str] = HEADERS, route: str = "/me
         return response.read()
 
 
-def bare_fetch(port: int | None, route: str = "/metrics") -> None:
+def bare_fetch(port: int | None) -> None:
     """Parses nothing, so that the time is the server's and not that of Python's client."""
     headers = {**HEADERS, "Host": "localhost", "Connection": "close"}
-    lines = [f"GET {route} HTTP/1.1", *map(": ".join, headers.items()), "", ""]
+    lines = ["GET /metrics HTTP/1.1", *map(": ".join, headers.items()), "", ""]
     with socket.socket() as connection:
         connection.connect(("127.0.0.1", port))
         connection.sendall("\r\n".join(lines).encode())

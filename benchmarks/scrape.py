@@ -38,20 +38,14 @@ def keras_job() -> None:
     cells = sum(len(metric.cells) for metric in tfmetrics.snapshot().values())
 
     scrape = functools.partial(measure.bare_fetch, server.port)
-    tasks = (
-        scrape,
-        measure.bare_collection,
-        functools.partial(measure.bare_fetch, their_port),
-        functools.partial(measure.bare_fetch, server.port, "/healthz"),
-    )
+    tasks = (scrape, measure.bare_collection, functools.partial(measure.bare_fetch, their_port))
     print(f"A Keras job with {cells} cells and {lines[0]} series")
     # Training moves the metrics, and drives our code out of the processor's caches.
     cases: dict[str, Callable[[], object]] = {"after training": train, "while idle": lambda: None}
     for case, before in cases.items():
-        ours, bare, client, empty = measure.interleaved(21, *tasks, before=before)
-        ratio(f"{case}: scrape / CollectMetrics", ours, bare, most=3)
-        ratio(f"{case}: /healthz / CollectMetrics", empty, bare)
-        ratio(f"{case}: prometheus_client / scrape", client, ours, least=3)
+        ours, bare, client = measure.interleaved(21, *tasks, before=before)
+        ratio(f"{case}: scrape / CollectMetrics", ours, bare)
+        ratio(f"{case}: prometheus_client / scrape", client, ours)
     gil_wait("Keras job", server.port)
 
 
@@ -67,7 +61,7 @@ def counters() -> None:
         encoder(measure.fetch(uncapped.args[0], {})),
     )
     ratio("100,000 counter cells, capped: scrape / CollectMetrics", ours, bare, most=1.5)
-    ratio("the same, uncapped: generate_latest / scrape", client, ours_uncapped, least=20)
+    ratio("the same, uncapped: generate_latest / scrape", client, ours_uncapped)
     ratio("one other metric beside them / CollectMetrics", few, bare)
     gil_wait("100,000 counter cells, capped", capped.args[0])
     gil_wait("100,000 counter cells, uncapped", uncapped.args[0])

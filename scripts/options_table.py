@@ -8,22 +8,23 @@ from tfmetrics.exporter.options import _declarations
 from tfmetrics.exporter.options._options import variable_of
 
 DOCUMENT = Path(__file__).parents[1] / "docs/options.md"
-HEAD = "| Option | Flag and variable | Meaning | Functions | Commands |\n" + "| --- " * 5 + "|\n"
+HEAD = "| Option | Flag and variable | Meaning | For |\n" + "| --- " * 4 + "|\n"
 
 
 def functions(name: str) -> str:
     if name in _declarations.FOR_COLLECTOR:
-        return "all"
+        return "all functions"
     if name in _declarations.FOR_PAGE:
-        return "all but `Collector`"
+        return "all functions but `Collector`"
     return "`start`" if name in _declarations.FOR_START else ""
 
 
 def row(name: str, option: _declarations.Option) -> str:
     default = f"={option.default!r}" if isinstance(option.default, int | str) else ""
     spellings = f"`{option.flag}`, `{variable_of(name)}`" if option.flag else ""
-    commands = ", ".join(f"`{each}`" for each in option.commands if option.flag)
-    return f"| `{name}{default}` | {spellings} | {option.help} | {functions(name)} | {commands} |\n"
+    commands = [f"`{each}`" for each in option.commands if option.flag]
+    takers = ", ".join(filter(None, [functions(name), *commands]))
+    return f"| `{name}{default}` | {spellings} | {option.help} | {takers} |\n"
 
 
 table = HEAD + "".join(row(*each) for each in _declarations.DECLARED.items())
