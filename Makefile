@@ -46,6 +46,7 @@ soak: $(ENV)
 generate: $(ENV)
 	$(BIN)/python scripts/metrics_table.py > docs/metrics.md
 	$(BIN)/python scripts/options_table.py --write
+	$(BIN)/python scripts/probes_table.py --write
 	$(BIN)/python -m deploy.generate
 
 lock: $(BIN)/uv

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import tfmetrics
+from tfmetrics import _watching
+from tfmetrics._model._samples import Sample
 
 MIB = 2**20
 # As Prometheus asks.
@@ -70,14 +72,33 @@ def resident(pid: int | str = "self", field: str = "VmRSS") -> float:
 
 
 def start_watching() -> list[Callable[[], float]]:
-    """Starts the Monitor. Returns a clock for the CPU time of its thread, and of its sampler's."""
+    """As --keras does. Returns a clock for the CPU time of the Monitor, and one for the sampler."""
+    tick, ticked = _watching._monitor.tick, [0.0]
+
+    def timed_tick() -> Sample:  # each has a thread of its own
+        sample = tick()
+        ticked[0] += time.thread_time()
+        return sample
+
+    _watching._monitor.tick = timed_tick  # type: ignore[method-assign]  # only here
     before = set(os.listdir("/proc/self/task"))
+    _watching.report_keras()
     tfmetrics.findings()
-    ours = sorted(set(os.listdir("/proc/self/task")) - before, key=int)
-    files = [Path(f"/proc/self/task/{each}/schedstat") for each in ours]
-    return [
-        functools.partial(lambda file: int(file.read_text().split()[0]) / 1e9, f) for f in files
-    ]
+    while not ticked[0]:
+        time.sleep(0.1)
+    sampler = max(set(os.listdir("/proc/self/task")) - before, key=_cpu_seconds_later)
+    return [lambda: ticked[0], functools.partial(_cpu_seconds, sampler)]
+
+
+def _cpu_seconds(task: str) -> float:
+    return int(Path(f"/proc/self/task/{task}/schedstat").read_text().split()[0]) / 1e9
+
+
+def _cpu_seconds_later(task: str) -> float:
+    time.sleep(0.5)
+    with contextlib.suppress(OSError):  # it has ended
+        return _cpu_seconds(task)
+    return 0.0
 
 
 def cell_labels(count: int) -> list[tuple[str, str]]:

@@ -6,7 +6,6 @@ import keras
 
 from benchmarks import measure
 from benchmarks.job import Job
-from tfmetrics.keras import MetricsCallback
 
 job, (monitor, sampler) = Job(), measure.start_watching()
 marks = [(time.monotonic(), monitor(), sampler())]
@@ -19,7 +18,7 @@ def after_step(batch: int, logs: object) -> None:
 
 
 timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
-job.step_rate(10**8, MetricsCallback(), timer)
+job.step_rate(10**8, timer)
 for minute in (1, 6):
     wall, *used = (b - a for a, b in zip(marks[minute - 1], marks[minute], strict=True))
     checks, stacks = (100 * each / wall for each in used)

@@ -1,4 +1,4 @@
-"""What a Keras job's step rate pays for scraping, and for the callback with the Monitor.
+"""What a call and a Keras job's step rate pay for being watched, and for scraping.
 
 Whole runs on a shared machine differ by more than these costs. So each is also measured within
 one run, in short blocks of steps that alternate.
@@ -13,14 +13,16 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+import prometheus_client
+import tensorflow as tf
 
 import tfmetrics
 from benchmarks import measure
 from benchmarks.job import Job
 from benchmarks.measure import report
-from tfmetrics._training.keras._hooks import Stopwatch
-from tfmetrics.keras import MetricsCallback
+from tfmetrics import _watching
+from tfmetrics._probes import _installer
+from tfmetrics._probes._switches import switch
 
 STEPS = 6000
 SCRAPE_ON_DEMAND = """
@@ -49,25 +51,18 @@ def whole_runs(name: str, pairs: int, *runs: Callable[[], float], least: float =
 class Blocks(keras.callbacks.Callback):  # type: ignore[misc]  # Keras has no types
     """Times blocks of steps in the order off, on, on, off."""
 
-    def __init__(self, steps: int, callbacks: list[Any], turn: Callable[[bool], object]) -> None:
+    def __init__(self, steps: int, turn: Callable[[bool], object]) -> None:
         super().__init__()
-        self._steps, self._turn = steps, turn
-        self._callbacks: list[list[Any]] = [[], callbacks]
+        self._steps, self._turn, self._on, self._started = steps, turn, False, 0.0
         self.seconds: list[list[float]] = [[], []]
 
-    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if batch % self._steps == 0:
+            if batch:
+                self.seconds[self._on].append(time.perf_counter() - self._started)
             self._on = batch // self._steps % 4 in (1, 2)
             self._turn(self._on)
             self._started = time.perf_counter()
-        for each in self._callbacks[self._on]:
-            each.on_train_batch_begin(batch, logs=logs)
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        for each in self._callbacks[self._on]:
-            each.on_train_batch_end(batch, logs=logs)
-        if batch % self._steps == self._steps - 1:
-            self.seconds[self._on].append(time.perf_counter() - self._started)
 
 
 def without_outliers(values: list[float]) -> list[float]:
@@ -77,36 +72,58 @@ def without_outliers(values: list[float]) -> list[float]:
 
 def lost_per_block(job: Job, steps: int, blocks: Blocks) -> tuple[float, float, float]:
     """Seconds lost in a block that is on, their margin, and the seconds of a block that is off."""
-    job.step_rate(steps, blocks)
+    job.step_rate(steps + 1, blocks)
     off, on = blocks.seconds
     lost = without_outliers([b - a for a, b in zip(off, on, strict=True)])
     return *mean_and_margin(lost), statistics.mean(off)
 
 
-def watched(job: Job) -> None:
-    clocks, settled = measure.start_watching(), time.monotonic() + 62
-    # What `--keras` adds beside a progress bar, which is the most that it ever does.
-    hooks = MetricsCallback()
-    callbacks = [type("Stopwatch", (Stopwatch, keras.callbacks.Callback), {})(hooks), hooks]
-    while time.monotonic() < settled:  # benchmarks/monitor.py has the cost of the first minute
-        job.step_rate(500, *callbacks)
-    began, used = time.monotonic(), sum(clock() for clock in clocks)
-    job.step_rate(STEPS, *callbacks)
-    # Its threads run in all blocks, so their whole CPU time is counted as lost on top.
-    monitor = (sum(clock() for clock in clocks) - used) / (time.monotonic() - began)
+def turn_probes(on: bool) -> None:
+    _installer.record(on)
+    switch(on, "values")
 
-    timed_fetch = OwnedIterator.get_next_as_optional
 
-    def turn(on: bool) -> None:
-        OwnedIterator.get_next_as_optional = timed_fetch if on else timed_fetch.__wrapped__
+def watched_call() -> None:
+    """Whatever our own thread has to do for a call counts too."""
+    function, x = tf.function(tf.identity), tf.ones([1, 1])
+    labels, registry = ("model", "version", "function"), prometheus_client.CollectorRegistry()
+    calls = prometheus_client.Counter("calls", "", (*labels, "status"), registry=registry)
+    seconds = prometheus_client.Histogram("seconds", "", labels, registry=registry)
 
-    lost, margin, step = lost_per_block(job, 5 * STEPS, Blocks(1, callbacks, turn))
-    turn(True)
-    detail = (
-        f"± {margin / step:.4f}; steps of {step * 1e3:.1f} ms lose {lost * 1e6:.0f} µs; "
-        f"the Monitor takes {monitor:.4f}"
+    def by_hand() -> None:
+        with seconds.labels("ranker", "3", "score").time():
+            function(x)
+        calls.labels("ranker", "3", "score", "ok").inc()
+
+    def block(call: Callable[[], object], is_watched: bool) -> float:
+        turn_probes(is_watched)
+        with (recorder := _watching.recorder()).accounts():  # keeps the sampler out
+            began = time.perf_counter()
+            for _ in range(10):
+                call()
+            recorder.catch_up()
+            return (time.perf_counter() - began) / 10
+
+    ways = [(lambda: function(x), False), (lambda: function(x), True), (by_hand, False)]
+    rounds = [[block(*way) for way in ways] for _ in range(3000)]
+    ours, theirs = (statistics.median(each[way] - each[0] for each in rounds) for way in (1, 2))
+    detail = f"{ours * 1e6:.1f} µs against {theirs * 1e6:.1f} µs"
+    report(
+        "cost of a call, watched / by hand with prometheus_client", ours / theirs, detail, most=1
     )
-    report("step rate, watched / not watched", step / (step + lost) - monitor, detail, least=0.99)
+    turn_probes(True)
+
+
+def watched(job: Job, clocks: list[Callable[[], float]]) -> None:
+    began, used = time.monotonic(), sum(clock() for clock in clocks)
+    job.step_rate(round(20 * job.step_rate(200)))
+    # Our threads run in all blocks, so their whole CPU time is counted as lost on top.
+    threads = (sum(clock() for clock in clocks) - used) / (time.monotonic() - began)
+    lost, margin, step = lost_per_block(job, 3 * STEPS, Blocks(1, turn_probes))
+    turn_probes(True)
+    name = f"step rate at {step * 1e3:.1f} ms a step, watched / not watched"
+    detail = f"± {margin / step:.4f}; a step loses {lost * 1e6:.0f} µs; threads take {threads:.4f}"
+    report(name, step / (step + lost) - threads, detail, least=0.99)
 
 
 def scraped(job: Job) -> None:
@@ -115,14 +132,21 @@ def scraped(job: Job) -> None:
         with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as scraper:
             assert scraper.stdin
             ask = scraper.stdin.write
-            blocks = Blocks(10, [], lambda on: on and ask(b"\n"))
+            blocks = Blocks(10, lambda on: on and ask(b"\n"))
             lost, margin, _ = lost_per_block(job, STEPS, blocks)
     detail = f"± {margin:.3f}; a scrape costs the job {lost * 1e3:.1f} ms"
     report("step rate, scraped each second / not scraped", 1 - lost, detail, least=0.99)
 
 
 def main() -> None:
-    watched(job := Job())
+    job, tiny, clocks = Job(), Job(width=1), measure.start_watching()
+    settled = time.monotonic() + 62  # benchmarks/monitor.py has the cost of the first minute
+    tiny.step_rate(1)
+    watched_call()
+    while time.monotonic() < settled:
+        tiny.step_rate(500)
+    watched(tiny, clocks)
+    watched(job, clocks)
     scraped(job)
     steps = 2 * round(job.step_rate(200))
 

@@ -1,23 +1,36 @@
 """The public ways to record a custom loop."""
 
+import itertools
 import sys
-from collections.abc import Iterable
-from typing import Any, TypeVar
+import time
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any, Generic, TypeVar
 
 from tfmetrics import _watching
 from tfmetrics._host import _stacks, _values
+from tfmetrics._host._event_queue import events, mark
 from tfmetrics._host._imports import imported
 from tfmetrics._model._errors import ConfigError, WrongTypeError
-from tfmetrics._training import _custom_loops
+from tfmetrics._model._events import Iteration, PhaseName, Report
+from tfmetrics._model._findings import Location
+from tfmetrics._probes._site import look
 from tfmetrics._training._phase import PHASES
 
 _Item = TypeVar("_Item")
+
+_LONGEST_QUEUE = 5000  # a loop that outruns our own thread works off its events itself
+_LOOK_SECONDS = 0.25
+_MOST_SITES = 1000
+
+_serials = itertools.count()
+_look_due: dict[tuple[int, int], float] = {}  # for each call of record_step in the code
 
 
 @_values.unconverted
 def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
     """`for batch in tfmetrics.steps(data):` counts a step for each item, and times the wait."""
-    _check_phase(phase)
+    checked = _checked(phase)
     if not hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
         raise WrongTypeError(f"steps() needs an iterable, not the {type(data).__name__} given")
     if imported("tensorflow").get("inside_function", bool)():
@@ -26,7 +39,8 @@ def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
             "function is traced. Keep the loop outside, and make its body the tf.function."
         )
     _stacks.adopt(sys._getframe(1).f_code.co_filename)
-    return _custom_loops.Steps(_watching.recorder(), data, phase)
+    _watching.recorder()
+    return Steps(data, checked)
 
 
 @_values.unconverted
@@ -35,7 +49,9 @@ def record_values(**values: Any) -> None:
 
     Reading a tensor waits for its device.
     """
-    _custom_loops.record_values(_watching.recorder(), sys._getframe(1), _numbers(values))
+    _watching.recorder()
+    mark("values", Report(None, _numbers(values), 0, _location(sys._getframe(1))))
+    _keep_up()
 
 
 @_values.unconverted
@@ -47,15 +63,64 @@ def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
     count = steps if type(steps) is int and steps == 1 else _values.integer(steps, "steps")
     if count < 0:
         raise ConfigError(f"steps={steps!r}: expected a number that is not negative")
-    _check_phase(phase)
-    _custom_loops.record_step(
-        _watching.recorder(), sys._getframe(1), phase, count, _numbers(values)
-    )
+    caller = sys._getframe(1)
+    report = Report(_checked(phase), _numbers(values), count, _location(caller))
+    _watching.recorder()
+    call, site = (id(caller.f_code), caller.f_lasti), None
+    if (now := time.monotonic()) >= _look_due.get(call, 0):
+        if len(_look_due) > _MOST_SITES:
+            _look_due.clear()
+        _look_due[call] = now + _LOOK_SECONDS
+        _stacks.adopt(caller.f_code.co_filename)
+        site = look()
+    mark("record_step", report, site)
+    _keep_up()
 
 
-def _check_phase(phase: str) -> None:
+class Steps(Generic[_Item]):
+    """Like the data itself, it can be iterated over once for each epoch."""
+
+    def __init__(self, data: Iterable[_Item], phase: PhaseName) -> None:
+        self._data, self._phase = data, phase
+
+    def __len__(self) -> int:
+        return len(self._data)  # type: ignore[arg-type]  # raises TypeError, as the data does
+
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
+    def __iter__(self) -> Iterator[_Item]:
+        try:
+            total = len(self)
+        except Exception:  # tf.data raises more than TypeError
+            total = None
+        mark("loop begins", iteration := Iteration(self._phase, total, next(_serials)), look())
+        try:
+            for item in self._data:
+                mark("item arrives", iteration)
+                try:
+                    yield item
+                finally:  # also for the item at which the loop breaks
+                    del item
+                    mark("item done", iteration)
+                _keep_up()
+        finally:
+            mark("loop ends", iteration)
+
+
+def _keep_up() -> None:
+    if len(events) > _LONGEST_QUEUE:
+        _watching.recorder().catch_up()
+
+
+def _checked(phase: str) -> PhaseName:
     if phase not in PHASES:
         raise ConfigError(f"phase={phase!r}: expected one of {', '.join(PHASES)}")
+    return phase
+
+
+def _location(frame: FrameType) -> Location:
+    return Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""Watches this process: builds its one Monitor, and runs the threads that feed it."""
+"""Watches this process: builds its accounts and its one Monitor, and runs what feeds them."""
 
 import math
 import os
@@ -8,53 +8,84 @@ import weakref
 from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._diagnosis._monitor import PERIOD_SECONDS, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _fork, _usage
+from tfmetrics._host import _children, _fork, _usage
 from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._imports import imported
 from tfmetrics._host._rationing import Rationed
 from tfmetrics._host._repeating import Wait, repeat
 from tfmetrics._host._sources import Source
 from tfmetrics._host._threads import spawn
 from tfmetrics._model import _paths
 from tfmetrics._model._errors import UnsupportedError
-from tfmetrics._model._samples import Runtime
-from tfmetrics._training import _corrections, _fetches
+from tfmetrics._model._samples import Blindness, Runtime
+from tfmetrics._model._snapshot import Metric
+from tfmetrics._probes import _installer, _keras
+from tfmetrics._probes._switches import GROUPS, switch
+from tfmetrics._training import _counters
 from tfmetrics._training._recorder import Recorder
-from tfmetrics._training.keras import _saves
-from tfmetrics.reader import _memory, _pipelines, _runtime, _traces
+from tfmetrics.exporter.options import _options
+from tfmetrics.reader import _devices, _pipelines, _registry, _runtime, _traces
 
 _REGISTRY_COST_SHARE = 0.01  # of a core; a huge registry is read less often
 _REGISTRY_LONGEST_PAUSE_SECONDS = 10  # the checks need two readings of it within 30 s
+_CHILDREN_COST_SHARE = 0.001
+_RESTING_SECONDS = 10  # a process that works itself has children only to load its data
 _WATCHED = {
     _paths.CHECKPOINT_WRITES,
-    *_corrections.READS,
+    *_counters.READS,
     *(path for check in CHECKS for path in check.reads),
 }
 
 
+class _Settings:
+    """A forked child keeps them."""
+
+    is_passive = False
+    reports_keras = False
+
+
 class _Life:
-    def __init__(self) -> None:
-        self.begin()
-
-    def begin(self) -> None:
-        self.began = time.monotonic() - _usage.age()
-        self.is_watched = False
-
-    def clock(self) -> float:
-        return time.monotonic() - self.began
+    is_watched = False
+    has_tensorflow_children = False
 
 
 def _read_runtime() -> Runtime | None:
+    """The accounts get each reading too."""
     try:
-        return _runtime.read(_WATCHED)
+        runtime = _runtime.read(_WATCHED)
     except UnsupportedError:  # the registry's own source says so
         return None
+    if runtime:
+        _recorder.count(runtime)
+    return runtime
 
 
-_life = _Life()
+def _blind_spots() -> dict[Blindness, str]:
+    if _settings.is_passive:
+        return {"passive": ""}
+    spots: dict[Blindness, str] = {"children": ""} if _life.has_tensorflow_children else {}
+    if missing := _installer.missing():
+        spots["probes"] = ", ".join(missing[:3]) + (" and more" if missing[3:] else "")
+    if imported("keras") and (backend := _keras.backend()) != "tensorflow":
+        spots["backend"] = backend
+    return spots
+
+
+def _trace_metrics() -> list[Metric] | None:
+    if _settings.is_passive:
+        return []
+    if _registry.tensorflow_version() is None:
+        return None
+    if any("_create_concrete_function" in name for name in _installer.missing()):
+        raise UnsupportedError("this TensorFlow traces in another way, so traces are not counted")
+    return [_traces.definition()]
+
+
+_settings, _life = _Settings(), _Life()
 _lock = _fork.Lock()
-_recorder = Recorder(time.monotonic, lambda: _life.began)
+_recorder = Recorder(time.monotonic() - _usage.age())
 _rationed_runtime = Rationed(_read_runtime, _REGISTRY_COST_SHARE, _REGISTRY_LONGEST_PAUSE_SECONDS)
-_rationed_between_ticks = Rationed(_read_runtime, _REGISTRY_COST_SHARE, math.inf)
+_rationed_children = Rationed(_children.use_tensorflow, _CHILDREN_COST_SHARE, math.inf)
 _monitor = Monitor(
     CHECKS,
     {
@@ -62,24 +93,27 @@ _monitor = Monitor(
         "training": _recorder.observe,
         "functions": lambda since: _traces.functions(),
         "pipelines": lambda since: _pipelines.pipelines(),
-        "device_bytes": lambda since: _memory.total(),
+        "device_bytes": lambda since: _devices.memory_in_use(),
         "usage": lambda since: _usage.usage(),
+        "blind": lambda since: _blind_spots(),
     },
-    _life.clock,
+    _recorder.age,
     costly={"runtime"},
 )
 SOURCES: dict[str, Source] = {
-    "traces": _traces.metrics,
+    "traces": _trace_metrics,
     "training": _recorder.metrics,
-    "device_memory": _memory.metrics,
+    "device_memory": _devices.memory_metrics,
 }
 _episodes: weakref.WeakSet[Episode] = weakref.WeakSet()
 
 
 def _begin_anew() -> None:
     """A forked child has neither its parent's threads, nor its steps and time."""
-    _life.begin()
-    _recorder.reset()
+    global _life
+    _life = _Life()
+    _installer.record(False)
+    _recorder.reset(time.monotonic() - _usage.age())
     _monitor.reset()
 
 
@@ -110,27 +144,66 @@ def episode() -> Episode:
     return begun
 
 
+def time_estimate() -> dict[str, float]:
+    """With TensorFlow's counters as they stand now."""
+    _read_runtime()
+    with recorder().accounts() as accounts:
+        return accounts.estimate()
+
+
 def catch_up() -> None:
     """Before a last delivery, which must not show a loop that has just been left as running."""
     try:
-        if _recorder.loops:
-            from tfmetrics._training._sampler import Sampler
+        if _life.is_watched and not _settings.is_passive:
+            from tfmetrics._training._sampler import take_last_look
 
-            Sampler(_recorder).follow_loops()
+            take_last_look()
     except Exception as error:
         warn_once("sampler", f"cannot sample the stacks: {describe(error)}")
 
 
 def age() -> float:
-    return _life.clock()
+    return _recorder.age()
+
+
+def become_passive() -> None:
+    """For good. Probes that are in place already pass every call straight on."""
+    _settings.is_passive = True
+    switch(False, *GROUPS)
+    _apply_settings()
+
+
+def report_keras() -> None:
+    """`--keras`: as if every fit, evaluate and predict had the callback."""
+    _settings.reports_keras = True
+    _apply_settings()
 
 
 def install_probes() -> None:
-    with _lock:
-        _traces.watch()
-        _pipelines.watch()
-        _fetches.watch(_recorder)
-        _saves.watch(_recorder.add_save)
+    try:
+        if not _settings.is_passive and _options.from_environment("passive"):
+            become_passive()
+        if not _settings.is_passive:
+            with _lock:
+                _installer.install()
+    except Exception as error:
+        warn_once("probes", f"cannot install the probes: {describe(error)}")
+
+
+def missing_probes() -> list[str]:
+    install_probes()
+    return _installer.missing()
+
+
+def _apply_settings() -> None:
+    with _recorder.accounts() as accounts:
+        accounts.is_passive, accounts.keras.reports_all = (
+            _settings.is_passive,
+            _settings.reports_keras,
+        )
+    if _life.is_watched and not _settings.is_passive:
+        _installer.record(True)
+        switch(_settings.reports_keras, "values")
 
 
 def _start() -> None:
@@ -140,37 +213,29 @@ def _start() -> None:
         _life.is_watched = True
     try:
         install_probes()
+        _apply_settings()
         repeat("monitor", _tick)
-        from tfmetrics._training._sampler import Sampler  # native, and built only on Linux
+        if not _settings.is_passive:
+            from tfmetrics._training._sampler import Sampler  # native, and built only on Linux
 
-        spawn("sampler", Sampler(_recorder).run)
+            between_ticks = Rationed(_read_runtime, _REGISTRY_COST_SHARE, math.inf)
+            spawn("sampler", Sampler(_recorder, between_ticks).run)
     except Exception as error:
+        _installer.record(False)
         warn_once("monitor", f"cannot start the Monitor: {describe(error)}")
 
 
 def _tick() -> Wait:
     try:
-        if runtime := _monitor.tick().runtime:
-            _recorder.correct(runtime)
-        _tick_episodes()
-        if _traces.has_fetch_in_graph():
-            _correct_until(time.monotonic() + PERIOD_SECONDS)
-            return Wait(0)
+        sample = _monitor.tick()
+        training = sample.training
+        is_resting = training.started is None or sample.time - training.last_call > _RESTING_SECONDS
+        if is_resting and not training.standstill.place and not _life.has_tensorflow_children:
+            _life.has_tensorflow_children = bool(_rationed_children())
+        with _lock:
+            episodes = list(_episodes)
+        for each in episodes:
+            each.tick()
     except Exception as error:
         warn_once("monitor", f"the Monitor has failed: {describe(error)}")
     return Wait(PERIOD_SECONDS)
-
-
-def _correct_until(due: float) -> None:
-    """One counter holds all waits inside graphs, so it is read where the phase changes."""
-    while (left := due - time.monotonic()) > 0:
-        is_wanted = _recorder.await_border(left) and _traces.has_fetch_in_graph()
-        if is_wanted and (runtime := _rationed_between_ticks()):
-            _recorder.correct(runtime)
-
-
-def _tick_episodes() -> None:
-    with _lock:
-        episodes = list(_episodes)
-    for each in episodes:
-        each.tick()

@@ -59,6 +59,8 @@ def check(options: Options) -> None:
 def process(options: Options, delivers: bool = False) -> Process:
     """This process, as the exporter is to see it. No source imports TensorFlow."""
     check(options)
+    if options.passive:
+        _watching.become_passive()
     if delivers:
         _delivering.append(options)
     failures = Failures()

@@ -3,7 +3,7 @@
 import keras
 
 from tfmetrics import _watching
-from tfmetrics._training.keras._hooks import Hooks
+from tfmetrics._probes._callback import Hooks
 
 __all__ = ["MetricsCallback"]
 

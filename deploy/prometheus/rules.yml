@@ -54,6 +54,27 @@ groups:
         }} {{ . }}{{ end }}: Evaluation takes the time{{ with $labels.subject }} ({{ . }}){{ end }}'
       runbook_url: docs/findings.md#evaluation_bound
       description: The job spends most of its time evaluating between stretches of training.
+  - alert: TensorFlowFitInLoop
+    expr: last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless ignoring
+      (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank }}
+        rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+        }} {{ . }}{{ end }}: fit() in a loop{{ with $labels.subject }} ({{ . }}){{ end }}'
+      runbook_url: docs/findings.md#fit_in_loop
+      description: The job calls fit() for a few steps at a time, and its set-up takes the time.
+  - alert: TensorFlowGraphGrowth
+    expr: last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank }}
+        rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+        }} {{ . }}{{ end }}: The graph grows{{ with $labels.subject }} ({{ . }}){{ end }}'
+      runbook_url: docs/findings.md#graph_growth
+      description: A Session's graph gains ops at each step, so that each run is slower than the last.
   - alert: TensorFlowInputBound
     expr: last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless ignoring
       (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
@@ -64,6 +85,17 @@ groups:
         }} {{ . }}{{ end }}: Waiting for input{{ with $labels.subject }} ({{ . }}){{ end }}'
       runbook_url: docs/findings.md#input_bound
       description: Training spends much of its time waiting for its input.
+  - alert: TensorFlowInputRanOut
+    expr: last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank }}
+        rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+        }} {{ . }}{{ end }}: The input ran out{{ with $labels.subject }} ({{ . }}){{ end }}'
+      runbook_url: docs/findings.md#input_ran_out
+      description: Epochs end far short of steps_per_epoch, so the model trains less than was meant.
   - alert: TensorFlowLossNotFinite
     expr: last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
       ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -86,6 +118,17 @@ groups:
         }} {{ . }}{{ end }}: Memory grows{{ with $labels.subject }} ({{ . }}){{ end }}'
       runbook_url: docs/findings.md#memory_growth
       description: The job's memory keeps growing towards its limit.
+  - alert: TensorFlowNotLearning
+    expr: last_over_time(tfmetrics_finding_active{kind="not_learning", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank }}
+        rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+        }} {{ . }}{{ end }}: The loss cannot move{{ with $labels.subject }} ({{ . }}){{ end }}'
+      runbook_url: docs/findings.md#not_learning
+      description: The training loss has had the same value since the first step.
   - alert: TensorFlowPredictInLoop
     expr: last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
       ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==

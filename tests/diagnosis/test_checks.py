@@ -1,4 +1,4 @@
-"""Every check, on the recorded samples of real jobs. `make recordings` renews them."""
+"""Every check, on the recorded events and stacks of real jobs. `make recordings` renews them."""
 
 import dataclasses
 
@@ -21,6 +21,7 @@ def test_a_faulty_job_is_told_its_cause_and_line_and_no_job_gets_a_false_alarm(n
     grades = [grade(case, list(map(dataclasses.asdict, found))) for found in moments]
     assert [why for verdict, why in grades if verdict == "false"] == []
     assert ("right", "") in grades, grades[-1]
+    assert set(grades[grades.index(("right", "")) :]) == {("right", "")}, "it has to stay"
     assert replay.monitor._faults == {}
 
 

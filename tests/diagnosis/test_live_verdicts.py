@@ -9,7 +9,7 @@ from cases import cases
     "name",
     [
         "one_bad_row_in_a_custom_loop",
-        "schedule_as_a_python_float",
+        pytest.param("schedule_as_a_python_float", marks=pytest.mark.slow),
         pytest.param("sequence_with_validation", marks=pytest.mark.slow),
     ],
 )

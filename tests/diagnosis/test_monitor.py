@@ -38,7 +38,7 @@ def test_a_finding_is_a_metric_and_moves_to_the_past_when_its_cause_goes():
     replay, samples = recordings.Replay(), recordings.load(SLOW)
     *_, (finding,) = replay.play(samples)
     assert active(replay) == [("input_bound", "warning", "load")]
-    *_, now = replay.play(going_on(samples[-1], range(2, 32, 2)))
+    *_, now = replay.play(going_on(samples[-1], range(2, 62, 2)))
     (past,) = replay.monitor.findings()[1]
     assert (now, active(replay)) == ([], [])
     assert (past.severity, past.location) == ("warning", finding.location)
@@ -76,6 +76,34 @@ def test_a_check_that_fails_is_logged_once_and_counted_and_the_others_go_on(capl
     assert finding.kind == "input_bound"
     assert replay.monitor.metrics()[1].cells == {("broken",): len(samples)}
     assert caplog.text.count("ZeroDivisionError") == 1
+
+
+def test_a_source_that_fails_keeps_its_figures_and_is_a_blind_spot(caplog):
+    replay, samples = recordings.Replay(), recordings.load(SLOW)
+    list(replay.play(samples[:-1]))
+    replay.monitor._sources["training"] = lambda since: 1 / 0
+    (found,) = replay.play(samples[-1:])
+    status = replay.monitor.status(RUN)
+    assert status.steps == samples[-2].training.steps
+    assert [each.kind for each in found] == ["input_bound"]
+    assert "cannot read its training" in " ".join(status.blind_spots)
+
+
+def test_a_share_that_wavers_about_its_threshold_raises_one_finding_once():
+    def wavering(sample):
+        for second in range(2, 600, 2):
+            before, share = sample.training, 0.24 if second // 40 % 2 else 0.15
+            time = dict(before.time)
+            time["input"] += 2 * share
+            time["compute"] += 2 * (1 - share)
+            steps = {"train": before.steps["train"] + 40}
+            training = dataclasses.replace(before, time=time, steps=steps)
+            yield (sample := dataclasses.replace(sample, time=sample.time + 2, training=training))
+
+    replay, samples = recordings.Replay(), recordings.load(SLOW)
+    list(replay.play(samples))
+    states = {replay.monitor.status(RUN).state for _ in replay.play(wavering(samples[-1]))}
+    assert states == {"problem"}
 
 
 def test_reading_changes_nothing():

@@ -13,9 +13,10 @@ def test_the_table_of_metrics_has_not_drifted(launch):
     assert table == (ROOT / "docs/metrics.md").read_text(), "run make generate"
 
 
-def test_the_table_of_options_has_not_drifted(launch):
-    page = launch(sys.executable, ROOT / "scripts/options_table.py").succeeds().stdout
-    assert page == (ROOT / "docs/options.md").read_text(), "run make generate"
+@pytest.mark.parametrize(("table", "page"), [("options", "options"), ("probes", "host")])
+def test_a_generated_table_has_not_drifted(launch, table, page):
+    text = launch(sys.executable, ROOT / f"scripts/{table}_table.py").succeeds().stdout
+    assert text == (ROOT / f"docs/{page}.md").read_text(), "run make generate"
 
 
 def test_links_lead_somewhere():

@@ -91,9 +91,9 @@ def beside_other_iterators(share, steps=120):
             mark()
         with timed("input"):
             x, _ = next(batches)
+            [next(each) for each in others]
         with timed("compute"):
             tfmetrics.record_step(loss=step(x))
-            [next(each) for each in others]
     mark()  # before the iterators are freed, which the job does not time
 
 
@@ -215,10 +215,14 @@ def loop_after_a_fit_that_fetches_in_its_graph():
             step(ROWS[0])
 
 
-def mirrored():
+def two_replicas():
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+def mirrored():
+    strategy = two_replicas()
     step = tf.function(lambda x: strategy.run(lambda part: device(part, 0.04), [x]))
     batches = iter(strategy.experimental_distribute_dataset(slowly(0.15)))
     for number in range(60):
@@ -232,6 +236,48 @@ def mirrored():
     mark()
 
 
+def mirrored_that_fetches_in_its_graph(loading):
+    strategy = two_replicas()
+    batches = iter(strategy.experimental_distribute_dataset(slowly(float(loading))))
+    step = tf.function(lambda: strategy.run(lambda x, y: device(x, 0.04), next(batches)))
+    for number in tfmetrics.steps(range(120)):
+        if number == 30:
+            mark()
+        began = time.monotonic()
+        step()
+        count_step(began)
+    mark()
+
+
+def session_with_feeds():
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, weights = v1.placeholder(tf.float32, [8, 4]), v1.Variable(tf.ones([4, 1]))
+        train = v1.train.AdamOptimizer().minimize(tf.reduce_mean(device(x, 0.03) @ weights))
+        session.run(v1.global_variables_initializer())
+        for number in range(150):
+            if number == 5:
+                mark()
+            with timed("compute"):
+                session.run(train, {x: ROWS[0]})
+            with timed("python"):
+                time.sleep(0.012)
+        mark()
+
+
+def asynchronous_device(reader):
+    """The device is never idle, so all the time is its own."""
+    tf.config.experimental.set_synchronous_execution(False)
+    step, read = step_of(0.05), {"float": float, "numpy": np.asarray}[reader]
+    loss = step(ROWS[0])
+    for number in tfmetrics.steps(time.sleep(0.03) or each for each in range(160)):
+        if number == 30:
+            mark()
+        read(loss)
+        loss = step(ROWS[0])
+    own["compute"] += time.monotonic() - marks[0][0]
+
+
 globals()[sys.argv[1]](*sys.argv[2:])
 mark()
 (began, own_before, before), (ended, own_after, after) = marks[:2]
@@ -239,6 +285,6 @@ account = {
     "wall": ended - began,
     "own": {name: own_after[name] - own_before[name] for name in after.time},
     "told": {name: after.time[name] - before.time[name] for name in after.time},
-    "findings": [each.kind for each in tfmetrics.status().all_findings()],
+    "warnings": [e.kind for e in tfmetrics.status().all_findings() if e.severity != "info"],
 }
 print(json.dumps(account))

@@ -1,9 +1,9 @@
 import pytest
 import tensorflow as tf
 from support import series
-from tensorflow.python.eager.polymorphic_function import transform
 
 import tfmetrics
+from tfmetrics._probes import _installer
 
 
 def test_each_trace_counts_once_under_its_functions_name():
@@ -18,13 +18,14 @@ def test_each_trace_counts_once_under_its_functions_name():
     assert reader.read("halve") == 3
 
 
-def test_without_the_callback_only_that_source_is_down(monkeypatch, caplog):
-    monkeypatch.delattr(transform, "CONCRETE_FUNCTION_CALLBACKS")
+def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(monkeypatch, caplog):
+    monkeypatch.setattr(_installer, "_failed", {"tracing_compilation._create_concrete_function"})
+    assert "_create_concrete_function" in " ".join(tfmetrics.status().blind_spots)
     for _ in range(2):
         page = series(tfmetrics.render())
     assert page["tfmetrics_source_up{source=traces}"] == 0
     assert page["tfmetrics_source_up{source=registry}"] == 1
-    assert caplog.text.count("no callback for traces") == 1
+    assert caplog.text.count("traces are not counted") == 1
     with pytest.raises(tfmetrics.UnsupportedError), tfmetrics.Streamz().no_retracing():
         pass
 

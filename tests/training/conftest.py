@@ -5,13 +5,12 @@ import pytest
 
 import tfmetrics
 from tfmetrics import _watching
-from tfmetrics._training._recorder import Recorder
+from tfmetrics._host import _usage
 from tfmetrics._training._sampler import Sampler
 
 
 def _forget():
-    with _watching._recorder.lock:
-        _watching._recorder.reset()
+    _watching.recorder().reset(time.monotonic() - _usage.age())
     _watching._monitor.reset()
 
 
@@ -34,15 +33,15 @@ def cells():
 
 
 @pytest.fixture
-def pause(monkeypatch):
+def pause():
     """Lets 1000 seconds pass where it is called, and notes what the training is taken for."""
-    skipped, seen = [0], []
-    recorder = Recorder(lambda: time.monotonic() + skipped[0], lambda: 0)
-    sampler = Sampler(recorder)
-    monkeypatch.setattr(_watching, "recorder", lambda: recorder)
+    recorder, seen = _watching.recorder(), []
+    sampler = Sampler(recorder, lambda: None)
 
     def let_time_pass(*_, seconds=1000):
-        skipped[0] += seconds
+        _watching.time_estimate()  # so that the ops until now count as progress before the pause
+        with recorder.accounts() as accounts:
+            accounts.birth -= seconds
         (sampling := threading.Thread(target=sampler.sample, args=(0, 0.1))).start()
         sampling.join()
         found = {each.name.rpartition("/")[2]: each.cells for each in recorder.metrics()}

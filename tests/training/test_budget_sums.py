@@ -1,32 +1,30 @@
+from typing import get_args
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfmetrics._model._samples import ACTIVITIES
-from tfmetrics._training._budget import USUAL, Budget
+from tfmetrics._training._budget import GAPS, Budget, Move, Share
 
-SPANS, SECONDS = st.sampled_from(list(USUAL)), st.floats(0, 5)
-EVENTS = st.one_of(
-    st.tuples(st.just("enter"), SPANS, st.floats(0, 1)),
-    st.tuples(st.just("take"), SPANS, st.sampled_from(ACTIVITIES), st.floats(0, 1)),
-    st.tuples(st.just("report"), st.integers(0, 2), st.floats(-5, 5), st.floats(0, 1)),
-)
+ANY, SECONDS = st.sampled_from(ACTIVITIES), st.floats(0.001, 5)
+MOVES = st.lists(st.builds(Move, ANY, ANY, SECONDS), max_size=2)
+SHARES = st.sampled_from([*ACTIVITIES, *get_args(get_args(Share)[-1])])
+SAMPLES = st.lists(st.tuples(st.sampled_from(list(GAPS)), SHARES, SECONDS), max_size=9)
+STRETCHES = st.tuples(st.sampled_from([*ACTIVITIES, *GAPS]), SECONDS, SAMPLES, MOVES, MOVES)
 
 
-@given(st.lists(st.tuples(SECONDS, EVENTS), max_size=30))
-def test_whatever_happens_no_total_falls_and_together_they_equal_the_clock(events):
-    now = 1.0
-    budget = Budget(now)
-    before = budget.totals(now)
-    for seconds, (event, *details) in events:
+@given(st.lists(STRETCHES, max_size=20))
+def test_whatever_happens_no_total_falls_and_together_they_equal_the_clock(stretches):
+    budget, now, before = Budget(), 0.0, dict.fromkeys(ACTIVITIES, 0.0)
+    for bucket, seconds, samples, corrections, expected in stretches:
         now += seconds
-        if event == "enter":
-            budget.enter(details[0], now - details[1])
-        elif event == "take":
-            budget.take(*details[:2], now - details[2])
-        else:
-            budget.settle(now)
-            [*budget.compiling, budget.hidden_input][details[0]].report(*details[1:])
-        totals = budget.totals(now)
-        assert abs(sum(totals.values()) - now) < 1e-9
-        assert all(totals[each] > before[each] - 1e-9 for each in ACTIVITIES)
+        budget.timed[bucket] += seconds
+        for sample in samples:
+            budget.add_sample(*sample)
+            budget.settle()
+        for move in corrections:
+            budget.correct(move)
+        totals = budget.publish(expected)
+        assert abs(sum(totals.values()) - now) < 1e-6
+        assert all(totals[each] >= before[each] for each in ACTIVITIES)
         before = totals

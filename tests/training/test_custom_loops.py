@@ -114,9 +114,9 @@ def test_sampling_keeps_no_frame_local_or_tensor_alive():
         pass
 
     def step(batch):
-        local, sampled = Local(), _watching._recorder.clock()
+        local, sampled = Local(), _watching.age()
         references.extend([weakref.ref(local), weakref.ref(batch)])
-        wait_until(lambda: any(at > sampled for at, *_ in list(_watching._recorder.sightings)))
+        wait_until(lambda: _watching.recorder().observe(sampled).sightings)
         tfmetrics.record_values(loss=batch)
 
     references = []

@@ -10,7 +10,8 @@ import tensorflow as tf
 from support import TFMETRICS, series
 
 import tfmetrics
-from tfmetrics._training.keras._pass import Pass
+from tfmetrics._probes import _keras
+from tfmetrics._training._steps import Steps
 from tfmetrics.keras import MetricsCallback
 
 keras = tf.keras
@@ -129,14 +130,15 @@ def test_no_tensor_in_the_logs_is_read(cells):
 
 
 @pytest.mark.parametrize(
-    ("broken", "message"),
-    [("take_up", "MetricsCallback has failed"), ("end", "cannot record a step")],
+    ("owner", "broken", "message"),
+    [(_keras, "batch_values", "MetricsCallback has failed"), (Steps, "time", "cannot account")],
 )
-def test_a_fault_is_logged_once_and_training_goes_on(monkeypatch, caplog, broken, message):
-    monkeypatch.setattr(Pass, broken, None)
+def test_a_fault_is_logged_once_and_training_goes_on(monkeypatch, caplog, owner, broken, message):
+    monkeypatch.setattr(owner, broken, None)
     built = model()
     built.fit(X, X, 2, verbose=0, callbacks=[MetricsCallback()])
     assert built.optimizer.iterations.numpy() == 10
+    tfmetrics.status()
     assert caplog.text.count(message) == 1
     caplog.clear()
 

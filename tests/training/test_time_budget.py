@@ -20,6 +20,11 @@ slow = pytest.mark.slow
         pytest.param("short_epochs_that_fetch_in_their_graph", None, marks=slow),
         pytest.param("loop_after_a_fit_that_fetches_in_its_graph", None, marks=slow),
         pytest.param("mirrored", None, marks=slow),
+        pytest.param("mirrored_that_fetches_in_its_graph 0.12", None, marks=slow),
+        pytest.param("mirrored_that_fetches_in_its_graph 0.01", None, marks=slow),
+        pytest.param("session_with_feeds", None, marks=slow),
+        pytest.param("asynchronous_device float", None, marks=slow),
+        pytest.param("asynchronous_device numpy", None, marks=slow),
     ],
 )
 @by_the_clock
@@ -33,4 +38,4 @@ def test_each_activity_is_within_5_points_and_the_sum_within_1_percent(launch, j
     print({name: (round(own[name], 3), round(told[name], 3)) for name in own})
     assert told == pytest.approx(own, abs=0.05)
     assert sum(told.values()) == pytest.approx(1, abs=0.01)
-    assert finding in [None, *account["findings"]]
+    assert account["warnings"] == ([finding] if finding else [])

@@ -81,9 +81,36 @@ def agent_that_asks_for_each_action(cure):
         learn(gathered[number : number + 1] if cure == "gather" else act(states[:1]))
 
 
+@job(expect="fit_in_loop", says="train_on_batch", cures=("batch",), cores=1)
+def agent_that_fits_each_transition(cure):
+    model = model_of(0.002)
+    while True:
+        if cure:
+            model.train_on_batch(*ROWS)
+        else:
+            model.fit(*ROWS, verbose=0)  # here
+
+
+@job(expect="graph_growth", says="placeholder", cures=("placeholder",), cores=1)
+def rate_assigned_anew_in_a_session(cure):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        weights, rate = v1.Variable(tf.ones([4, 1])), v1.Variable(0.1, trainable=False)
+        loss = tf.reduce_mean(device(ROWS[0] @ weights, 0.005) ** 2)
+        train = v1.train.GradientDescentOptimizer(rate).minimize(loss)
+        set_rate = rate.assign(fed := v1.placeholder(tf.float32, []))
+        session.run(v1.global_variables_initializer())
+        for number in itertools.count(10):
+            if cure:
+                session.run(set_rate, {fed: 1 / number})
+            else:
+                session.run(rate.assign(1 / number))  # here
+            session.run(train)
+
+
 @job(expect="eager_execution", says="tf.function", cures=("graph",), cores=1)
 def recurrence_without_tf_function(cure):
-    weights = tf.Variable(tf.eye(4) / 2)
+    weights = tf.Variable(tf.eye(4))
 
     def unroll(state):
         with tf.GradientTape() as tape:

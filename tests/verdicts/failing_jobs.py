@@ -9,7 +9,7 @@ import time
 import numpy as np
 import tensorflow as tf
 from cases import job
-from parts import ROWS, SPEC, device, keras, main, model_of, rows, step_of
+from parts import FOREVER, ROWS, SPEC, device, keras, main, model_of, rows, step_of
 
 import tfmetrics
 
@@ -61,6 +61,29 @@ def barrier_after_an_epoch(cure):
             others.wait()  # here
 
 
+@job(expect="stalled", says="retries", seconds=90, cores=1)
+def login_that_is_tried_for_ever(cure):
+    step = step_of(0.01)
+    for number in tfmetrics.steps(itertools.count()):
+        while number == 100:  # here
+            hash(str(number))  # here
+        step(ROWS[0])
+
+
+@job(expect="input_ran_out", says="repeat", cures=("repeat", "leave out"))
+def one_pass_for_many_epochs(cure):
+    data = rows(None if cure == "repeat" else 60)
+    steps = None if cure == "leave out" else 200
+    model_of(0.01).fit(data, steps_per_epoch=steps, epochs=FOREVER, verbose=0)  # here
+
+
+@job(expect="not_learning", says="softmax", cures=("units",))
+def softmax_of_one_unit(cure):
+    model = keras.Sequential([model_of(0.01), keras.layers.Dense(2 if cure else 1, "softmax")])
+    model.compile("sgd", "mse", jit_compile=False)
+    model.fit(rows().map(lambda x, y: (x, y * 0.3)), verbose=0)  # here
+
+
 @job(expect="loss_not_finite", says="last good", severity="critical", cures=("rate", "clipnorm"))
 def learning_rate_too_high(cure):
     rate, clip = (1e-3 if cure == "rate" else 3.0), (1e-3 if cure == "clipnorm" else None)
@@ -94,6 +117,16 @@ def cache_of_decoded_video(cure):
     step = step_of(0.02)
     for frame in tfmetrics.steps(frames):
         step(frame)
+
+
+@job(expect="memory_growth", says="shuffle", cures=("smaller",))
+def shuffle_of_decoded_video(cure):
+    def decode(number):
+        return device(tf.fill([30_000], tf.cast(number, "float32")), 0.02)
+
+    frames = tf.data.Dataset.range(10**7).map(decode).shuffle(10 if cure else 10**7)  # here
+    for frame in tfmetrics.steps(frames):
+        tf.reduce_sum(frame)
 
 
 @job(expect="slowing", says="python", cures=("latest",), cores=1, seconds=70)

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import tensorflow as tf
 from cases import job
-from parts import FOREVER, ROWS, generated, keras, main, model_of, rows, step_of
+from parts import FOREVER, ROWS, generated, keras, main, model_of, rows, step_of, two_replicas
 
 import tfmetrics
 
@@ -146,7 +146,7 @@ def eager_steps_of_large_ops(cure):
 
 @job(cores=1)
 def tiny_steps_with_light_logging(cure):
-    step = tf.function(tf.reduce_mean)
+    step = step_of(0.0005)
     for x, _ in rows():
         loss = float(step(x))
         tfmetrics.record_step(loss=loss)
@@ -164,6 +164,39 @@ def scoring_in_large_chunks(cure):
     model, chunk = model_of(0.01), np.ones((6400, 4), "float32")
     while True:
         model.predict(chunk, verbose=0)
+
+
+@job(cores=0.6)
+def replicas_whose_loader_keeps_up(cure):
+    with two_replicas().scope():
+        model = model_of(0.04)
+    model.fit(_slowly(FOREVER, 0.02).prefetch(2), steps_per_epoch=FOREVER, verbose=0)
+
+
+@job()
+def loss_on_a_plateau(cure):
+    model_of(0.01, optimizer=keras.optimizers.SGD(0.05)).fit(rows(50), epochs=FOREVER, verbose=0)
+
+
+def _asynchronous_step():
+    tf.config.experimental.set_synchronous_execution(False)
+    return step_of(0.05)
+
+
+@job()
+def loss_read_by_numpy_from_an_asynchronous_device(cure):
+    step = _asynchronous_step()
+    for _ in tfmetrics.steps(itertools.count()):
+        np.asarray(step(ROWS[0]))
+
+
+@job()
+def loader_hidden_behind_an_asynchronous_device(cure):
+    step = _asynchronous_step()
+    loss = step(ROWS[0])
+    for _ in tfmetrics.steps(time.sleep(0.03) for _ in itertools.count()):
+        float(loss)
+        loss = step(ROWS[0])
 
 
 main(globals())

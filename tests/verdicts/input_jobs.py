@@ -11,6 +11,7 @@ from parts import (
     FOREVER,
     ROWS,
     SPEC,
+    device,
     generated,
     heavy,
     keras,
@@ -20,6 +21,7 @@ from parts import (
     seconds_for,
     spin,
     step_of,
+    two_replicas,
 )
 
 import tfmetrics
@@ -147,7 +149,7 @@ def sequence_that_computes_in_threads(cure):
             pass  # here
         return ROWS
 
-    model = model_of(0.62 * seconds_for(render))
+    model = model_of(0.3 * seconds_for(render))
     data = Pictures(render, workers=2, use_multiprocessing=bool(cure))
     model.fit(data, epochs=FOREVER, verbose=0)
 
@@ -192,6 +194,31 @@ def script_that_records_nothing(cure):
         step(next(batches)[0])
         if number % 50 == 0:
             step(next(held_out)[0])
+
+
+def _fetched_in_the_graph(place, seconds):
+    def load(x, y):
+        return device(x, seconds), y
+
+    strategy = two_replicas()
+    data = rows().map(load).prefetch(2)  # here
+    if place == "strategy":
+        batches = iter(strategy.experimental_distribute_dataset(data))
+    else:
+        batches = iter(data.apply(tf.data.experimental.prefetch_to_device("CPU:1")))
+    step = tf.function(lambda: strategy.run(lambda x, y: device(x, 0.03), next(batches)))
+    for _ in tfmetrics.steps(itertools.count()):
+        step()
+
+
+@job(expect="input_bound", says="map(load)", cures=("faster",))
+def replicas_that_wait_for_one_map(cure):
+    _fetched_in_the_graph("strategy", 0.002 if cure else 0.1)
+
+
+@job(expect="input_bound", says="map(load)", cures=("faster",))
+def prefetch_to_a_device_from_a_slow_map(cure):
+    _fetched_in_the_graph("device", 0.002 if cure else 0.1)
 
 
 main(globals())

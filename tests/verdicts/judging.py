@@ -7,7 +7,6 @@ correct, and its finding must be gone.
 import argparse
 import collections
 import contextlib
-import itertools
 import os
 import re
 import signal
@@ -19,14 +18,16 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import recordings
 import requests
 from cases import cases
 
 from tfmetrics._model._findings import SEVERITIES
 
+STAYS_SECONDS = 8
 CURED_SECONDS = 24  # of steps
 FASTER = 1.15
-CORRECTNESS = ("stalled", "loss_not_finite", "memory_growth")
+CORRECTNESS = ("stalled", "loss_not_finite", "memory_growth", "input_ran_out", "not_learning")
 
 
 def grade(case, findings):
@@ -74,7 +75,7 @@ def statuses(case, cure="", env=None):
             start_new_session=True,
         )
         try:
-            deadline, direct = time.monotonic() + case.seconds, requests.Session()
+            deadline, direct = time.monotonic() + case.seconds + STAYS_SECONDS, requests.Session()
             direct.trust_env = False
             while time.monotonic() < deadline:
                 time.sleep(1)
@@ -91,15 +92,18 @@ def statuses(case, cure="", env=None):
 
 
 def judge(case, env=None):
-    """The verdict, why, and the status at which it fell."""
+    """The verdict, why, and the statuses from the one at which it fell. A finding has to stay."""
+    fallen = []
     for status in (watching := statuses(case, env=env)):
         verdict, why = grade(case, status["findings"])
+        if verdict == "silent" and fallen:
+            verdict, why = "false", f"it went again, and left {why}"
         if verdict == "false" or (verdict == "right" and case.expect):
-            if verdict == "right" and env:  # a recording needs the Monitor's next sample too
-                list(itertools.islice(watching, 3))
+            fallen.append(status)
+        if verdict == "false" or len(fallen) > STAYS_SECONDS:
             break
     watching.close()
-    return verdict, why, status
+    return verdict, why, fallen or [status]
 
 
 def judge_cure(case, cure, sick):
@@ -135,7 +139,7 @@ class Cores:
             with self._changed:
                 self._changed.wait_for(lambda: self._free >= count - 1e-6)
                 self._free -= count
-            time.sleep(2.5)  # each begins by importing TensorFlow
+            time.sleep(6)  # each begins by importing TensorFlow
         try:
             yield
         finally:
@@ -152,13 +156,15 @@ def main():
     arguments, cores, tally = parser.parse_args(), Cores(), collections.Counter()
 
     def run(case):
-        with cores.taken(case.cores):
-            verdict, why, sick = judge(case, {"RECORDING": "1"} if arguments.record else None)
-        when = f"after {sick['wall_seconds']:.0f} s" if case.expect and not why else why
+        with cores.taken(case.cores), tempfile.NamedTemporaryFile() as file:
+            verdict, why, sick = judge(case, {"RECORDING": file.name} if arguments.record else None)
+            if arguments.record:
+                recordings.keep(case.name, Path(file.name))
+        when = f"after {sick[0]['wall_seconds']:.0f} s" if case.expect and not why else why
         results = [(case.name, verdict, when)]
         for cure in () if arguments.no_cures else case.cures:
             with cores.taken(case.cores):
-                results.append((f"  {cure}", *judge_cure(case, cure, sick)))
+                results.append((f"  {cure}", *judge_cure(case, cure, sick[-1])))
         tally.update(verdict for _, verdict, _ in results)
         print(
             *(f"{name:46}{verdict:11}{why}" for name, verdict, why in results), sep="\n", flush=True

@@ -51,6 +51,12 @@ def generated(generator):
     return tf.data.Dataset.from_generator(generator, output_signature=SPEC)
 
 
+def two_replicas():
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
 def spin(seconds):
     """Python that holds the GIL."""
     end = time.perf_counter() + seconds

@@ -1,53 +1,110 @@
-"""Keeps the samples of a real job, so that the checks can be tested on them with a fake clock."""
+"""Keeps the raw events and stacks of a real job, and replays them on a fake clock.
 
+A recording has a line of JSON for each tick of the Monitor. Events repeat, so each different one
+is written once, without its time. The rest is their order, and the time between them.
+"""
+
+import collections
 import dataclasses
-import gzip
+import functools
+import json
+import lzma
 import os
+import threading
 from pathlib import Path
 
-import pydantic
 from cases import cases
 
 from tfmetrics import _watching
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._model import _events, _samples
 from tfmetrics._model._samples import Sample
+from tfmetrics._training import _figures
+from tfmetrics._training._accounts import Accounts
 
 FOLDER = Path(__file__).with_name("recorded")
-# As constants, NaN and infinity survive JSON.
-_RECORDING = pydantic.TypeAdapter(
-    tuple[set[int], list[Sample]], config={"ser_json_inf_nan": "constants"}
-)
+MAIN_THREAD = 1
+_UNIT = 0.0001  # of a second
+_CLASSES = {**vars(_events), **vars(_samples), "frozenset": lambda *items: frozenset(items)}
 
 
 def record(name):
-    """In the job. Its files are named without their folder, which is not the reader's."""
-    lines, samples, tick = cases()[name].lines, [], _watching._monitor.tick
-    file = FOLDER / f"{name}.json.gz"
+    """In the job, which appends to the file that RECORDING names until it is killed."""
+    tick, fresh, known = _watching._monitor.tick, collections.deque(), {}
+    with _watching._recorder.accounts() as accounts:
+        feed, birth, latest = accounts.feed, accounts.birth, [0]
+        accounts.feed = lambda events: feed(fresh.append(each) or each for each in events)
+
+    def write(line):
+        # Its files are named without their folder, which is not the reader's.
+        text = json.dumps(line, separators=",:").replace(f"{Path(__file__).parent}/", "")
+        text = text.replace(str(threading.main_thread().ident), str(MAIN_THREAD))
+        with open(os.environ["RECORDING"], "a") as file:
+            file.write(f"{text}\n")
 
     def recording_tick():
-        samples.append(tick())
-        text = _RECORDING.dump_json((lines, samples)).replace(
-            f"{Path(__file__).parent}/".encode(), b""
-        )
-        Path(f"{file}.new").write_bytes(gzip.compress(text, mtime=0))
-        os.replace(f"{file}.new", file)
-        return samples[-1]
+        sample, line = tick(), collections.defaultdict(list)
+        while fresh and (fresh[0].end or fresh[0].start) - birth <= sample.time:
+            event = fresh.popleft()
+            moment = round(((event.end or event.start) - birth) / _UNIT)
+            bare = _encoded(event._replace(start=0, end=event.end and 1), digits=3)
+            if (key := json.dumps(bare)) not in known:
+                known[key] = len(known)
+                line["new"].append(bare)
+            line["order"].append(known[key])
+            line["gaps"].append(moment - latest[0])
+            latest[0] = moment
+        write({**line, "sample": _encoded(dataclasses.replace(sample, training=None))})
+        return sample
 
+    write(sorted(cases()[name].lines))
     _watching._monitor.tick = recording_tick
 
 
-def load(name):
-    return _read(name)[1]
+def keep(name, file):
+    """Without the last line, which the job may have been writing."""
+    whole = file.read_bytes().rpartition(b"\n")[0]
+    (FOLDER / f"{name}.jsonl.xz").write_bytes(lzma.compress(whole, preset=9))
 
 
 def marked_lines(name):
     """As they were numbered when the job was recorded."""
-    return _read(name)[0]
+    return set(json.loads(_lines(name)[0]))
 
 
-def _read(name):
-    return _RECORDING.validate_json(gzip.decompress((FOLDER / f"{name}.json.gz").read_bytes()))
+def ticks(name, delay=0):
+    """The events before each tick, and what the Monitor's other sources gave at it."""
+    known, entered, moment = [], collections.defaultdict(list), 0
+    for line in map(json.loads, _lines(name)[1:]):
+        known += map(_decoded, line.get("new", ()))
+        events = []
+        for number, gap in zip(line.get("order", ()), line.get("gaps", ()), strict=True):
+            event, moment = known[number], moment + gap
+            now, starts = delay + moment * _UNIT, entered[event.kind, event.thread]
+            if event.end:
+                events.append(event._replace(start=starts.pop() if starts else now, end=now))
+            else:
+                starts.append(now)
+                events.append(event._replace(start=now))
+        sample = _decoded(line["sample"])
+        yield events, dataclasses.replace(sample, time=delay + sample.time)
+
+
+def accounted(ticks):
+    """Whole samples, as new accounts give them under --keras."""
+    accounts, since = Accounts(0.0, MAIN_THREAD), 0.0
+    accounts.keras.reports_all = True
+    for events, sample in ticks:
+        accounts.feed(events)
+        accounts.advance(sample.time)
+        yield dataclasses.replace(sample, training=_figures.training(accounts, since))
+        since = sample.time
+
+
+@functools.cache
+def load(name):
+    return list(accounted(ticks(name)))
 
 
 class Replay:
@@ -62,4 +119,30 @@ class Replay:
         """Yields the findings after each."""
         for self.sample in samples:
             self.monitor.tick()
-            yield list(self.monitor._held.values())
+            yield list(self.monitor._holdings.held.values())
+
+
+def _lines(name):
+    return lzma.decompress((FOLDER / f"{name}.jsonl.xz").read_bytes()).splitlines()
+
+
+def _encoded(value, digits=16):
+    """A list begins with the name of its class. Only a sample's own seconds are rounded."""
+    if isinstance(value, dict):
+        return {key: _encoded(each) for key, each in value.items()}
+    if dataclasses.is_dataclass(value):
+        parts = [getattr(value, each.name) for each in dataclasses.fields(value)]
+    elif isinstance(value, tuple | frozenset):
+        parts = value
+    else:
+        return round(value, digits) if isinstance(value, float) else value
+    return [type(value).__name__, *(_encoded(each, digits) for each in parts)]
+
+
+def _decoded(value):
+    if isinstance(value, dict):
+        return {key: _decoded(each) for key, each in value.items()}
+    if not isinstance(value, list):
+        return value
+    parts = map(_decoded, value[1:])
+    return tuple(parts) if value[0] == "tuple" else _CLASSES[value[0]](*parts)

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 
 import tfmetrics
-from tfmetrics import _wiring
+from tfmetrics import _watching, _wiring
 from tfmetrics._cli._launch import AUTOSTART
-from tfmetrics._model._errors import Error
+from tfmetrics._model._errors import Error, UnsupportedError
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import FOR_START
-from tfmetrics.reader import _registry, _traces
+from tfmetrics.reader import _registry
 
 
 def examine() -> bool:
@@ -48,8 +48,9 @@ def _registry_state() -> str:
 
 
 def _trace_state() -> str:
-    _traces.metrics()
-    return "each trace of a tf.function is counted"
+    if missing := _watching.missing_probes():
+        raise UnsupportedError(f"this TensorFlow or Keras lacks {', '.join(missing)}")
+    return "calls and traces of tf.function are counted"
 
 
 def _port() -> str:

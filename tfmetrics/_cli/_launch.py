@@ -60,14 +60,11 @@ def start_in_program(handover: str | None, modules_before: set[str]) -> None:
 
 def _start(settings: dict[str, Any]) -> None:
     from tfmetrics import _serving, _watching
-    from tfmetrics._training.keras import _everywhere
 
     options = _options.resolve(settings.get("given", {}), FOR_START)
     server = _serving.start_as_guest(options, _go_on_without)
     if settings["keras"]:
-        _everywhere.arrange(_watching.recorder)
-        for package in filter(sys.modules.get, ("keras", "tf_keras")):  # under autostart
-            _everywhere._patch(package, _watching.recorder)
+        _watching.report_keras()
     if "given" in settings:  # by `run`
         if server.url:
             say(f"serving {server.url}")

@@ -6,8 +6,12 @@ from typing import TypeAlias
 
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._findings import Finding
+from tfmetrics._model._samples import Blindness
 
 Timeline: TypeAlias = Mapping[str, Sequence[float]]  # as in a Status
+
+# The blind spots beside which the time budget cannot be trusted.
+WHOLE_BUDGET: tuple[Blindness, ...] = ("passive", "probes", "backend")
 
 
 @dataclass(frozen=True)
@@ -19,5 +23,8 @@ class Check:
     run: Callable[[Window], Iterable[Finding]] = lambda window: ()
     reads: tuple[str, ...] = ()  # paths in TensorFlow's registry
     yields_to: tuple[str, ...] = ()  # kinds that explain it; beside one of them it is only info
+    needs: tuple[Blindness, ...] = ()  # beside any of these blind spots, it is not run
+    # Its finding is a fact, and no share of the time. It shows at once, and clears at once.
+    is_immediate: bool = False
     # Run by `serve` on its workers, by name. The subject of a finding is one of the names.
     compare: Callable[[Mapping[str, Timeline]], Iterable[Finding]] = lambda timelines: ()

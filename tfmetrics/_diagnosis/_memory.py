@@ -24,6 +24,10 @@ class Memory:
     def latest_time(self) -> float:
         return self._recent[-1][0].time if self._recent else 0.0
 
+    @property
+    def latest(self) -> Sample | None:
+        return self._recent[-1][0] if self._recent else None
+
     def window(self, fresh: Sample) -> Window:
         """With a sample that is not kept."""
         recent = [*self._recent, (fresh, self._point(fresh))]
@@ -58,4 +62,7 @@ class Memory:
             training.stage,
             training.epoch,
             training.saves + int(counters.get(_paths.CHECKPOINT_WRITES, 0)),
+            training.input_overhead,
+            sample.usage.neighbour_seconds,
+            sample.usage.spare_seconds,
         )

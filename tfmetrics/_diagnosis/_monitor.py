@@ -6,28 +6,27 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tfmetrics._diagnosis import _status
+from tfmetrics._diagnosis import _blind_spots, _status
 from tfmetrics._diagnosis._check import Check, Timeline
+from tfmetrics._diagnosis._holding import KEEPING_FACTOR, Holdings, Key, rank
 from tfmetrics._diagnosis._memory import Memory
 from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
+from tfmetrics._diagnosis._state import Verdict
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._host import _fork, _source_code
+from tfmetrics._host import _fork
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model import _paths
 from tfmetrics._model._ending import Ending
-from tfmetrics._model._findings import SEVERITIES, Finding
+from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import Sample
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._model._status import Run, Status
 
 PERIOD_SECONDS = 2
 _MOST_OF_A_KIND = 5
-_MOST_PAST = 50
-_LONGEST_CODE = 200
 
 # Given the time of the sample before, it returns the field of a Sample that it is named for.
 Source: TypeAlias = Callable[[float], Any]
-_Held: TypeAlias = dict[tuple[str, str], Finding]
 
 
 class Monitor:
@@ -47,8 +46,9 @@ class Monitor:
 
     def reset(self) -> None:
         self._memory = Memory()
-        self._held: _Held = {}
-        self._past: _Held = {}
+        self._holdings = Holdings()
+        self._verdict = Verdict()
+        self._failing: set[str] = set()
         self._faults: collections.Counter[tuple[str, ...]] = collections.Counter()
 
     def branch(self, **sources: Source) -> "Monitor":
@@ -60,7 +60,8 @@ class Monitor:
         with self._lock:
             if sample.time > self._memory.latest_time:
                 window = self._memory.window(sample)
-                self._held, self._past = self._advanced(window)
+                self._holdings = self._advanced(window, self._checks)
+                self._verdict.advance(window, list(self._holdings.held.values()))
                 self._memory.keep(sample)
         return sample
 
@@ -79,13 +80,14 @@ class Monitor:
         return found
 
     def status(self, run: Run, ending: Ending | None = None, mutes: Mutes = NO_MUTES) -> Status:
-        return _status.status(*self._now(mutes), run, ending)
+        window, held, past = self._now(mutes)
+        return _status.status(window, self._verdict.state(window, held), held, past, run, ending)
 
     def metrics(self, mutes: Mutes = NO_MUTES) -> list[Metric]:
         """As of the latest tick."""
         active: Cells = {
             (each.kind, each.severity, each.subject): 1
-            for each in map(mutes.apply, self._held.values())
+            for each in map(mutes.apply, self._holdings.held.values())
         }
         return [
             Metric(
@@ -107,80 +109,74 @@ class Monitor:
         ]
 
     def _now(self, mutes: Mutes) -> tuple[Window, list[Finding], list[Finding]]:
+        """Between ticks only facts are checked, so that no share makes a finding flicker."""
         with self._lock:
             fresh = self._sample([name for name in self._sources if name not in self._costly])
             window = self._memory.window(fresh)
-            held, past = self._advanced(window)
-        return window, _gravest_first(held, mutes), _gravest_first(past, mutes)
+            now = self._advanced(window, [check for check in self._checks if check.is_immediate])
+        return window, _gravest_first(now.held, mutes), _gravest_first(now.past, mutes)
 
     def _sample(self, names: Collection[str]) -> Sample:
+        """A source that fails keeps its last value, and is a blind spot."""
         since, fields = self._memory.latest_time, {}
         for name in sorted(names, key=lambda name: name not in self._costly):
             try:
                 fields[name] = self._sources[name](since)
+                self._failing.discard(name)
             except Exception as error:
                 self._fault(name, error)
-        return Sample(self._clock(), **fields)
+                self._failing.add(name)
+                if self._memory.latest and name not in self._costly:
+                    fields[name] = getattr(self._memory.latest, name)
+        sample = Sample(self._clock(), **fields)
+        if failing := " or ".join(sorted(self._failing)):
+            return dataclasses.replace(sample, blind={**sample.blind, "source": failing})
+        return sample
 
-    def _advanced(self, window: Window) -> tuple[_Held, _Held]:
-        now = time.time() - (self._clock() - window.now.time)
-        found = {(each.kind, each.subject): each for each in self._run_checks(window)}
-        gone = {key: each for key, each in self._held.items() if key not in found}
-        held, past = {}, dict(self._past)
-        for key, finding in found.items():
-            # With more evidence, a finding may name a better subject. It is still the same one.
-            renamed = next((old for old in gone if old[0] == key[0]), None)
-            earlier = self._held.get(key) or (gone.pop(renamed) if renamed else None)
-            location = finding.location or (earlier.location if earlier else None)
-            held[key] = dataclasses.replace(
-                finding,
-                location=location,
-                first_seen=earlier.first_seen if earlier else now,
-                last_seen=now,
-                code=_source_code.line(location.file, location.line)[:_LONGEST_CODE]
-                if location
-                else "",
-            )
-            if earlier and _rank(earlier) < _rank(finding):
-                gone[key] = earlier  # so that the run's record keeps its worst
-        for key, finding in gone.items():
-            kept = past.pop(key, finding)
-            worst = finding if _rank(finding) <= _rank(kept) else kept
-            past[key] = dataclasses.replace(worst, first_seen=kept.first_seen)
-        for key in [key for key in past if key in held and _rank(held[key]) <= _rank(past[key])]:
-            held[key] = dataclasses.replace(held[key], first_seen=past.pop(key).first_seen)
-        while len(past) > _MOST_PAST:
-            del past[max(past, key=lambda key: _rank(past[key]))]
-        return held, past
-
-    def _run_checks(self, window: Window) -> list[Finding]:
-        by_check = []
-        for check in self._checks:
-            try:
-                found = sorted(check.run(window), key=_rank)
-                by_check.append((check, found[:_MOST_OF_A_KIND]))
-            except Exception as error:
-                self._fault(check.kind, error)
-        serious = {each.kind for _, found in by_check for each in found if each.severity != "info"}
-        return [
-            each
-            if serious.isdisjoint(check.yields_to)
-            else dataclasses.replace(each, severity="info")
-            for check, found in by_check
+    def _advanced(self, window: Window, checks: Sequence[Check]) -> Holdings:
+        """The findings of the other checks stay as they are."""
+        blind, held = _blind_spots.of(window.now), self._holdings.held.values()
+        if "training" in self._failing:
+            checks = []  # a job whose figures stand still would look stalled
+        run = {check.kind for check in checks}
+        found = [each for each in held if each.kind not in run]
+        for check in checks:
+            if blind.keys().isdisjoint(check.needs):
+                is_held = any(each.kind == check.kind for each in held)
+                found += self._run(
+                    check, dataclasses.replace(window, ease=KEEPING_FACTOR if is_held else 1)
+                )
+        serious = {each.kind for each in (*found, *held) if each.severity != "info"}
+        explained = {check.kind for check in self._checks if serious & {*check.yields_to}}
+        found = [
+            dataclasses.replace(each, severity="info") if each.kind in explained else each
             for each in found
         ]
+        lingering = {check.kind for check in self._checks if not check.is_immediate} - explained
+        date = time.time() - (self._clock() - window.now.time)
+        return self._holdings.advanced(found, _telling_time(window.now), date, lingering)
+
+    def _run(self, check: Check, window: Window) -> list[Finding]:
+        try:
+            return sorted(check.run(window), key=rank)[:_MOST_OF_A_KIND]
+        except Exception as error:
+            self._fault(check.kind, error)
+            return []
 
     def _fault(self, part: str, error: Exception) -> None:
         self._faults[part,] += 1
         warn_once(f"monitor {part}", f"the Monitor's {part} has failed: {describe(error)}")
 
 
-def _rank(finding: Finding) -> int:
-    return SEVERITIES.index(finding.severity)
+def _telling_time(sample: Sample) -> float:
+    """While training pauses for an evaluation or a save, nothing shows that a cause has gone."""
+    training = sample.training
+    paused = training.time["evaluation"] + training.time["checkpoint"]
+    return sample.time - paused if training.workload == "training" else sample.time
 
 
-def _gravest_first(findings: _Held, mutes: Mutes) -> list[Finding]:
+def _gravest_first(findings: Mapping[Key, Finding], mutes: Mutes) -> list[Finding]:
     return sorted(
         map(mutes.apply, findings.values()),
-        key=lambda each: (_rank(each), -each.evidence.get("share", 0)),
+        key=lambda each: (rank(each), -each.evidence.get("share", 0)),
     )

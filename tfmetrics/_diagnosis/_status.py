@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from tfmetrics._diagnosis import _aftermath
+from tfmetrics._diagnosis import _aftermath, _blind_spots
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import ACTIVITIES
-from tfmetrics._model._status import Point, Progress, Run, State, Status, Steady
+from tfmetrics._model._status import CallTotal, Point, Progress, Run, State, Status, Steady
 
-EVIDENCE_SECONDS = 20  # of steps, before a job is called healthy
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # a step rate is taken over at least this long
 _ENDED: dict[How, Literal["exit", "exception"] | None] = {
@@ -20,12 +19,11 @@ _ENDED: dict[How, Literal["exit", "exception"] | None] = {
     "interrupt": "exception",
     "signal": None,
 }
-_IDLE_SECONDS = 2.5
-_MOST_LOST = 0.2  # of the time, to input, tracing and compiling, in a job that is called healthy
 
 
 def status(
     window: Window,
+    state: State,
     findings: Sequence[Finding],
     past: Sequence[Finding],
     run: Run,
@@ -36,7 +34,7 @@ def status(
     figures = ("step_rate", "loss", "compilations", "traces", "memory", "device_memory")
     latest = {name: timeline[name][-1] for name in figures}
     return Status(
-        state="finished" if ending else _state(window, findings),
+        state="finished" if ending else state,
         ended=_ENDED[ending.how] if ending else None,
         findings=tuple(findings),
         past_findings=tuple(past),
@@ -53,6 +51,9 @@ def status(
         run=run,
         ending=ending and _aftermath.explained(ending, window),
         memory_warning=_aftermath.memory_warning(window),
+        workload=now.training.workload,
+        blind_spots=tuple(_blind_spots.of(now).values()),
+        calls=tuple(CallTotal(*each.callee, *each[1:]) for each in now.training.calls),
     )
 
 
@@ -81,31 +82,13 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
     return 0.0 if is_waiting else 1 / between
 
 
-def _state(window: Window, findings: Sequence[Finding]) -> State:
-    training = window.now.training
-    if any(finding.severity != "info" for finding in findings):
-        return "problem"
-    if training.started is None:
-        return "starting"
-    if window.share(_IDLE_SECONDS, "idle") > 0.9:
-        return "idle"
-    is_young = window.now.time - training.started < EVIDENCE_SECONDS
-    is_waiting = training.place and training.quiet > max(_RATE_SECONDS, 2 * training.longest_quiet)
-    # A finding takes some time to be sure of. One that was muted stays in the list as info.
-    waited = window.waiting(_RECENT_SECONDS)
-    is_losing = waited + window.share(_RECENT_SECONDS / 2, "tracing", "compiling") > _MOST_LOST
-    is_accepted = any(finding.evidence.get("muted") for finding in findings)
-    is_unsure = is_young or (is_waiting and training.steps) or (is_losing and not is_accepted)
-    return "too_early" if is_unsure else "healthy"
-
-
 def _steady(window: Window) -> Steady | None:
     """It ends with a step: freeing an iterator can take TensorFlow as long as the loop took."""
     first, last = window.now.training.warm_up, window.now.training.stepped
     if not first or not last or not (steps := last.steps["train"] - first.steps["train"]):
         return None
     kept = [each for each in ACTIVITIES if each not in ("startup", "idle")]
-    spent = {each: max(0.0, last.time[each] - first.time[each]) for each in kept}
+    spent: dict[str, float] = {each: max(0.0, last.time[each] - first.time[each]) for each in kept}
     return Steady(steps, spent, sum(first.time.values()))
 
 

@@ -14,7 +14,6 @@ from tfmetrics._model._status import Point
 # The stretches that a cause is looked for in. A longer one finds what comes back only seldom.
 _SPANS = (30, 20, 12, 60, 120, 300, 900, 3600, 4 * 3600)
 _CERTAIN_SECONDS = 18  # a cause that has lasted for less may be a warm-up
-_FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready
 
 Seen: TypeAlias = Mapping[Sighting, float]
 
@@ -27,11 +26,19 @@ class Stretch(NamedTuple):
     def severity(self) -> Severity:
         return "warning" if self.seconds >= _CERTAIN_SECONDS else "info"
 
+    @property
+    def evidence(self) -> dict[str, float]:
+        return {"share": self.share, "span_seconds": self.seconds}
+
 
 @dataclass(frozen=True)
 class Window:
     samples: Sequence[Sample]  # of the last minutes, the oldest first
     points: Sequence[Point]  # of the whole run; the older ones are further apart
+    ease: float = 1  # below 1 while the check has a finding; see _holding.py
+
+    def exceeds(self, share: float, threshold: float) -> bool:
+        return share > threshold * self.ease
 
     @property
     def now(self) -> Sample:
@@ -60,16 +67,9 @@ class Window:
     def waiting(self, seconds: float) -> float:
         """The share of input, less what no faster stage shortens: starting a pipeline, and the
         call that fetches a batch."""
-        # A wait inside a graph is seen as compute.
-        running = ("input", "compute") if self.fetches_in_graph() else ("input",)
-        seen = self.seen(seconds, *running)
-        setup = self.share(seconds, *running) * fraction(with_detail(seen, "setup"), seen)
         first, last = self.point_at(self.now.time - seconds), self.points[-1]
-        calls = (last.steps - first.steps) * _FETCH_SECONDS / max(1.0, last.time - first.time)
-        return self.share(seconds, "input") - setup - calls
-
-    def fetches_in_graph(self) -> bool:
-        return any(runtime.fetches_in_graph for _, runtime in self.runtimes(30))
+        overhead = (last.input_overhead - first.input_overhead) / max(1.0, last.time - first.time)
+        return self.share(seconds, "input") - overhead
 
     def runtimes(self, seconds: float) -> list[tuple[float, Runtime]]:
         return [(each.time, each.runtime) for each in self.last(seconds) if each.runtime]
@@ -86,10 +86,14 @@ class Window:
         used = self.now.usage.cpu_seconds - first.usage.cpu_seconds
         return used / (self.now.time - first.time) if used else 0.0
 
-    def parts(self, count: int, spans: Sequence[float]) -> Iterator[list[Point]]:
-        """For each span that the job has run for since its first step: the bounds of its parts."""
+    def parts(
+        self, count: int, spans: Sequence[float], since: float | None = None
+    ) -> Iterator[list[Point]]:
+        """For each span that the job has run for, by default since its first step: the bounds of
+        its parts."""
         training, now = self.now.training, self.now.time
         began = sum(training.warm_up.time.values()) if training.warm_up else training.started
+        began = began if since is None else since
         for span in spans if began is not None else ():
             if self.point_at(now - span).time >= max(began or 0, self.points[0].time) and (
                 now - span >= self.points[0].time - 1
@@ -103,6 +107,7 @@ class Window:
 
         It must be in each third, beside some progress. A single event, however long, never is.
         """
+        least *= self.ease
         for bounds in self.parts(3, _SPANS):
             share = _share(bounds[0], bounds[-1], [activity])
             thirds = [_share(before, after, [activity]) for before, after in pairwise(bounds)]

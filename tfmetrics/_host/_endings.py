@@ -69,8 +69,8 @@ def at_close() -> Ending:
 
 @_never_raising
 def by_sigterm() -> Ending:
-    stack = next(iter(_sampling.stacks(main_ident()).values()), ())
-    location = _stacks.own_location(stack)
+    positions = next(iter(_sampling.stacks([main_ident() or 0]).values()), ())
+    location = _stacks.own_location(_stacks.stack_of(positions))
     # A Pool ends its workers this way when all has gone well.
     process = sys.modules.get("multiprocessing.process")
     outcome: Outcome = "unknown" if process and process.parent_process() else "failure"

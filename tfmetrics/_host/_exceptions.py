@@ -37,8 +37,8 @@ def message(error: BaseException) -> str:
 def location(error: BaseException) -> Location | None:
     """The user's innermost line."""
     frames = traceback.walk_tb(field(error, BaseException, "__traceback__"))
-    stack = [(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in frames]
-    return _stacks.own_location(tuple(reversed(stack)))
+    lines = [(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in frames]
+    return _stacks.innermost_own(lines)
 
 
 def exhausted_memory(error: BaseException) -> MemoryKind | None:

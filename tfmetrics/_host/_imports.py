@@ -33,18 +33,19 @@ def imported(name: str) -> "dict[str, Any]":
 
 def after_import(name: str, callback: "Callable[[], object]") -> None:
     """Call back, in the importing thread, when `name` is next imported. It must not raise."""
+    _hook.callbacks.setdefault(name, []).append(callback)
     # The hook stays for good: taking it out could make an import in another thread skip a finder.
-    sys.meta_path.insert(0, _Hook(name, callback))
+    if _hook not in sys.meta_path:
+        sys.meta_path.insert(0, _hook)
 
 
 class _Hook:
-    def __init__(self, name: str, callback: "Callable[[], object]") -> None:
-        self._name = name
-        self._callback = callback
+    def __init__(self) -> None:
+        self.callbacks: dict[str, list[Callable[[], object]]] = {}
         self._asking_others = False
 
     def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
-        if name != self._name or self._asking_others:
+        if name not in self.callbacks or self._asking_others:
             return None
         self._asking_others = True  # Python holds its import lock around find_spec
         try:
@@ -55,14 +56,14 @@ class _Hook:
         finally:
             self._asking_others = False
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, self._callback)  # type: ignore[assignment]  # a proxy
+            spec.loader = _Loader(spec.loader, self.callbacks[name])  # type: ignore[assignment]  # a proxy
         return spec
 
 
 class _Loader:
-    def __init__(self, loader: "Any", callback: "Callable[[], object]") -> None:
+    def __init__(self, loader: "Any", callbacks: "list[Callable[[], object]]") -> None:
         self._loader = loader
-        self._callback = callback
+        self._callbacks = callbacks
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
@@ -72,4 +73,11 @@ class _Loader:
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._callback()
+        for callback in self._callbacks:
+            callback()
+
+    # Python leaves the frames of this file out of tracebacks, and skips them for a warning.
+    exec_module.__code__ = exec_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
+
+
+_hook = _Hook()

@@ -3,9 +3,8 @@
 // This is apart from the reader's core, and in C, because it is loaded before TensorFlow, which
 // must be the one to pick the process's libstdc++.
 #include <Python.h>
+#include <pthread.h>
 #include <time.h>
-
-enum { kDeepest = 1000 };
 
 static double Now(void) {
   struct timespec now;
@@ -25,72 +24,82 @@ static PyObject* Sleep(PyObject* module, PyObject* argument) {
   return PyFloat_FromDouble(Now() - woken);
 }
 
-static PyObject *co_filename, *co_name, *f_back;
+static PyObject *f_back, *f_lasti;
 
-static PyObject* Describe(PyObject* frame) {
-  PyObject* code = (PyObject*)PyFrame_GetCode((PyFrameObject*)frame);
-  PyObject* described =
-      Py_BuildValue("NiN", PyObject_GetAttr(code, co_filename),
-                    PyFrame_GetLineNumber((PyFrameObject*)frame), PyObject_GetAttr(code, co_name));
-  Py_DECREF(code);
-  return described;
-}
-
-static PyObject* Walk(PyObject* frame) {
+static PyObject* Walk(PyObject* frame, Py_ssize_t deepest) {
   PyObject* frames = PyList_New(0);
   if (!frames) return NULL;
   Py_INCREF(frame);
-  while (frame && frame != Py_None && PyList_Size(frames) < kDeepest) {
-    PyObject* described = Describe(frame);
-    const int added = described && PyList_Append(frames, described) == 0;
+  while (frame && frame != Py_None && PyList_Size(frames) < deepest) {
+    PyObject* position = Py_BuildValue("NN", PyFrame_GetCode((PyFrameObject*)frame),
+                                       PyObject_GetAttr(frame, f_lasti));
+    const int added = position && PyList_Append(frames, position) == 0;
     PyObject* caller = added ? PyObject_GetAttr(frame, f_back) : NULL;
-    Py_XDECREF(described);
+    Py_XDECREF(position);
     Py_DECREF(frame);
     frame = caller;
   }
-  PyObject* stack = frame ? PyList_AsTuple(frames) : NULL;
+  if (!frame) Py_CLEAR(frames);
   Py_XDECREF(frame);
-  Py_DECREF(frames);
-  return stack;
+  return frames;
 }
 
-static PyObject* WalkAll(PyObject* current_frames, PyObject* only) {
+// The thread has a frame and we hold the GIL, so it is alive.
+static PyObject* CpuTime(PyObject* thread) {
+  clockid_t clock;
+  struct timespec used = {0, 0};
+  if (!pthread_getcpuclockid((pthread_t)PyLong_AsUnsignedLong(thread), &clock)) {
+    clock_gettime(clock, &used);
+  }
+  return PyFloat_FromDouble(used.tv_sec + used.tv_nsec / 1e9);
+}
+
+// Of each thread in `only`: its stack, or with a depth of 0 its CPU time.
+static PyObject* Read(PyObject* current_frames, PyObject* only, Py_ssize_t deepest) {
   PyObject* frames = PyObject_CallNoArgs(current_frames);
-  PyObject* stacks = frames ? PyDict_New() : NULL;
+  PyObject* found = frames ? PyDict_New() : NULL;
   PyObject *thread, *frame;
-  for (Py_ssize_t at = 0; stacks && PyDict_Next(frames, &at, &thread, &frame);) {
-    if (only != Py_None && PyObject_RichCompareBool(thread, only, Py_EQ) != 1) continue;
-    PyObject* stack = Walk(frame);
-    if (!stack || PyDict_SetItem(stacks, thread, stack) < 0) Py_CLEAR(stacks);
-    Py_XDECREF(stack);
+  for (Py_ssize_t at = 0; found && PyDict_Next(frames, &at, &thread, &frame);) {
+    if (only != Py_None && PySequence_Contains(only, thread) != 1) continue;
+    PyObject* reading = deepest ? Walk(frame, deepest) : CpuTime(thread);
+    if (!reading || PyDict_SetItem(found, thread, reading) < 0) Py_CLEAR(found);
+    Py_XDECREF(reading);
   }
   Py_XDECREF(frames);
-  return stacks;
+  return found;
 }
 
 // No Python code runs in here, so no other thread does. None sees the collector off, no frame
 // outlives its call, and no collection starts inside sys._current_frames(), which before Python
 // 3.11.12 deadlocks the process.
-static PyObject* Stacks(PyObject* module, PyObject* only) {
+static PyObject* ReadUncollected(PyObject* only, Py_ssize_t deepest) {
   PyObject* current_frames = PySys_GetObject("_current_frames");
   if (!current_frames) return PyErr_Format(PyExc_OSError, "sys has no _current_frames");
   const int was_collecting = PyGC_Disable();
-  PyObject* stacks = WalkAll(current_frames, only);
+  PyObject* found = Read(current_frames, only, deepest);
   if (was_collecting) PyGC_Enable();
-  return stacks;
+  return found;
 }
+
+static PyObject* Stacks(PyObject* module, PyObject* args) {
+  PyObject* only;
+  Py_ssize_t deepest = PY_SSIZE_T_MAX;
+  return PyArg_ParseTuple(args, "O|n", &only, &deepest) ? ReadUncollected(only, deepest) : NULL;
+}
+
+static PyObject* CpuTimes(PyObject* module, PyObject* only) { return ReadUncollected(only, 0); }
 
 static PyMethodDef methods[] = {
     {"sleep", Sleep, METH_O, NULL},
-    {"stacks", Stacks, METH_O, NULL},
+    {"stacks", Stacks, METH_VARARGS, NULL},
+    {"cpu_times", CpuTimes, METH_O, NULL},
     {NULL},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._sampling", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__sampling(void) {
-  co_filename = PyUnicode_InternFromString("co_filename");
-  co_name = PyUnicode_InternFromString("co_name");
   f_back = PyUnicode_InternFromString("f_back");
-  return co_filename && co_name && f_back ? PyModule_Create(&definition) : NULL;
+  f_lasti = PyUnicode_InternFromString("f_lasti");
+  return f_back && f_lasti ? PyModule_Create(&definition) : NULL;
 }

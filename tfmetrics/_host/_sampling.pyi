@@ -1,5 +1,12 @@
-def sleep(seconds: float, /) -> float:
-    """Returns how long, once awake, the thread then had to wait for the GIL."""
+from collections.abc import Container
+from types import CodeType
 
-def stacks(only: int | None, /) -> dict[int, tuple[tuple[str, int, str], ...]]:
-    """For one thread, or all: each frame's file, line and function, the innermost first."""
+def sleep(seconds: float, /) -> float:
+    """Returns how long it then waited for the GIL."""
+
+def stacks(
+    threads: Container[int] | None, deepest: int = ..., /
+) -> dict[int, list[tuple[CodeType, int]]]:
+    """The code and the instruction of each frame, the innermost first. None is all threads."""
+
+def cpu_times(threads: Container[int] | None, /) -> dict[int, float]: ...

@@ -33,7 +33,19 @@ def usage() -> Usage:
     limits = [(_field(_reread("/proc/meminfo"), "MemAvailable") * 1024, "machine")]
     limits += [(free, "container") for free in _free_in_cgroups(_CGROUPS, "/proc/self/cgroup")]
     resident, peak = (_field(status, name) * 1024 for name in ("VmRSS", "VmHWM"))
-    return Usage(time.process_time(), resident, peak, *min(limits))
+    used, (busy, spare) = time.process_time(), _time_of_cores()
+    return Usage(used, resident, peak, *min(limits), busy - used, spare)
+
+
+def _time_of_cores() -> tuple[float, float]:
+    """The seconds for which the cores that this process may use have been busy, and idle."""
+    allowed, busy, idle = os.sched_getaffinity(os.getpid()), 0, 0
+    for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", _reread("/proc/stat")):
+        if int(core) in allowed:
+            ticks = list(map(int, columns.split()[:8]))  # the later ones repeat some of these
+            idle += (waiting := ticks[3] + ticks[4])
+            busy += sum(ticks) - waiting
+    return busy / os.sysconf("SC_CLK_TCK"), idle / os.sysconf("SC_CLK_TCK")
 
 
 def _free_in_cgroups(root: Path, membership: str) -> Iterator[int]:

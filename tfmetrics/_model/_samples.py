@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
+from tfmetrics._model._events import Callee
 from tfmetrics._model._findings import Location
 from tfmetrics._model._frozen import Frozen
 
-ACTIVITIES = (
+Activity: TypeAlias = Literal[
     "startup",
     "compute",
     "input",
@@ -16,17 +18,43 @@ ACTIVITIES = (
     "checkpoint",
     "python",
     "idle",
-)
+]
+ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
+
+Detail: TypeAlias = Literal[
+    "",
+    "graph",  # of compute, like the next three
+    "eager",
+    "run_eagerly",
+    "result",  # it waits for one
+    "setup",  # of input: a pipeline is built or freed
+    "plain",  # of input that is no tf.data pipeline
+    "long",  # of input: a wait as long as many steps
+    "framework",  # of python, outside the user's code
+    "unseen",  # of python that had ended before its stack could be read
+    "generator",  # of a loader, like the rest
+    "py_function",
+    "PyDataset",
+    "PyDataset workers",
+]
+# "thread" is a wait at a queue, a future or a join.
+WaitsOn: TypeAlias = Literal["", "sleep", "thread", "other"]
+Place: TypeAlias = Literal["", "first step", "a step", "between epochs", "a save", "a call"]
+Workload: TypeAlias = Literal["training", "inference"]
+DeviceType: TypeAlias = Literal["CPU", "accelerator"]
+Blindness: TypeAlias = Literal[
+    "passive", "probes", "backend", "device", "loss", "children", "source"
+]
 
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
     """What a sample of one thread's stack showed."""
 
-    activity: str  # for another thread than the training thread: "loader" or "thread"
-    detail: str = ""  # see _training/_reading.py
+    activity: Activity | Literal["loader", "thread"]  # those two for any but the leading thread
+    detail: Detail = ""
     frames: tuple[Location, ...] = ()  # the user's, the outermost first
-    waits_on: str = ""  # "sleep"; "thread" at a queue, a future or a join; "other"; or nothing
+    waits_on: WaitsOn = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,28 +67,85 @@ class BadLoss:
     location: Location | None
 
 
+class ConstantLoss(NamedTuple):
+    """A loss that still has its first value."""
+
+    value: float
+    reports: int
+    updates: int  # of variables, since the first report
+    location: Location | None
+
+
+class ShortEpoch(NamedTuple):
+    number: int  # from 1
+    steps: int
+    expected: int
+    location: Location | None
+
+
+class Repeats(NamedTuple):
+    """The calls of `fit`, or of `predict`, on a model that has had one before."""
+
+    calls: int = 0
+    executions: int = 0  # of their graphs
+    setup_seconds: float = 0.0  # all their time outside those
+    location: Location | None = None  # of the latest
+
+
+class GraphGrowth(NamedTuple):
+    runs: int = 0  # of a Session, before which its graph had gained ops
+    ops: int = 0
+    location: Location | None = None  # that made the latest op
+
+
+class CallCount(NamedTuple):
+    callee: Callee
+    calls: int
+    errors: int
+    seconds: float
+
+
+class Standstill(NamedTuple):
+    """The time since TensorFlow last finished any work for the leading thread."""
+
+    place: Place = ""  # "" where none is due
+    seconds: float = 0.0
+    longest: float = 0.0  # that has ended, in such a place
+    is_overdue: bool = False  # by the time that earlier steps took
+
+
 @dataclass(frozen=True, slots=True)
 class Training(Frozen):
+    """What the accounts hold at one moment."""
+
     time: Mapping[str, float] = field(default_factory=lambda: dict.fromkeys(ACTIVITIES, 0.0))
+    input_overhead: float = 0.0  # the part of input that no faster stage would save
     steps: Mapping[str, int] = field(default_factory=dict)  # by phase
-    started: float | None = None  # when the first step was seen, recorded or not
+    workload: Workload | None = None
+    started: float | None = None  # when the first loop began, or calls began to recur
     warm_up: "Training | None" = None  # as it stood when the first training steps had ended
     stepped: "Training | None" = None  # likewise, at the end of one of the latest training steps
     stage: int = 0  # counts the different loops that have trained
     last_step: float = 0.0  # when the latest training step ended
+    last_call: float = 0.0
     epoch: int = 0
-    saves: int = 0
+    saves: int = 0  # by Keras
+    last_save: tuple[float, int] | None = None  # its time, and the training steps until then
     loss: float | None = None
     bad_loss: BadLoss | None = None
+    constant_loss: ConstantLoss | None = None
+    short_epochs: tuple[ShortEpoch, ...] = ()  # among the latest
     done: int = 0  # steps of the running loop, and how many it will make if that is known
     total: int | None = None
-    place: str = ""  # "step", "first step" or "between epochs"; "" outside any loop
-    location: Location | None = None  # of the latest training loop
-    quiet: float = 0.0  # since a loop last reported
-    longest_quiet: float = 0.0  # before a step that did end
-    overdue: float = 0.0
-    last_loop: tuple[int, int | None] | None = None  # done and total, also once it has ended
-    last_save: tuple[float, int] | None = None  # when it ended, and the training steps until then
+    last_loop: tuple[int, int | None] | None = None  # the same of the latest that trained
+    location: Location | None = None  # of that loop
+    standstill: Standstill = field(default_factory=Standstill)
+    calls: tuple[CallCount, ...] = ()
+    fits: Repeats = field(default_factory=Repeats)
+    predictions: Repeats = field(default_factory=Repeats)
+    graph_growth: GraphGrowth = field(default_factory=GraphGrowth)
+    fetches_in_graph: bool = False  # so that no stack shows the wait for input
+    blind: frozenset[Blindness] = frozenset()
     sightings: tuple[tuple[Sighting, float], ...] = ()  # with their seconds, since the last sample
 
 
@@ -76,6 +161,7 @@ class Function:
     argument: str = ""
     change: str = ""  # such as "from 3 to 4"
     uses_xla: bool = False
+    reduces_retracing: bool = False  # it has been given that flag
 
     @property
     def place(self) -> Location | None:
@@ -95,6 +181,13 @@ class Function:
 
     @property
     def advice(self) -> str:
+        if self.cause == "shape" and (self.reduces_retracing or not self.definition):
+            return f"Give {self.argument} the same shape in every call, or one of a few."
+        if self.cause == "anew" and not self.definition:
+            return (
+                "The framework makes it for this line, as after each compile(). Do that once, "
+                "outside the loop, and use the result again."
+            )
         return {
             "first": "Call it once beforehand, with tensors of the same shapes and types.",
             "anew": "Apply tf.function once, outside the loop, and call that one object.",
@@ -113,7 +206,8 @@ class Stage:
     location: Location | None = None
     is_parallel: bool = False
     does: str = ""  # "python" or "storage", if that is what it runs or reads
-    size: int | None = None  # the elements of a cache in memory
+    size: int | None = None  # the elements of a cache in memory, or of a shuffle's buffer
+    element_bytes: int | None = None  # of those
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +216,9 @@ class Pipeline:
     api: str  # the Keras method that iterates over it, if one does
     opened_at: Location | None
     opened: int  # iterators made for it so far
+    copied_to: tuple[
+        DeviceType, ...
+    ] = ()  # ahead of the steps, by a strategy or prefetch_to_device
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +238,7 @@ class Runtime(Frozen):
 
     counters: Mapping[str, float] = field(default_factory=dict)  # by path, summed over the cells
     profiles: tuple[tuple[Node, ...], ...] = ()  # of the live iterators, from the source on
-    fetches_in_graph: bool = False  # so that no stack shows the wait for input
+    copied_to: tuple[DeviceType, ...] = ()  # as for the Pipeline that training takes from
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +248,9 @@ class Usage:
     peak_bytes: int = 0
     free_bytes: int | None = None  # until the nearest limit
     limit: str = ""  # "container" or "machine"
+    # On the cores that the process may use: what others have used, and what nobody has.
+    neighbour_seconds: float = 0.0
+    spare_seconds: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,3 +264,4 @@ class Sample:
     runtime: Runtime | None = None  # None if the registry was not read this time
     device_bytes: int | None = None
     usage: Usage = field(default_factory=Usage)
+    blind: Mapping[Blindness, str] = field(default_factory=dict)  # each with what it concerns

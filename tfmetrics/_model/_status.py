@@ -10,13 +10,13 @@ from tfmetrics._model import _notebook, _wording
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
+from tfmetrics._model._samples import Workload
 
 FORMAT = 1
 _MOST_INFOS = 3
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal["starting", "too_early", "healthy", "problem", "idle", "finished"]
-Workload: TypeAlias = Literal["training", "inference"]
 
 
 class Point(NamedTuple):
@@ -34,6 +34,9 @@ class Point(NamedTuple):
     stage: int
     epoch: int
     saves: int
+    input_overhead: float
+    neighbour_seconds: float
+    spare_seconds: float
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tfmetrics._model._samples import Function
 from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
 from tfmetrics._testing import _messages, _readings
 from tfmetrics._testing._readings import Key, Readings
-from tfmetrics._testing._time import Stopwatch
+from tfmetrics._testing._time import TimeSpent
 from tfmetrics.reader import _traces
 
 _Before = TypeVar("_Before")
@@ -50,7 +50,7 @@ class Streamz:
 
     def _restart(self) -> None:
         self._readings = Readings(_wiring.snapshot())
-        self._stopwatch = Stopwatch()
+        self._time = TimeSpent()
 
     def read(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
         """As CellReader.read."""
@@ -70,7 +70,7 @@ class Streamz:
 
     def time(self) -> dict[str, float]:
         """The seconds of each activity. They add up to the time that has passed."""
-        return self._stopwatch.read()
+        return self._time.read()
 
     def expect(
         self,
@@ -171,7 +171,7 @@ def _current(path: str) -> tuple[Snapshot, Metric]:
     if path in (found := _read(path)):
         return found, found[path]
     if path == TRACES:
-        raise UnsupportedError("this TensorFlow has no callback for traces, so none are counted")
+        raise UnsupportedError("this TensorFlow traces in another way, so traces are not counted")
     return found, _wiring.snapshot()[path]  # raises, with the nearest names
 
 

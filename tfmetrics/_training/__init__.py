@@ -1,1 +1,1 @@
-"""Steps, and the time budget."""
+"""The accounts, which turn events into steps, calls and the time budget, and what feeds them."""

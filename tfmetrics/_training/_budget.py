@@ -1,115 +1,102 @@
 """Divides the life of the process among the activities.
 
-The loops tell exactly when each span begins, such as a step or the wait for a batch. The time of a
-span goes to the activity that the latest sample of the stack showed in that span. Nothing is ever
-taken back, so no total falls, and together they equal the clock.
+Events time each door exactly. The time between doors is exact too, and is divided as the stack
+samples that fell into it were. Counters then correct what a door hid, such as a compilation.
 """
 
 import collections
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from tfmetrics._model._samples import ACTIVITIES
+from tfmetrics._model._samples import ACTIVITIES, Activity
 
-# What each span is taken for until a sample says otherwise. In "open", no loop tells its spans.
-USUAL = {
-    "open": "startup",
-    "step": "compute",
-    "between": "python",
-    "wait": "input",
-    "body": "compute",
-    "evaluation": "evaluation",
-}
-_SAMPLE_HOLDS_SECONDS = 0.3  # of its span's own time; a short span may never be sampled again
+# Time between doors, by what it is taken for where no sample says otherwise.
+Gap: TypeAlias = Literal["python gap", "idle gap", "compute gap"]
+Bucket: TypeAlias = Activity | Gap
+Share: TypeAlias = Activity | Literal["input setup"]
+
+GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "compute gap": "compute"}
+_ENOUGH_SAMPLES = 8  # fewer would favour what tends to follow a door
+_LONGEST_UNDIVIDED_SECONDS = 1.0
 
 
-class Transfer:
-    """Time that only TensorFlow's counters can tell from another activity. They report it
-    afterwards, so it is taken from the time that follows."""
+class Move(NamedTuple):
+    source: Activity
+    target: Activity
+    seconds: float
 
-    def __init__(self, source: str, target: str) -> None:
-        self.source, self.target = source, target
-        self.owed = 0.0  # negative if too much has been moved
-        self.forecast = 0.0  # the share that is expected to be reported next
-        self.seconds = 0.0  # of the source since the last report, before any was moved
 
-    def due(self, seconds: float) -> float:
-        return min(seconds, max(0.0, self.owed + self.forecast * (self.seconds + seconds)))
+class _Division:
+    """Of the time of one kind of gap."""
 
-    def report(self, measured: float, forecast: float) -> None:
-        self.owed, self.forecast, self.seconds = self.owed + measured, forecast, 0.0
+    def __init__(self, usual: Activity) -> None:
+        self._usual: Mapping[Share, float] = {usual: 1.0}
+        self._latest: Mapping[Share, float] = self._usual
+        self._samples: dict[Share, float] = {}  # since the time that has been divided
+        self._count = 0
+        self._divided: dict[Share, float] = {}
+
+    def add(self, share: Share, weight: float) -> None:
+        self._samples[share] = self._samples.get(share, 0.0) + weight
+        self._count += 1
+
+    def settle(self, seconds: float) -> None:
+        is_long = seconds - sum(self._divided.values()) > _LONGEST_UNDIVIDED_SECONDS
+        if self._count >= _ENOUGH_SAMPLES or is_long:
+            self._latest = self._samples or self._usual
+            self._divided = self.shares(seconds)
+            self._samples, self._count = {}, 0
+
+    def shares(self, seconds: float) -> dict[Share, float]:
+        found = dict(self._divided)
+        weights: Mapping[Share, float] = self._samples or self._latest
+        per_weight = (seconds - sum(found.values())) / sum(weights.values())
+        for share, weight in weights.items():
+            found[share] = found.get(share, 0.0) + weight * per_weight
+        return found
 
 
 class Budget:
-    """Not thread-safe. `now` is the age of the process. If it was noted just before another
-    thread came by, it may lie before a moment that has been dealt with, and counts as that."""
+    def __init__(self) -> None:
+        self.timed: dict[Bucket, float] = dict.fromkeys((*ACTIVITIES, *get_args(Gap)), 0.0)
+        self._divisions = {gap: _Division(usual) for gap, usual in GAPS.items()}
+        self._corrections: dict[Activity, float] = collections.defaultdict(float)
+        self._published: dict[str, float] = dict.fromkeys(ACTIVITIES, 0.0)
 
-    def __init__(self, now: float) -> None:
-        self.span = "open"
-        self._since = now
-        self._latest = now
-        self._switches = collections.deque([(now, self.span)], maxlen=8)
-        self._pending = dict.fromkeys(USUAL, 0.0)
-        self._taken_for = dict(USUAL)
-        self._unsampled = dict.fromkeys(USUAL, 0.0)
-        self._totals = dict.fromkeys(ACTIVITIES, 0.0) | {"startup": now}
-        self.as_sampled = dict(self._totals)  # without the transfers
-        self.compiling = [Transfer(source, "compiling") for source in ("compute", "evaluation")]
-        self.hidden_input = Transfer("compute", "input")
+    def add_sample(self, gap: Gap, share: Share, weight: float) -> None:
+        self._divisions[gap].add(share, weight)
 
-    def enter(self, span: str, now: float) -> None:
-        if now < self._latest:
-            now = self._latest
-        self._pending[self.span] += now - self._since
-        self.span, self._since, self._latest = span, now, now
-        self._switches.append((now, span))
+    def settle(self) -> None:
+        for gap, division in self._divisions.items():
+            division.settle(self.timed[gap])
 
-    def span_at(self, moment: float) -> str:
-        """For a moment a few switches ago at most."""
-        return next((span for at, span in reversed(self._switches) if at <= moment), self.span)
+    def correct(self, move: Move) -> None:
+        self._corrections[move.source] -= move.seconds
+        self._corrections[move.target] += move.seconds
 
-    def take(self, span: str, activity: str, moment: float) -> None:
-        """From this moment on, or as soon after it as nobody has been told otherwise."""
-        self.settle(moment)
-        self._taken_for[span], self._unsampled[span] = activity, 0.0
+    def input_setup(self) -> float:
+        shares = (each.shares(self.timed[gap]) for gap, each in self._divisions.items())
+        return sum(each.get("input setup", 0.0) for each in shares)
 
-    def totals(self, now: float) -> dict[str, float]:
-        now = self._latest = max(now, self._latest)
-        fresh = self._unsettled(now)
-        self._move(fresh)
-        return {activity: self._totals[activity] + fresh[activity] for activity in ACTIVITIES}
+    def estimate(self, expected: Iterable[Move]) -> dict[str, float]:
+        """The best that is known now. A later estimate of an activity may be lower."""
+        totals: dict[str, float] = {
+            each: self.timed[each] + self._corrections[each] for each in ACTIVITIES
+        }
+        for gap, division in self._divisions.items():
+            for share, seconds in division.shares(self.timed[gap]).items():
+                totals["input" if share == "input setup" else share] += seconds
+        for move in expected:
+            totals[move.source] -= move.seconds
+            totals[move.target] += move.seconds
+        return totals
 
-    def settle(self, now: float) -> None:
-        now = self._latest = max(now, self._latest)
-        fresh = self._unsettled(now)
-        for activity, seconds in fresh.items():
-            self.as_sampled[activity] += seconds
-        for transfer, seconds, moved in self._move(fresh):
-            transfer.seconds += seconds
-            transfer.owed -= moved
-        for activity, seconds in fresh.items():
-            self._totals[activity] += seconds
-        self._pending[self.span] += now - self._since
-        self._since = now
-        for span, seconds in self._pending.items():
-            if seconds:
-                self._pending[span] = 0.0
-                self._unsampled[span] += seconds
-                if self._unsampled[span] > _SAMPLE_HOLDS_SECONDS and span != "open":
-                    self._taken_for[span] = USUAL[span]
-
-    def _unsettled(self, now: float) -> dict[str, float]:
-        fresh: dict[str, float] = collections.defaultdict(float)
-        fresh[self._taken_for[self.span]] = now - self._since
-        for span, seconds in self._pending.items():
-            if seconds:
-                fresh[self._taken_for[span]] += seconds
-        return fresh
-
-    def _move(self, fresh: dict[str, float]) -> list[tuple[Transfer, float, float]]:
-        moves = []
-        for transfer in (*self.compiling, self.hidden_input):
-            if seconds := fresh.get(transfer.source):
-                moved = transfer.due(seconds)
-                fresh[transfer.source] -= moved
-                fresh[transfer.target] += moved
-                moves.append((transfer, seconds, moved))
-        return moves
+    def publish(self, expected: Iterable[Move]) -> dict[str, float]:
+        """Totals that never fall, as counters must. The time since the last call goes to the
+        activities that are behind their estimate, so what was told in excess is made up for."""
+        estimate, told = self.estimate(expected), self._published
+        behind = {each: max(0.0, estimate[each] - told[each]) for each in told}
+        passed = sum(estimate.values()) - sum(told.values())
+        if passed > 0 and (whole := sum(behind.values())):
+            self._published = {each: told[each] + behind[each] * passed / whole for each in told}
+        return self._published

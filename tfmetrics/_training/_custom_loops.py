@@ -1,127 +1,163 @@
-"""Records the loops that users write themselves."""
+"""The steps of loops that are not Keras's: those that the program records, and the others."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from types import FrameType
-from typing import Generic, TypeVar
+from tfmetrics._model._events import Event, Graph, Iteration, PhaseName, Report, Site
+from tfmetrics._training._loop import Loop, Source
+from tfmetrics._training._steps import Steps
 
-from tfmetrics._host import _stacks
-from tfmetrics._host._unpatched import get_ident
-from tfmetrics._model._findings import Location
-from tfmetrics._training._journal import MOST_NOTES
-from tfmetrics._training._loop import Loop
-from tfmetrics._training._recorder import Recorder
-
-_Item = TypeVar("_Item")
+_MOST_UPDATES = 10  # that one recorded step is taken to make, as a GAN's does
 
 
-def record_step(
-    recorder: Recorder, caller: FrameType, phase: str, steps: int, values: Mapping[str, float]
-) -> None:
-    loop = recorder.loops.get(phase)
-    if loop and loop.teller == "steps" and loop.is_mine():
-        record_values(recorder, caller, values, phase)
-        return
-    call = (id(caller.f_code), caller.f_lasti)
-    candidate = None
-    if loop is None or call not in loop.calls or not loop.is_mine():
-        _stacks.adopt(caller.f_code.co_filename)
-        candidate = Loop(phase, "record_step", recorder.clock())  # may read a source file
-    with recorder.lock:
-        loop = recorder.loops.get(phase)
+class RecordedLoops:
+    """`steps()`, `record_step` and `record_values`."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._iterations: dict[Iteration, Loop] = {}  # the innermost comes last
+
+    def loop_begins(self, now: float, event: Event) -> None:
+        loop = self._iterations[event.subject] = Loop(event.subject.phase, "steps", event.thread)
+        loop.total, loop.step_began = event.subject.total, now
+        loop.activity = "input" if loop.phase == "train" else "evaluation"
+        loop.locate(event.value)
+        self._steps.begin(loop, now)
+
+    def item_arrives(self, now: float, event: Event) -> None:
+        if (loop := self._iterations.get(event.subject)) and loop.phase == "train":
+            loop.activity = None
+
+    def item_done(self, now: float, event: Event) -> None:
+        if (loop := self._iterations.get(event.subject)) is None:
+            return  # it began before a fork
+        if self._steps.running.get(loop.phase) is not loop:  # it was left, and is taken up again
+            loop.thread, loop.extents, loop.step_began = event.thread, (), None
+            self._steps.begin(loop, now)
+        if loop.step_began is not None:
+            self._steps.time(loop, 1, now - loop.step_began)
+        loop.step_began = now
+        if loop.phase == "train":
+            loop.activity = "input"
+        self._steps.count(loop, 1, now)
+
+    def loop_ends(self, now: float, event: Event) -> None:
+        if loop := self._iterations.pop(event.subject, None):
+            self._steps.end(loop, now)
+
+    def values(self, now: float, event: Event) -> None:
+        report: Report = event.subject
+        phases = self._phases_iterated_by(event.thread) if report.location else []
+        phase = report.phase or (phases[-1] if phases else "train")
+        self._steps.report(phase, report, is_in_step=phase in phases)
+
+    def record_step(self, now: float, event: Event) -> None:
+        report: Report = event.subject
+        steps, phase = self._steps, report.phase or "train"
+        running = steps.running.get(phase)
+        if phase in self._phases_iterated_by(event.thread) or (
+            running and running.source == "keras"
+        ):
+            self.values(now, event)  # that loop counts the step
+            return
+        # They were counted before it was known that the program would.
+        counted = steps.inferred if phase == "train" else 0
         # Since the last report of any phase, so that an evaluation is not part of a training step.
-        seconds: float | None = recorder.clock() - recorder.heard
-        if loop is None or (candidate and not _is_same(loop, candidate)):
-            loop, seconds = candidate or Loop(phase, "record_step", recorder.clock()), None
-            recorder.begin(loop, "open")
-        if loop.was_left:
-            loop.was_left, seconds = False, None
-        loop.calls.add(call)
-        if steps:
-            recorder.add_steps(loop, steps, seconds, recorder.clock())
-        if values:
-            state = recorder.phases[phase]
-            state.set_values(values, state.steps, loop.location)
+        seconds = now - steps.heard
+        loop = _loop_for(steps, phase, "record_step", event.thread, event.value, now)
+        steps.hear(loop, now)
+        if fresh := max(0, report.steps - counted):
+            if loop.step_began is not None:
+                steps.time(loop, fresh, seconds)
+            steps.count(loop, fresh, now)
+        if phase == "train":
+            steps.inferred = (
+                counted - report.steps if report.steps < counted <= _MOST_UPDATES else 0
+            )
+        loop.is_between_epochs, loop.step_began = False, now
+        loop.activity = "evaluation" if self._is_an_evaluation(loop) else None
+        steps.report(phase, report)
+
+    def _is_an_evaluation(self, loop: Loop) -> bool:
+        """One report after a whole evaluation stands in the loop over the epochs, and is none."""
+        if loop.phase == "train" or not loop.extents:
+            return False
+        train = self._steps.running.get("train")
+        return not (train and loop.extents[-1] in train.extents)
+
+    def _phases_iterated_by(self, thread: int) -> list[PhaseName]:
+        return [
+            loop.phase
+            for loop in self._iterations.values()
+            if loop.thread == thread and self._steps.running.get(loop.phase) is loop
+        ]
 
 
-def _is_same(loop: Loop, candidate: Loop) -> bool:
-    if loop.teller == "keras":  # as from a callback, beside ours
-        return True
-    return bool(loop.extents) and (loop.extents, loop.thread) == (
-        candidate.extents,
-        candidate.thread,
-    )
+class InferredLoops:
+    """Where nothing records steps, each change of variables that follows a gradient is one."""
+
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._gradient_began: float | None = None  # of one that no variable has got yet
+        self._site: Site | None = None
+        self._is_counted = False  # by a change that may have come before the optimizer's
+
+    def gradient(self, began: float, site: Site | None) -> None:
+        self._gradient_began, self._is_counted = began, False
+        self._site = site or self._site
+
+    def graph_ran(
+        self, graph: Graph, now: float, began: float, thread: int, site: Site | None
+    ) -> None:
+        if graph.has_gradients:
+            self.gradient(began, site)
+        if graph.changes_variables:
+            self.variable_changed(now, thread)
+
+    def variable_changed(self, now: float, thread: int) -> None:
+        if self._gradient_began is not None:
+            self._step(now, self._gradient_began, thread)
+            self._is_counted = True
+
+    def optimizer_ran(self, now: float, began: float, thread: int, site: Site | None) -> None:
+        self._site = site or self._site
+        if not self._is_counted:
+            self._step(now, self._gradient_began or began, thread)
+        self._is_counted = False
+
+    def _step(self, now: float, began: float, thread: int) -> None:
+        steps, site = self._steps, self._site
+        self._gradient_began = self._site = None
+        steps.updates += 1
+        running = steps.running.get("train")
+        if running and running.source != "updates":
+            is_elsewhere = running.source == "record_step" and site and not running.takes_in(site)
+            if not is_elsewhere or not running.extents:
+                return
+        loop = _loop_for(steps, "train", "updates", thread, site, now)
+        steps.time(loop, 1, now - (began if loop.step_began is None else loop.step_began))
+        loop.is_between_epochs, loop.step_began = False, now
+        steps.inferred += 1
+        steps.count(loop, 1, now)
 
 
-def record_values(
-    recorder: Recorder, caller: FrameType, values: Mapping[str, float], phase: str | None = None
-) -> None:
-    """Without a phase, they belong to the innermost loop of `steps` in this thread."""
-    line = caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
-    journal = recorder.lock
-    journal.note((_set_values, journal.stamp(), (recorder, values, phase, line, get_ident())))
-    if len(journal.notes) > MOST_NOTES:
-        journal.work_off()
-
-
-def _set_values(
-    now: float, report: tuple[Recorder, Mapping[str, float], str | None, tuple[str, int, str], int]
-) -> None:
-    recorder, values, phase, line, thread = report
-    mine = [e.phase for e in recorder.loops.values() if e.teller == "steps" and e.thread == thread]
-    phase = phase or (mine[-1] if mine else "train")
-    state = recorder.phases[phase]
-    state.set_values(values, state.steps + (phase in mine), Location(*line))
-
-
-class Steps(Generic[_Item]):
-    """Like the data itself, it can be iterated over once for each epoch."""
-
-    def __init__(self, recorder: Recorder, data: Iterable[_Item], phase: str) -> None:
-        self._recorder, self._data, self._phase = recorder, data, phase
-
-    def __len__(self) -> int:
-        return len(self._data)  # type: ignore[arg-type]  # raises TypeError, as the data does
-
-    def __bool__(self) -> bool:
-        return bool(self._data)
-
-    def __iter__(self) -> Iterator[_Item]:
-        recorder, journal = self._recorder, self._recorder.lock
-        wait, body = ("wait", "body") if self._phase == "train" else ("evaluation", "evaluation")
-        loop = Loop(self._phase, "steps", recorder.clock())
-        try:
-            loop.total = len(self)
-        except Exception:  # tf.data raises more than TypeError
-            loop.total = None
-        with recorder.lock:
-            recorder.begin(loop, wait)
-            began = recorder.clock()
-
-        def item_arrives(now: float, loop: Loop) -> None:
-            recorder.enter(now, loop, body)
-
-        def step_ends(now: float, loop: Loop) -> None:
-            nonlocal began
-            is_running = recorder.loops.get(loop.phase) is loop
-            recorder.add_steps(loop, 1, now - began if is_running else None, now)
-            if is_running:
-                recorder.enter(now, loop, wait)
-            began = now
-
-        try:
-            for item in self._data:
-                journal.note((item_arrives, journal.stamp(), loop))
-                try:
-                    yield item
-                finally:  # also for the item at which the loop breaks
-                    del item
-                    journal.note((step_ends, journal.stamp(), loop))
-                if len(journal.notes) > MOST_NOTES:
-                    journal.work_off()
-                if recorder.loops.get(self._phase) is not loop:
-                    loop.locate()  # it was left, and is taken up again
-                    with recorder.lock:
-                        recorder.begin(loop, wait)
-        finally:
-            with recorder.lock:
-                recorder.end(loop)
+def _loop_for(
+    steps: Steps, phase: PhaseName, source: Source, thread: int, site: Site | None, now: float
+) -> Loop:
+    """The running loop that a step belongs to, or else a new one. Only some steps have a site."""
+    loop = steps.running.get(phase)
+    if loop and loop.source == source and (site is None or loop.takes_in(site)):
+        loop.thread = thread
+        return loop
+    earlier, loop = loop or steps.trained, Loop(phase, source, thread)
+    if site:
+        loop.locate(site)
+    elif earlier and earlier.phase == phase:
+        loop.extents, loop.outermost, loop.location = (
+            earlier.extents,
+            earlier.outermost,
+            earlier.location,
+        )
+    if earlier and earlier.source == "updates" and source == "record_step":
+        loop.done = steps.inferred
+    elif phase == "train":
+        steps.inferred = 0
+    steps.begin(loop, now)
+    return loop

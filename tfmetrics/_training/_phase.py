@@ -1,55 +1,26 @@
 """The steps, step times and values of one phase, and the metrics that show them."""
 
-import bisect
 import math
-import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from tfmetrics._model import _paths
+from tfmetrics._model._events import PhaseName
 from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import BadLoss
-from tfmetrics._model._snapshot import Cells, Histogram, Kind, Metric, ValueType
+from tfmetrics._model._samples import BadLoss, ConstantLoss
+from tfmetrics._model._snapshot import Cells, Kind, Metric, ValueType
+from tfmetrics._training._distribution import of_step_times
 
-PHASES = ("train", "evaluate", "predict")
+PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 
-_LIMITS = (
-    *(float(f"{digits}e{power}") for power in range(-3, 3) for digits in (1, 2.5, 5)),
-    sys.float_info.max,
-)
-
-
-class Durations:
-    def __init__(self) -> None:
-        self._buckets = [0.0] * len(_LIMITS)
-        self._seconds = self._squares = 0.0
-        self._shortest, self._longest = sys.float_info.max, -sys.float_info.max
-
-    def add(self, seconds: float, count: int = 1) -> None:
-        """`seconds` is for all of them together."""
-        each = seconds / count
-        self._buckets[bisect.bisect_right(_LIMITS, each)] += count
-        self._seconds += seconds
-        self._squares += each * seconds
-        if each < self._shortest:
-            self._shortest = each
-        if each > self._longest:
-            self._longest = each
-
-    def lengthen(self, seconds: float) -> None:
-        """Time that belongs to those already counted."""
-        self._seconds += seconds
-
-    def histogram(self) -> Histogram:
-        counts, extremes = tuple(self._buckets), (self._shortest, self._longest)
-        return Histogram(sum(counts), self._seconds, *extremes, self._squares, _LIMITS, counts)
+_FLOAT32_ROUNDING = 2**-24
 
 
 class Phase:
     def __init__(self) -> None:
         self.steps = 0
         self.last_step = 0.0
-        self.durations = Durations()
+        self.durations = of_step_times()
         self.values: dict[str, float] = {}
         self.bad_loss: BadLoss | None = None
         self.bad_values = 0  # these two stay when the loss recovers
@@ -77,8 +48,27 @@ class Phase:
         self._good.clear()
 
 
+class FirstLoss:
+    """Follows a model's loss until it first moves. What stays the same later is a plateau."""
+
+    def __init__(self) -> None:
+        self.constant: ConstantLoss | None = None
+        self.has_moved = False
+        self._updates_before = 0
+
+    def report(self, loss: float, updates: int, is_mean: bool, where: Location | None) -> None:
+        if self.constant is None:
+            self.constant, self._updates_before = ConstantLoss(loss, 0, 0, where), updates
+        first, since = self.constant.value, updates - self._updates_before
+        # A running mean of equal numbers is off by the rounding of each addition.
+        if abs(loss - first) <= (abs(first) * since * _FLOAT32_ROUNDING if is_mean else 0):
+            self.constant = ConstantLoss(first, self.constant.reports + 1, since, where)
+        else:
+            self.constant, self.has_moved = None, True
+
+
 def metrics(
-    phases: Mapping[str, Phase], overdue: Mapping[str, float], process_start: float
+    phases: Mapping[PhaseName, Phase], overdue: Mapping[PhaseName, float], process_start: float
 ) -> list[Metric]:
     """`overdue` has the phases whose loop is running."""
 

@@ -1,203 +1,125 @@
-"""Samples the training thread's stack, to tell what the loops do not report."""
+"""Samples the stacks, which name lines and divide the time between doors."""
 
 import math
 import random
 import time
-from dataclasses import replace
+from collections.abc import Callable
 
-from tfmetrics._host import _sampling
+from tfmetrics._host import _sampling, _stacks, _unpatched
+from tfmetrics._host._event_queue import events, mark
 from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._stacks import Stack
-from tfmetrics._host._threads import main_ident
-from tfmetrics._model._samples import Sighting
-from tfmetrics._training._budget import USUAL
-from tfmetrics._training._loop import Loop
-from tfmetrics._training._reading import Extent, Reading, read
+from tfmetrics._host._rationing import Rationed
+from tfmetrics._model._events import Event, Stack, StackSample
+from tfmetrics._training._accounts import Accounts
+from tfmetrics._training._budget import GAPS
 from tfmetrics._training._recorder import Recorder
 
 # The budget's error falls as samples add up, so a run's first minute is sampled more often.
 _FIRST_PERIOD_SECONDS, _PERIOD_SECONDS, _FIRST_SECONDS = 0.025, 0.1, 60
-_KERAS_PERIOD_SECONDS = 0.2  # its callback tells most of what a sample would
-_ALL_THREADS_SECONDS = 0.4
-_COST_SHARE = 0.01  # of a core, at most, however many threads and however deep their stacks
-# A thread that keeps the GIL for this long is past the Python that leads up to a TensorFlow call.
-_HELD_SECONDS = 0.001
+_KERAS_PERIOD_SECONDS = 0.2  # its events tell most of what a sample would
+_COUNTERS_SECONDS = 0.25  # in that minute, where a graph fetches its own batches
+_OTHERS_SECONDS = 0.4
+# Of a core, at most, however many threads there are and however deep their stacks.
+_COST_SHARE, _OTHERS_COST_SHARE = 0.01, 0.003
+_MOST_OTHERS, _OTHERS_DEPTH = 16, 40  # threads that are read at a time, and their frames
+_ASLEEP_SECONDS = 0.0003
 
 
 class Sampler:
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self._all_threads_at = 0.0
-        self._unrecorded: Extent | None = None  # the innermost loop around an unrecorded step
-        self._others_ran_at = -math.inf
+    def __init__(self, recorder: Recorder, read_counters: Callable[[], object]) -> None:
+        self._recorder, self._read_counters = recorder, read_counters
+        self._random = random.Random()  # the module's own generator is the host's
+        self._sample_others = Rationed(self._others, _OTHERS_COST_SHARE, math.inf)
+        self._others_at = self._counters_at = self._cost = 0.0
+        self._cpu_times: dict[int, float] = {}
+        self._period = _PERIOD_SECONDS
+        self._leading, self._is_passive = 0, False
 
     def run(self) -> None:
-        """For the life of the process."""
-        jitter = random.Random()  # a steady beat could fall on the same part of every step
-        pause, cost, spent = 0.0, 0.0, time.thread_time()
-        while True:
+        """For the life of the process, unless it becomes passive."""
+        pause = 0.0
+        while not self._is_passive:
             waited = _sampling.sleep(pause)
-            period = max(self._period(), cost / _COST_SHARE)
             try:
-                self.sample(waited, max(period, waited))
+                self.sample(waited, max(self._period, waited))
             except Exception as error:
                 warn_once("sampler", f"cannot sample the stacks: {describe(error)}")
-            before, spent = spent, time.thread_time()
-            # One slow sample is no trend.
-            cost += (min(spent - before, 2 * cost + 1e-4) - cost) / 20
-            pause = max(0.001, period * jitter.uniform(0.5, 1.5) - waited)
+            # A steady beat could fall on the same part of every step.
+            pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
 
     def sample(self, waited: float, seconds: float) -> None:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
-        recorder = self._recorder
-        now, thread, loops = recorder.clock(), recorder.thread, list(recorder.loops.values())
-        wants_all = now - self._all_threads_at >= _ALL_THREADS_SECONDS
-        stacks = _sampling.stacks(None if wants_all else thread)
-        with recorder.lock:
-            span = recorder.budget.span_at(now)
-        # Outside the lock, since a new stack may have a source file to be read.
-        reading = read(stacks.get(thread or 0, ()))
-        others_seconds = min(now - self._all_threads_at, _ALL_THREADS_SECONDS + seconds)
-        others = self._others(stacks, thread, now) if wants_all else []
-        with recorder.lock:
-            if span != recorder.budget.span or loops != list(recorder.loops.values()):
-                return  # the stack is out of date
-            for loop in loops:
-                if loop.thread == thread or wants_all:
-                    self._follow(loop, stacks.get(loop.thread), now)
-            if thread not in stacks:
-                recorder.thread = main_ident()
-            sighting = self._sighting(recorder.budget.span, reading, now)
-            if sighting.activity == "input" and not sighting.detail and self._is_long_wait(now):
-                sighting = replace(sighting, detail="long")
-            then = recorder.budget.span_at(now - waited)
-            if waited > _HELD_SECONDS and now - self._others_ran_at > 5:
-                sighting = _before_release(sighting, then, span, reading)
-            elif then != span:
-                then, waited = recorder.budget.span, 0.0
-            recorder.budget.take(then, sighting.activity, now - waited)
-            recorder.sightings.append((now, sighting, seconds))
-            recorder.sightings.extend((now, each, others_seconds) for each in others)
+        moment = time.monotonic() - waited
+        with self._recorder.accounts() as accounts:
+            self._is_passive = accounts.is_passive
+            if not events and not self._is_passive:  # or else the thread has moved on
+                self._sample_leading(accounts, moment, seconds)
+            is_young = self._is_young(accounts)
+            self._period = max(self._usual_period(accounts, is_young), self._cost / _COST_SHARE)
+            # One counter holds all the waits inside graphs, so it is read where the phase changes.
+            wants_counters = accounts.counters.may_hide_fetches and (
+                accounts.has_crossed_phases
+                or (is_young and moment - self._counters_at > _COUNTERS_SECONDS)
+            )
+            self._leading = accounts.thread
+        if wants_counters:
+            self._counters_at = moment
+            self._read_counters()
+        if moment - self._others_at >= _OTHERS_SECONDS:
+            self._sample_others()
 
-    def follow_loops(self) -> None:
-        """Ends the loops that have been left, without waiting for the next sample."""
-        recorder = self._recorder
-        with recorder.lock:
-            stacks = _sampling.stacks(None)
-            for loop in list(recorder.loops.values()):
-                # Steps that are recorded in no loop of the source have nothing to tell their end.
-                is_loose = not loop.extents and loop.teller == "record_step"
-                self._follow(loop, None if is_loose else stacks.get(loop.thread), recorder.clock())
+    def _sample_leading(self, accounts: Accounts, moment: float, seconds: float) -> None:
+        thread, now, began = accounts.thread, time.monotonic(), time.thread_time()
+        stack = _stacks.stack_of(_sampling.stacks([thread]).get(thread, ()))
+        may_wait = accounts.is_async and accounts.bucket in GAPS and stack[:1]
+        is_asleep = bool(may_wait) and stack[0].uses == "numpy" and _is_asleep(thread)
+        sample = StackSample(stack, seconds, now - moment, is_asleep)
+        self._recorder.feed(iter([Event("sample", sample, thread, now)]))
+        self._cost += (time.thread_time() - began - self._cost) / 20
 
-    def _period(self) -> float:
-        recorder = self._recorder
-        since = max(recorder.started or -math.inf, recorder.watched_since)
-        if recorder.clock() - since < _FIRST_SECONDS:
-            return _FIRST_PERIOD_SECONDS
-        loop = recorder.loops.get("train")
-        return _KERAS_PERIOD_SECONDS if loop and loop.teller == "keras" else _PERIOD_SECONDS
-
-    def _others(self, stacks: dict[int, Stack], training: int | None, now: float) -> list[Sighting]:
-        """The threads that are in the user's code."""
-        self._all_threads_at = now
-        found = []
-        for thread, stack in stacks.items():
-            if _is_ours(stack):
-                continue
-            reading = read(stack)
-            sighting = reading.sighting
-            if thread != training and stack and not sighting.waits_on:
-                self._others_ran_at = now
-            if reading.loader:
-                found.append(replace(sighting, activity="loader", detail=reading.loader))
-            elif thread != training and sighting.frames:
-                found.append(replace(sighting, activity="thread", detail=""))
-        return found
-
-    def _is_long_wait(self, now: float) -> bool:
-        loop = self._recorder.loops.get("train")
-        return bool(loop and now - self._recorder.heard > max(0.2, 10 * loop.latest_seconds))
-
-    def _follow(self, loop: Loop, stack: Stack | None, now: float) -> None:
-        """A loop reports its steps, but not that it has been left, or has turned to a save."""
-        reading = read(stack or ())
-        position = "outside" if stack is None else loop.position(reading)
-        if position == "outside" or (position == "around" and loop.teller == "steps"):
-            self._recorder.end(loop)
-        loop.was_left |= position == "around"
-        other_work = ("checkpoint", "tracing") + ("evaluation",) * (loop.phase == "train")
-        if (
-            position == "around"
-            or reading.sighting.activity in other_work
-            or "between epochs" in reading.signs
-        ):
-            loop.excused = now
-
-    def _sighting(self, span: str, reading: Reading, now: float) -> Sighting:
-        recorder, sighting = self._recorder, reading.sighting
-        mine = [loop for loop in recorder.loops.values() if loop.thread == recorder.thread]
-        if not mine and reading.loops and (reading.is_step or sighting.activity == "evaluation"):
-            recorder.started = now if recorder.started is None else recorder.started
-            if not recorder.phases:
-                recorder.outermost = reading.loops[0]
-            if reading.is_step:
-                self._unrecorded = reading.loops[-1]
-        inside = [loop for loop in mine if loop.position(reading) in ("inside", "unknown")]
-        # Of two loops, the inner one has the say; of two phases in one loop, training.
-        loop = max(
-            inside, key=lambda each: (len(each.extents), each.phase == "train"), default=None
+    def _others(self) -> None:
+        """Those that have run since the last time come first, and the rest take turns."""
+        now, before = time.monotonic(), self._cpu_times
+        seconds, self._others_at = min(now - self._others_at, 5 * _OTHERS_SECONDS), now
+        self._cpu_times = _sampling.cpu_times(None)
+        threads = list(self._cpu_times.keys() - {self._leading, _unpatched.get_ident()})
+        self._random.shuffle(threads)
+        asleep = {each for each in threads if self._cpu_times[each] == before.get(each)}
+        chosen = set(sorted(threads, key=asleep.__contains__)[:_MOST_OTHERS])
+        stacks = {
+            thread: _stacks.stack_of(positions)
+            for thread, positions in _sampling.stacks(chosen, _OTHERS_DEPTH).items()
+        }
+        samples = tuple(
+            StackSample(stack, seconds, is_asleep=thread in asleep)
+            for thread, stack in stacks.items()
+            if not _is_ours(stack)
         )
-        in_a_loop = bool(loop) or recorder.outermost in reading.loops or "fit" in reading.signs
-        if loop and "between epochs" not in reading.signs:
-            recorder.place = "step" if loop.done else "first step"
-        else:
-            recorder.place = "between epochs" if in_a_loop and recorder.phases else ""
+        mark("other threads", samples, frozenset(self._cpu_times))
 
-        if sighting.activity in ("checkpoint", "tracing", "evaluation") or span == "body":
-            return sighting
-        if span == "open":
-            return self._in_the_open(reading, loop, in_a_loop)
-        keeps = {"step": ("input", "compute"), "between": ("input", "compute", "python")}
-        if sighting.activity in keeps.get(span, ()) or (
-            span == "step" and "callback" in reading.signs
-        ):
-            return sighting
-        detail = "plain" if span == "wait" and sighting.activity != "input" else sighting.detail
-        return replace(sighting, activity=USUAL[span], detail=detail if span == "wait" else "")
+    def _is_young(self, accounts: Accounts) -> bool:
+        since = max(accounts.steps.started or -math.inf, self._recorder.watched_since)
+        return accounts.now - since < _FIRST_SECONDS
 
-    def _in_the_open(self, reading: Reading, loop: Loop | None, in_a_loop: bool) -> Sighting:
-        """Where no loop tells its spans."""
-        recorder, sighting = self._recorder, reading.sighting
-        is_python = sighting.activity == "python"
-        if loop and loop.phase != "train" and loop.extents:
-            # One report after a whole evaluation stands in the loop over the epochs.
-            train = recorder.loops.get("train")
-            if not (train and loop.extents[-1] in train.extents):
-                return replace(sighting, activity="evaluation", detail="")
-            loop = None
-        innermost = loop.extents[-1] if loop and loop.extents else self._unrecorded
-        if is_python and innermost in reading.fetching_for:
-            return replace(sighting, activity="input", detail="plain")
-        is_pause = is_python and sighting.waits_on == "sleep" and innermost not in reading.loops
-        if recorder.started is None:
-            is_kept = sighting.activity == "input" and sighting.detail != "setup"
-            return sighting if is_kept else replace(sighting, activity="startup", detail="")
-        in_a_loop = in_a_loop or self._unrecorded in reading.loops
-        if "fit" in reading.signs or (in_a_loop and not is_pause) or reading.is_step:
-            return sighting
-        return replace(sighting, activity="idle", detail="")
+    def _usual_period(self, accounts: Accounts, is_young: bool) -> float:
+        loop = accounts.steps.running.get("train")
+        if is_young:
+            return _FIRST_PERIOD_SECONDS
+        return _KERAS_PERIOD_SECONDS if loop and loop.source == "keras" else _PERIOD_SECONDS
 
 
-def _before_release(sighting: Sighting, then: str, span: str, reading: Reading) -> Sighting:
-    """The training thread ran Python at the moment of the sample. Its stack could be read only
-    when it gave up the GIL, which it tends to do in its next call of TensorFlow."""
-    has_moved_on = then != span or not reading.signs.isdisjoint(("call", "fetch"))
-    if not has_moved_on or sighting.activity not in ("compute", "input", "python"):
-        return sighting if then == span else Sighting(USUAL[then] if then != "open" else "python")
-    if then in ("open", "body", "between"):
-        return Sighting("python", "unseen")
-    return sighting if then == span else Sighting(USUAL[then])
+def take_last_look() -> None:
+    """Ends the loops that have been left, without waiting for the next sample."""
+    stacks = {thread: _stacks.stack_of(each) for thread, each in _sampling.stacks(None).items()}
+    mark("last look", stacks)
+
+
+def _is_asleep(thread: int) -> bool:
+    """NumPy computes, and never waits, unless it has been given a tensor that is not ready."""
+    before = _sampling.cpu_times([thread])
+    _sampling.sleep(_ASLEEP_SECONDS)
+    return _sampling.cpu_times([thread]) == before
 
 
 def _is_ours(stack: Stack) -> bool:
-    return any(file.endswith("tfmetrics/_host/_threads.py") for file, _, _ in stack[-5:])
+    return any(frame.file.endswith("tfmetrics/_host/_threads.py") for frame in stack[-5:])

@@ -1,19 +1,19 @@
 """Notes the line that made each stage of a tf.data pipeline, and which pipelines are in use."""
 
+import dataclasses
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterator
+import types
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from tfmetrics._host import _fork, _stacks
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._wrapping import wrap
+from tfmetrics._host._objects import ByIdentity, fields, is_a, is_frameworks
 from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import Pipeline, Stage
+from tfmetrics._model._samples import DeviceType, Pipeline, Stage
 
-_HOME = "tensorflow.python.data.ops.dataset_ops"
 _MOST_PIPELINES, _MOST_STAGES = 8, 100
 
 # Both Python's classes and the nodes of TensorFlow's timings are named like this.
@@ -23,22 +23,17 @@ _KINDS = {
     "filter": "Filter",
     "shuffle": "Shuffle",
     "cache": "Cache",
-    "copy": "CopyToDevice",
 }
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _STORAGE_OPS = {"ReadFile", "TFRecordDataset", "TFRecordDatasetV2", "TextLineDataset"}
 _MAKERS = {"from_generator_op.py": "from_generator", "py_dataset_adapter.py": "PyDataset"}
+_COPY = "_CopyToDeviceDataset"
+_PER_DEVICE = ("_PerDeviceGenerator", "_ReincarnatedPerDeviceGenerator")
 
 _lock = _fork.Lock()
+_origins: ByIdentity[tuple[Location | None, str]] = ByIdentity()
+_stages: ByIdentity[Stage] = ByIdentity()
 _pipelines: dict[object, Pipeline] = {}
-
-
-@functools.cache
-def watch() -> None:
-    """From now on, or from TensorFlow's import."""
-    wrap(_HOME, "DatasetV2.__init__", _made)
-    # Every kind of iterator calls this on its dataset, and it cannot raise.
-    wrap(_HOME, "DatasetV2._apply_debug_options", _opened)
 
 
 def pipelines() -> tuple[Pipeline, ...]:
@@ -51,74 +46,104 @@ def kind_of(name: str) -> str:
     return next((kind for kind, names in _KINDS.items() if re.search(names, name)), "other")
 
 
-def _made(plain: Callable[..., None], dataset: Any, /, *args: Any, **kwargs: Any) -> None:
-    plain(dataset, *args, **kwargs)
-    _contained(_note_origin, dataset)
-
-
-def _opened(plain: Callable[..., Any], dataset: Any, /) -> Any:
-    _contained(_note_pipeline, dataset)
-    return plain(dataset)
-
-
-def _contained(note: Callable[[Any], None], dataset: Any) -> None:
-    try:
-        note(dataset)
-    except Exception as error:
-        warn_once("pipelines", f"cannot follow a tf.data pipeline: {describe(error)}")
-
-
-def _note_origin(dataset: Any) -> None:
+def note_origin(_: object, arguments: tuple[Any, ...], result: object) -> None:
+    """After a dataset has been made."""
     stack = _stacks.here()
-    files = [_stacks.in_framework(file).rpartition("/")[2] for file, _, _ in stack[:20]]
+    files = [frame.file.rpartition("/")[2] for frame in stack[:20] if frame.origin == "framework"]
     makers = [_MAKERS[file] for file in files if file in _MAKERS]
-    vars(dataset)["_tfmetrics_origin"] = _stacks.own_location(stack), "".join(makers[-1:])
+    _origins.set(arguments[0], (_stacks.own_location(stack), "".join(makers[-1:])))
 
 
-def _note_pipeline(dataset: Any) -> None:
+def note_opening(_: object, arguments: tuple[Any, ...], result: object) -> None:
+    """When an iterator is made for a dataset."""
+    datasets = list(islice(_upstream(arguments[0]), _MOST_STAGES))
+    if any(is_a(each, *_PER_DEVICE) for each in datasets):
+        _note_device()
+        return
     stack = _stacks.here()
-    stages = tuple(reversed(list(islice(_upstream(dataset), _MOST_STAGES))))
-    calls = (function for file, _, function in stack if _stacks.in_framework(file)[:5] == "keras")
+    stages = tuple(_stages.get(each) or _stages.set(each, _stage(each)) for each in datasets[::-1])
+    calls = (frame.function for frame in stack if frame.file.startswith("keras/"))
     api = next((call for call in calls if call in ("fit", "evaluate", "predict")), "")
     key = stages, api, (opened_at := _stacks.own_location(stack))
+    copies = (fields(each)["_target_device"] for each in datasets if is_a(each, _COPY))
+    devices = tuple(map(_device_type, copies))[:1]
     with _lock:
         earlier = _pipelines.pop(key, None)
-        _pipelines[key] = Pipeline(stages, api, opened_at, earlier.opened + 1 if earlier else 1)
+        opened = earlier.opened + 1 if earlier else 1
+        _pipelines[key] = Pipeline(stages, api, opened_at, opened, devices)
         if len(_pipelines) > _MOST_PIPELINES:
             del _pipelines[next(iter(_pipelines))]
 
 
-def _upstream(dataset: Any) -> Iterator[Stage]:
+def _note_device() -> None:
+    """A strategy opens its pipeline, and then one iterator over it for each device."""
+    device = sys.modules["tensorflow.python.eager.context"].context().device_name
+    with _lock:
+        for key, pipeline in list(_pipelines.items())[-1:]:
+            devices = (*pipeline.copied_to, _device_type(device))
+            _pipelines[key] = dataclasses.replace(pipeline, copied_to=devices)
+
+
+def _device_type(name: str) -> DeviceType:
+    return "accelerator" if re.search("[GT]PU", name, re.IGNORECASE) else "CPU"
+
+
+def _upstream(dataset: Any) -> Iterator[Any]:
     waiting = [dataset]
     while waiting:
-        dataset = waiting.pop()
-        if "_tfmetrics_stage" not in vars(dataset):
-            vars(dataset)["_tfmetrics_stage"] = _stage(dataset)
-        yield dataset._tfmetrics_stage
-        waiting += dataset._inputs()
+        yield (dataset := waiting.pop())
+        if is_frameworks(type(dataset)):  # a subclass's methods are the user's
+            waiting += dataset._inputs()
 
 
 def _stage(dataset: Any) -> Stage:
-    name = type(dataset).__name__
-    location: Location | None
-    location, maker = vars(dataset).get("_tfmetrics_origin", (None, ""))
+    name, own = type(dataset).__name__, fields(dataset)
+    location, maker = _origins.get(dataset) or (None, "")
     kind = kind_of(name)
     if maker and kind == "interleave":
         return Stage(kind, maker, location, does="python")
     if reader := re.match("(TFRecord|TextLine|FixedLengthRecord)Dataset", name):
-        is_parallel = getattr(dataset, "_num_parallel_reads", None) is not None
+        is_parallel = own.get("_num_parallel_reads") is not None
         return Stage(kind, reader[0], location, is_parallel, "storage")
-    wrapper = getattr(dataset, "_map_func", None) or getattr(dataset, "_predicate", None)
+    if kind in ("cache", "shuffle") and is_frameworks(type(dataset)):
+        size = _cache_size(dataset) if kind == "cache" else _buffer_size(dataset)
+        return Stage(kind, kind, location, size=size, element_bytes=_element_bytes(dataset))
+    wrapper = own.get("_map_func") or own.get("_predicate")
     if kind == "other" or wrapper is None:
-        return Stage(kind, kind, location, size=_cache_size(dataset) if kind == "cache" else None)
+        return Stage(kind, kind, location)
     ops = {op.type for op in wrapper.function.graph.get_operations()}
+    if kind == "map" and ops <= {"Placeholder", "Identity"}:
+        return Stage("other", "other", location)  # TensorFlow drops it, and a strategy adds one
     does = "python" if ops & _PYTHON_OPS else "storage" if ops & _STORAGE_OPS else ""
     method = "flat_map" if "FlatMap" in name else kind
-    function = getattr(wrapper._func, "__name__", type(wrapper._func).__name__)
+    is_named = type(wrapper._func) in (types.FunctionType, types.MethodType)
+    function = (wrapper._func if is_named else type(wrapper._func)).__name__
     return Stage(kind, f"{method}({function})", location, "Parallel" in name, does)
 
 
 def _cache_size(dataset: Any) -> int | None:
-    if not sys.modules["tensorflow"].executing_eagerly() or dataset._filename.numpy():
+    if not _is_eager() or dataset._filename.numpy():
         return None
     return size if (size := int(dataset.cardinality())) >= 0 else None
+
+
+def _buffer_size(dataset: Any) -> int | None:
+    if not _is_eager():
+        return None
+    sizes = (int(dataset._buffer_size), int(dataset.cardinality()))
+    return min((size for size in sizes if size >= 0), default=None)
+
+
+def _element_bytes(dataset: Any) -> int | None:
+    """None unless the shapes and types of an element tell it."""
+    specs = sys.modules["tensorflow"].nest.flatten(dataset.element_spec)
+    if not all(is_a(each, "TensorSpec") and each.dtype.name != "string" for each in specs):
+        return None
+    counts = [each.shape.num_elements() for each in specs]
+    if None in counts:
+        return None
+    return sum(count * each.dtype.size for count, each in zip(counts, specs, strict=True))
+
+
+def _is_eager() -> bool:
+    return bool(sys.modules["tensorflow"].executing_eagerly())

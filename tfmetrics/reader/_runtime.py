@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from tfmetrics._model._paths import PIPELINE_MODEL
-from tfmetrics._model._samples import Node, Runtime
+from tfmetrics._model._paths import INPUT_WAITS, INPUT_WAITS_SUM, PIPELINE_MODEL
+from tfmetrics._model._samples import DeviceType, Node, Runtime
 from tfmetrics._model._snapshot import Histogram
-from tfmetrics.reader import _pipelines, _registry, _traces
+from tfmetrics.reader import _pipelines, _registry
 
 _MOST_PROFILES = 8
 _MOST_CHARACTERS = 200_000  # of one pipeline's timings
@@ -22,12 +22,15 @@ def read(paths: Collection[str]) -> Runtime | None:
     # The cell of an iterator that has been freed is empty.
     texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MOST_CHARACTERS]
     counters = {path: sum(map(_amount, values)) for path, values in cells.items()}
-    # A copy to a device has an iterator of its own, whose waits are not the training's.
-    is_copied = any(
-        stage.kind == "copy" for each in _pipelines.pipelines() for stage in each.stages
-    )
-    profiles = tuple(map(_profile, texts[-_MOST_PROFILES:]))
-    return Runtime(counters, profiles, _traces.has_fetch_in_graph() and not is_copied)
+    if INPUT_WAITS in cells:
+        counters[INPUT_WAITS_SUM] = sum(each.sum for each in cells[INPUT_WAITS])
+    return Runtime(counters, tuple(map(_profile, texts[-_MOST_PROFILES:])), _copied_to())
+
+
+def _copied_to() -> tuple[DeviceType, ...]:
+    """Of the pipeline that was opened last for training."""
+    training = [each for each in _pipelines.pipelines() if each.api in ("", "fit")]
+    return training[-1].copied_to if training else ()
 
 
 def _amount(value: float | Histogram) -> float:

@@ -1,29 +1,43 @@
 """Looks into a trace that has just been made. Nothing of the user's is kept."""
 
-import inspect
-import sys
+import types
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 from tfmetrics._host import _stacks
+from tfmetrics._host._objects import fields, is_frameworks
 from tfmetrics._model._findings import Location
 
 _LONGEST_VALUE = 24  # characters; no more of a user's argument is shown
-
-
-def tracing_options(frame: FrameType | None) -> Any:
-    """TensorFlow's own description of the tf.function, which the callback is not given."""
-    while frame and frame.f_code.co_name != "_create_concrete_function":
-        frame = frame.f_back
-    return frame.f_locals.get("tracing_options") if frame else None
+_MOST_DECORATORS = 20
+_ITERATORS = ("tensorflow/python/data/", "tensorflow/python/distribute/input_lib")
 
 
 def definition(options: Any) -> Location | None:
-    function = getattr(options, "python_function", None)
-    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
-    place = code and (code.co_filename, code.co_firstlineno, code.co_name)
-    return Location(*place) if place and _stacks.own_positions((place,)) else None
+    """None unless the function is the user's."""
+    code = _code(options)
+    if code is None or _stacks.origin(code.co_filename) not in ("user", "library"):
+        return None
+    return Location(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def is_an_iterators(options: Any) -> bool:
+    """tf.data traces functions of its own for each iterator that copies to a device."""
+    code = _code(options)
+    return bool(code) and _stacks.in_framework(code.co_filename).startswith(_ITERATORS)
+
+
+def _code(options: Any) -> Any:
+    """Past decorators, but through no attribute that the user's class could compute."""
+    function = options.python_function
+    for _ in range(_MOST_DECORATORS):
+        if type(function) is types.MethodType:
+            function = function.__func__
+        elif (inner := fields(function).get("__wrapped__")) is not None:
+            function = inner
+        else:
+            break
+    return function.__code__ if type(function) is types.FunctionType else None
 
 
 def uses_xla(options: Any) -> bool:
@@ -40,18 +54,6 @@ def newest_variable(traced: Any) -> int:
     return max((each._id for each in handles if hasattr(each, "_numpy")), default=0)
 
 
-def fetches(traced: Any) -> bool:
-    """Under a strategy, the counter of waits is summed over the devices, and so says nothing."""
-    if sys.modules["tensorflow"].distribute.has_strategy():
-        return False
-    specs = {type(leaf).__name__ for _, leaf in _leaves(traced)}
-    if specs & {"DistributedIteratorSpec", "DistributedDatasetSpec"}:
-        return False
-    return bool(specs & {"IteratorSpec", "DatasetSpec"}) or any(
-        op.type.startswith("IteratorGetNext") for op in traced.graph.get_operations()
-    )
-
-
 def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
     """Against the trace before: what changed, in which argument, and how."""
     if not has_traces(options):
@@ -66,7 +68,7 @@ def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
             if now != then:
                 return "shape", name, _from_to(then.shape, now.shape)
         elif hasattr(now, "value") and hasattr(then, "value"):
-            if now != then:
+            if _values_differ(then.value, now.value):
                 are_numbers = all(type(each.value) in (int, float, bool) for each in (then, now))
                 return "value", name, _from_to(then.value, now.value) if are_numbers else ""
         elif type(now) is not type(then) or (now is not then and _differ(now, then)):
@@ -74,9 +76,17 @@ def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
     return None
 
 
+def _values_differ(then: object, now: object) -> bool:
+    """An enum or a subclass of str may have an __eq__ of the user's."""
+    are_plain = all(type(each) in (int, float, bool, str, bytes) for each in (then, now))
+    return then != now if are_plain else then is not now
+
+
 def _differ(now: Any, then: Any) -> bool:
     # Comparing two references would call the __eq__ of the user's objects.
-    return now._ref() is not then._ref() if hasattr(now, "_ref") else bool(now != then)
+    if hasattr(now, "_ref"):
+        return now._ref() is not then._ref()
+    return is_frameworks(type(now)) and bool(now != then)
 
 
 def _from_to(then: object, now: object) -> str:

@@ -18,9 +18,11 @@ class Repeats(NamedTuple):
     seconds: float
     share: float
 
-    def severity(self, bounded_by: int) -> Severity:
+    def severity(self, window: Window, bounded_by: int) -> Severity:
         """Up to `bounded_by` times may be a fixed set, such as buckets of shapes."""
-        return "warning" if self.times > bounded_by and self.share > SHARE else "info"
+        return (
+            "warning" if self.times > bounded_by and window.exceeds(self.share, SHARE) else "info"
+        )
 
 
 def repeats(
@@ -31,7 +33,11 @@ def repeats(
     if not rises or (times := counts[-1][1] - counts[0][1]) < REPEATS:
         return None
     seconds, silence = rises[-1][1] - rises[0][0], window.now.time - rises[-1][1]
-    if len(rises) < 3 or seconds < SPREAD_SECONDS or silence > 2 * seconds / len(rises) + 2:
+    if (
+        len(rises) < 3
+        or seconds < SPREAD_SECONDS
+        or silence * window.ease > 2 * seconds / len(rises) + 2
+    ):
         return None
     # A set of shapes that is being used up comes ever more slowly, so the latest time decides.
     latest = max(SPREAD_SECONDS, 2 * seconds / len(rises))

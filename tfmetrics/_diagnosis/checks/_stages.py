@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._model import _paths
 from tfmetrics._model._findings import Location
 from tfmetrics._model._samples import Node, Pipeline, Stage
 
 _NAMED = ("map", "interleave", "filter")  # the kinds that TensorFlow neither adds nor hides
+_MORE_THAN_NOISE_BYTES = 4 * 2**20
 
 
 def training_pipeline(window: Window, waits_at: Sequence[Location]) -> Pipeline | None:
@@ -42,6 +44,19 @@ def filling_cache(window: Window) -> tuple[Stage, Node] | None:
             if nodes := [node for node in profile[1:] if node.kind == "cache"]:
                 return caches[-1], nodes[-1]
     return None
+
+
+def filling_shuffle(window: Window, seconds: float) -> Stage | None:
+    """The largest buffer of a pipeline that has been at work for this long and gave no batch."""
+    # TensorFlow adds to its count of elements ever more seldom, at last once a minute.
+    grown = window.now.usage.resident_bytes - window.last(seconds)[0].usage.resident_bytes
+    is_at_work = window.rate(seconds, _paths.ELEMENTS) or grown > _MORE_THAN_NOISE_BYTES
+    if not is_at_work or window.rate(seconds, _paths.INPUT_WAITS) or not window.now.pipelines:
+        return None
+    shuffles = [each for each in window.now.pipelines[-1].stages if each.kind == "shuffle"]
+    return max(
+        shuffles, key=lambda each: (each.size or 0) * (each.element_bytes or 1), default=None
+    )
 
 
 def _profile(window: Window, pipeline: Pipeline, seconds: float) -> tuple[Node, ...]:

@@ -20,7 +20,7 @@ def _run(window: Window) -> Iterator[Finding]:
             f"{stretch.share:.0%} of {duration(stretch.seconds)} went to saving or restoring.",
             ADVICE,
             where(window.seen(stretch.seconds, "checkpoint"), least=0.9),
-            {"share": stretch.share},
+            stretch.evidence,
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
 from tfmetrics._model import _paths
 from tfmetrics._model._findings import Finding
@@ -23,7 +23,7 @@ def _run(window: Window) -> Iterator[Finding]:
     eager = with_detail(seen, "eager", "run_eagerly")
     share = stretch.share * fraction(eager, seen)
     ops = window.rate(stretch.seconds, _paths.RUNS) or 0
-    if share > SHARE and ops / share > OPS_PER_SECOND:
+    if window.exceeds(share, SHARE) and window.exceeds(ops / share, OPS_PER_SECOND):
         is_flag = fraction(with_detail(eager, "run_eagerly"), eager) > 0.5
         yield Finding(
             CHECK.kind,
@@ -33,7 +33,7 @@ def _run(window: Window) -> Iterator[Finding]:
             f"Python: {ops:,.0f} a second, at {duration(share / ops)} each.",
             ADVICE_FOR_FLAG if is_flag else ADVICE,
             where(eager, least=0.95),
-            {"share": share, "ops_per_second": ops},
+            {**stretch.evidence, "share": share, "ops_per_second": ops},
         )
 
 
@@ -44,5 +44,6 @@ CHECK = Check(
     "The steps run op by op, rather than as a graph.",
     _run,
     reads=(_paths.RUNS,),
-    yields_to=("predict_in_loop",),
+    yields_to=("predict_in_loop", "fit_in_loop"),
+    needs=WHOLE_BUDGET,
 )

@@ -12,7 +12,9 @@ ADVICE = "Evaluate less often or on less data: in Keras, set validation_freq or 
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if stretch := window.lasting("evaluation", SHARE):
+    if window.now.training.workload == "training" and (
+        stretch := window.lasting("evaluation", SHARE)
+    ):
         yield Finding(
             CHECK.kind,
             stretch.severity,
@@ -20,7 +22,7 @@ def _run(window: Window) -> Iterator[Finding]:
             f"{stretch.share:.0%} of {duration(stretch.seconds)} went to evaluation.",
             ADVICE,
             where(window.seen(stretch.seconds, "evaluation"), least=0.9),
-            {"share": stretch.share},
+            stretch.evidence,
         )
 
 

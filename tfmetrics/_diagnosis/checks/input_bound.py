@@ -14,7 +14,8 @@ SHARE = 0.2  # TensorFlow's Profiler calls this "highly input-bound"
 COMPUTING_CORES = 0.4  # with less in use, a loader's Python is waiting rather than computing
 
 ADVICE = {
-    "one thread": "Pass num_parallel_calls=tf.data.AUTOTUNE to this call.",
+    "one thread": "Pass num_parallel_calls=tf.data.AUTOTUNE to this call, if the machine has "
+    "cores to spare.",
     "waits": "Pass num_parallel_calls=8, or more than now, so that these waits overlap. "
     "To run more calls than there are cores, set threading.private_threadpool_size in the "
     "dataset's options too.",
@@ -25,10 +26,14 @@ ADVICE = {
     "tf.numpy_function and num_parallel_calls=8.",
     "shuffle": "Put cache() before this shuffle, so that it refills from memory. If the data is "
     "too large for that, make the buffer smaller.",
-    "workers": "Pass workers=8, or more than now, to the PyDataset (in tf_keras, to fit), with "
-    "use_multiprocessing=True if it computes in Python.",
-    "plain": "Load several batches ahead of the loop, with the map of a ThreadPoolExecutor, or "
-    "of a ProcessPoolExecutor if this computes in Python.",
+    "workers": "Pass workers=8, or more than now, to the PyDataset (in tf_keras, to fit), so that "
+    "its waits overlap.",
+    "processes": "It computes, so more workers help only with use_multiprocessing=True and cores "
+    "to spare. Otherwise give it less to do: decode once, and read compressed files such as HDF5 "
+    "in whole chunks, in order.",
+    "plain": "If this waits, load several batches ahead with the map of a ThreadPoolExecutor. If "
+    "it computes and there are cores to spare, use a ProcessPoolExecutor. Otherwise do its work "
+    "once, ahead of training.",
 }
 
 
@@ -45,14 +50,16 @@ def _run(window: Window) -> Iterator[Finding]:
         return
     seconds = stretch.seconds
     seen = {s: n for s, n in window.seen(seconds, "input").items() if s.detail != "setup"}
-    if window.waiting(seconds) <= SHARE:
+    if not window.exceeds(window.waiting(seconds), SHARE):
         return
-    lines = [line for each in seen or window.seen(seconds, "compute") for line in each.frames]
+    if not (waits := seen or window.seen(seconds, "compute")):
+        return  # the stacks are those of the last minutes, in which training has paused
+    lines = [line for each in waits for line in each.frames]
     is_plain = fraction(with_detail(seen, "plain"), seen) > 0.5
     pipeline = None if is_plain else _stages.training_pipeline(window, lines)
     cause = _cause(window, seconds, seen, pipeline)
     summary = f"{stretch.share:.0%} of {duration(seconds)} went to waiting for input. {cause.says}"
-    if window.fetches_in_graph():  # where a step may run while the next batch is waited for
+    if window.now.training.fetches_in_graph:  # a step may run while the next batch is waited for
         summary = f"Up to {summary}"
     severity = stretch.severity
     if (
@@ -63,8 +70,7 @@ def _run(window: Window) -> Iterator[Finding]:
         severity, summary = "info", f"{summary} This should pass once its cache() is full."
     elif not window.now.training.steps and not window.seen(seconds, "compute"):
         severity = "info"  # a pass over the data that trains nothing
-    evidence = {"share": stretch.share}
-    advice = ADVICE[cause.advice]
+    advice, evidence = ADVICE[cause.advice], stretch.evidence
     yield Finding(CHECK.kind, severity, cause.subject, summary, advice, cause.location, evidence)
 
 
@@ -112,15 +118,17 @@ def _python(window: Window, seconds: float, stage: Stage, says: str, loaders: Se
     kinds = ["generator", "PyDataset", "PyDataset workers"] if is_source else ["py_function"]
     loaders = with_detail(loaders, *kinds)
     line = where(loaders) or stage.location
+    waiting = {sighting: weight for sighting, weight in loaders.items() if sighting.waits_on}
+    is_computing = fraction(waiting, loaders) < 0.5 and window.cores(seconds) > COMPUTING_CORES
     by_index = {
         s: n for s, n in loaders.items() if any(f.function == "__getitem__" for f in s.frames)
     }
     if stage.label == "PyDataset" or fraction(with_detail(by_index, *kinds[1:]), loaders) > 0.5:
         has_one = fraction(with_detail(loaders, "PyDataset"), loaders) > 0.5
         workers = "one worker" if has_one else "too few workers"
-        return Cause("PyDataset", f"The PyDataset loads with {workers}.", "workers", line, stage)
-    waiting = {sighting: weight for sighting, weight in loaders.items() if sighting.waits_on}
-    if fraction(waiting, loaders) < 0.5 and window.cores(seconds) > COMPUTING_CORES:
+        advice = "processes" if is_computing else "workers"
+        return Cause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
+    if is_computing:
         return Cause(stage.label, f"{says}, in Python under the GIL.", "gil", line, stage)
     says += ", in Python that waits, as for storage."
     if is_source:
@@ -154,4 +162,6 @@ CHECK = Check(
     "TensorFlowInputBound",
     "Training spends much of its time waiting for its input.",
     _run,
+    yields_to=("fit_in_loop", "input_ran_out"),
+    needs=("backend", "device"),
 )

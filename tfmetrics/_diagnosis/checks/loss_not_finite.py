@@ -32,4 +32,5 @@ CHECK = Check(
     "TensorFlowLossNotFinite",
     "The training loss is NaN or infinite.",
     _run,
+    is_immediate=True,
 )

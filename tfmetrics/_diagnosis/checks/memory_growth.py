@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _stages
-from tfmetrics._model._findings import Finding, Severity
+from tfmetrics._model import _paths
+from tfmetrics._model._findings import Finding, Location, Severity
 from tfmetrics._model._status import Point
 from tfmetrics._model._wording import duration, size
 
@@ -18,55 +20,105 @@ ADVICE = (
     "Look for a list or dict that gains a tensor or an array at each step, and keep only numbers "
     "or the latest items."
 )
+ADVICE_TO_WAIT = (
+    "Nothing needs to change yet: an allocator grows for a while without any leak. This becomes a "
+    "warning if it goes on, and the limit comes near before the job ends."
+)
 ADVICE_FOR_CACHE = 'Remove this cache(), or keep it on disk with cache("some/file").'
+ADVICE_FOR_SHUFFLE = "Make this buffer smaller, or shuffle the file names before they are decoded."
 ADVICE_FOR_TRACES = "Each trace keeps its graph, so stop the function from being traced again."
+
+
+class Cause(NamedTuple):
+    subject: str
+    says: str
+    advice: str
+    location: Location | None
+    fits: bool | None = None  # into the memory once it is full, where that is known
 
 
 def _run(window: Window) -> Iterator[Finding]:
     usage, last = window.now.usage, window.points[-1]
-    first = next((each[0] for each in window.parts(4, SPANS) if _is_steady(each)), None)
-    if first is None or usage.free_bytes is None:
+    spans = window.parts(4, SPANS, since=_began(window))
+    bounds = next((each for each in spans if _is_steady(window, each)), None)
+    if bounds is None or usage.free_bytes is None:
         return
-    seconds = last.time - first.time
-    rate = (last.memory - first.memory) / seconds
+    first, middle = bounds[0], bounds[2]
+    seconds, grown = last.time - first.time, last.memory - first.memory
+    # The first half may still hold a job's start.
+    rate = min(grown / seconds, (last.memory - middle.memory) / (last.time - middle.time))
     left = usage.free_bytes / rate
+    cause = _cause(window, first, room=usage.free_bytes + grown)
+    if cause is None and not _has_worked(first, last):
+        return  # it loads its data, and nothing tells how much of it there is
+    is_near = left < min(WARNING_LEFT_SECONDS, _time_to_end(window))
+    is_serious = cause.fits is False if cause else is_near and seconds >= SURE_SECONDS
+    is_critical = is_near and left < CRITICAL_LEFT_SECONDS and not (cause and cause.fits)
+    severity: Severity = "critical" if is_critical else "warning" if is_serious else "info"
+    cause = cause or Cause("process", "", ADVICE_TO_WAIT if severity == "info" else ADVICE, None)
     summary = (
         f"Memory has grown by {size(rate * 60)} a minute for {duration(seconds)}, to "
         f"{size(last.memory)}. At that rate the {usage.limit}'s limit is {duration(left)} away."
+        f"{cause.says}"
     )
-    subject, advice, location = "process", ADVICE, None
-    is_serious = seconds >= SURE_SECONDS and left < min(WARNING_LEFT_SECONDS, _time_to_end(window))
-    may_end = False
+    evidence = {"bytes_per_second": rate, "seconds_left": left}
+    yield Finding(
+        CHECK.kind, severity, cause.subject, summary, cause.advice, cause.location, evidence
+    )
+
+
+def _cause(window: Window, first: Point, room: float) -> Cause | None:
+    """`room` is what is free now, and what has been taken since `first`."""
+    last = window.points[-1]
     if cache := _stages.filling_cache(window):
         stage, node = cache
-        subject, advice, location = "cache", ADVICE_FOR_CACHE, stage.location
-        summary += " A cache() is filling."
-        is_serious = False
+        cause = Cause("cache", " A cache() is filling.", ADVICE_FOR_CACHE, stage.location)
         if stage.size and node.elements:
-            whole = stage.size * node.bytes / node.elements
-            summary += f" It will hold {size(whole)}."
-            is_serious = whole - node.bytes > usage.free_bytes + last.memory - first.memory
-            may_end = not is_serious
-    elif last.traces - first.traces > 1 and window.now.functions:
-        function = max(window.now.functions, key=lambda each: each.traces)
-        subject, advice, location = function.name, ADVICE_FOR_TRACES, function.call
-        summary += f" {function.name} keeps being traced."
-        is_serious = False  # retracing says so, if it is no fixed set of models or shapes
-    is_critical = left < CRITICAL_LEFT_SECONDS and not may_end and left < _time_to_end(window)
-    severity: Severity = "critical" if is_critical else "warning" if is_serious else "info"
-    evidence = {"bytes_per_second": rate, "seconds_left": left}
-    yield Finding(CHECK.kind, severity, subject, summary, advice, location, evidence)
-
-
-def _is_steady(bounds: list[Point]) -> bool:
-    """In every part, and beside progress: a shuffle buffer fills while no step is made."""
-    growth = bounds[-1].memory - bounds[0].memory
-    return growth >= LEAST_BYTES and all(
-        after.memory - before.memory > growth / len(bounds) / 2
-        and any(
-            after.budget[each] > before.budget[each] for each in ("compute", "evaluation", "python")
+            return _sized(cause, stage.size * node.bytes / node.elements, room + node.bytes)
+        return cause
+    if shuffle := _stages.filling_shuffle(window, min(SPANS)):
+        cause = Cause(
+            "shuffle", " A shuffle buffer is filling.", ADVICE_FOR_SHUFFLE, shuffle.location
         )
+        if shuffle.size and shuffle.element_bytes:
+            return _sized(cause, shuffle.size * shuffle.element_bytes, room)
+        return cause
+    if last.traces - first.traces > 1 and window.now.functions:
+        # retracing warns of it, if it is no fixed set of models or shapes.
+        function = max(window.now.functions, key=lambda each: each.traces)
+        says = f" {function.name} keeps being traced."
+        advice = ADVICE_TO_WAIT if function.cause in ("first", "new model") else ADVICE_FOR_TRACES
+        return Cause(function.name, says, advice, function.call)
+    return None
+
+
+def _sized(cause: Cause, whole: float, room: float) -> Cause:
+    fits = whole <= room
+    says = f"{cause.says} It will hold {size(whole)}."
+    return cause._replace(
+        says=says,
+        fits=fits,
+        advice="It fits, so nothing needs to change." if fits else cause.advice,
+    )
+
+
+def _began(window: Window) -> float | None:
+    """Before the first step, only a shuffle buffer is looked for."""
+    return window.points[0].time if _stages.filling_shuffle(window, min(SPANS)) else None
+
+
+def _is_steady(window: Window, bounds: list[Point]) -> bool:
+    """In every part."""
+    growth = bounds[-1].memory - bounds[0].memory
+    return window.exceeds(growth, LEAST_BYTES) and all(
+        window.exceeds(after.memory - before.memory, growth / len(bounds) / 2)
         for before, after in pairwise(bounds)
+    )
+
+
+def _has_worked(before: Point, after: Point) -> bool:
+    return any(
+        after.budget[each] - before.budget[each] > 1 for each in ("compute", "evaluation", "python")
     )
 
 
@@ -85,4 +137,5 @@ CHECK = Check(
     "TensorFlowMemoryGrowth",
     "The job's memory keeps growing towards its limit.",
     _run,
+    reads=(_paths.ELEMENTS, _paths.INPUT_WAITS),
 )

@@ -3,40 +3,23 @@
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
+from tfmetrics._diagnosis._window import Window
+from tfmetrics._diagnosis.checks._setup import costly_setup
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._wording import duration
 
-SECONDS = 12
-SHARE = 0.2  # of the time, in predict() but outside its steps
-CALLS = 10
 ADVICE = "Call model.predict_on_batch(x), or gather the rows and call predict once for all."
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if (bounds := next(window.parts(1, [SECONDS]), None)) is None:
-        return
-    seconds = bounds[-1].time - bounds[0].time
-    activities = ("evaluation", "tracing")
-    seen = window.seen(seconds, *activities)
-    setup = with_detail(seen, "predict setup")
-    share = window.share(seconds, *activities) * fraction(setup, seen)
-    if share <= SHARE or fraction(setup, with_detail(seen, "predict", "predict setup")) < 0.5:
-        return
-    location, samples = where(setup, least=0.9), window.last(seconds)
-    counts = [sum(each.opened for each in s.pipelines if each.api == "predict") for s in samples]
-    calls = counts[-1] - counts[0]
-    if calls >= CALLS and counts[-1] > counts[len(counts) // 2] > counts[0]:
-        cost = share * seconds / calls
+    if setup := costly_setup(window, lambda training: training.predictions):
+        summary = (
+            f"predict() was called {setup.calls:,} times in {duration(setup.seconds)}. Each call "
+            f"spends {duration(setup.seconds_per_call)} on its pipeline and its callbacks: "
+            f"{setup.share:.0%} of the time."
+        )
         yield Finding(
-            CHECK.kind,
-            "warning",
-            "predict",
-            f"predict() was called {calls:,} times in {duration(seconds)}. Each call builds a "
-            f"pipeline for {duration(cost)} before it computes: {share:.0%} of the time.",
-            ADVICE,
-            location,
-            {"share": share, "calls": calls, "seconds_per_call": cost},
+            CHECK.kind, "warning", "predict", summary, ADVICE, setup.location, setup.evidence
         )
 
 
@@ -46,4 +29,5 @@ CHECK = Check(
     "TensorFlowPredictInLoop",
     "The job calls predict() for little data at a time, and its set-up takes the time.",
     _run,
+    needs=("backend",),
 )

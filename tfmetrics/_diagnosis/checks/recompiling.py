@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
 from tfmetrics._diagnosis._window import Window, where
 from tfmetrics._diagnosis.checks import _repeats
 from tfmetrics._model import _paths
@@ -26,7 +26,7 @@ def _run(window: Window) -> Iterator[Finding]:
         name = _name([each for each in window.now.functions if each.uses_xla], location)
         yield Finding(
             CHECK.kind,
-            found.severity(EXPECTED),
+            found.severity(window, EXPECTED),
             name,
             f"XLA compiled {name or 'a function'} {found.times:,} times in "
             f"{duration(found.seconds)}, which takes {found.share:.0%} of the time.",
@@ -49,4 +49,5 @@ CHECK = Check(
     "XLA compiles a function again and again, and that takes much of the time.",
     _run,
     reads=(_paths.COMPILATIONS,),
+    needs=WHOLE_BUDGET,
 )

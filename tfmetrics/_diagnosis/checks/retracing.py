@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _repeats
 from tfmetrics._model._findings import Finding
@@ -27,9 +27,12 @@ def _run(window: Window) -> Iterator[Finding]:
             return  # spares the work below in a job that has settled
         counts = [(sample.time, _traces(sample, function)) for sample in samples]
         if found := _repeats.repeats(window, counts, "tracing", "compiling"):
+            severity = found.severity(window, EXPECTED.get(function.cause, EXPECTED_OTHERWISE))
+            if severity == "info" and function.definition is None:
+                continue  # Keras traces its own functions for each model and each phase
             yield Finding(
                 CHECK.kind,
-                found.severity(EXPECTED.get(function.cause, EXPECTED_OTHERWISE)),
+                severity,
                 function.name,
                 f"{function.name} was traced {found.times:,} times in {duration(found.seconds)}, "
                 f"because {function.explanation}. Tracing and compiling take "
@@ -55,4 +58,5 @@ CHECK = Check(
     "TensorFlowRetracing",
     "A tf.function is traced again and again, and that takes much of the time.",
     _run,
+    needs=WHOLE_BUDGET,
 )

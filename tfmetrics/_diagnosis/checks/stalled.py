@@ -3,101 +3,98 @@
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._window import Window
-from tfmetrics._model import _paths
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Sighting
+from tfmetrics._diagnosis._window import Seen, Window, fraction, where
+from tfmetrics._diagnosis.checks import _stages
+from tfmetrics._model._findings import Finding, Severity
+from tfmetrics._model._samples import ACTIVITIES, Sighting, Standstill
 from tfmetrics._model._wording import duration
 
 SECONDS = 15
 PATIENCE = 3  # times the longest wait that did end
 # Without earlier steps to go by, as in a first step or a save, a hang takes longer to be sure of.
 SURE_SECONDS = 30
-SURE_OF_ANY_SECONDS = 280  # even if the process is busy, or sleeps on purpose
+BUSY_SECONDS = 60  # a step that is still busy, or sleeps on purpose, is then likely to be retrying
+SURE_OF_ANY_SECONDS = 280
 IDLE_CORES = 0.1
 ADVICE = "Give this wait a timeout and try again, or mend what it waits for. Then restart the job."
-_ACTIVITIES = (
-    "compute",
-    "input",
-    "checkpoint",
-    "evaluation",
-    "python",
-    "tracing",
-    "startup",
-    "idle",
+ADVICE_IF_BUSY = (
+    "If this is a loop that retries, or skips what it cannot use, count its tries and raise "
+    "after a few. If it is long work that will end, nothing needs to change."
 )
+_LATEST = SECONDS / 2  # the stacks of these seconds show where it stands
 
 
 def _run(window: Window) -> Iterator[Finding]:
     training = window.now.training
-    if training.place and training.quiet < SECONDS:
+    still = training.standstill
+    if not still.place or still.seconds < max(SECONDS, PATIENCE * still.longest):
         return
-    still = _still_for(window)
-    patience = max(SECONDS, PATIENCE * training.longest_quiet)
-    waited = max(still, training.overdue)
-    if waited < patience or not (seen := window.seen(SECONDS / 2, *_ACTIVITIES)):
+    if not (seen := window.seen(_LATEST, *ACTIVITIES)):
         return
     doing = max(seen, key=lambda each: seen[each])
-    if doing.activity in ("startup", "idle", "tracing") or (
-        doing.activity == "python" and not training.place
-    ):
+    is_busy = window.cores(_LATEST) >= IDLE_CORES
+    culprit = _culprit(window, doing, seen)
+    if doing.activity == "idle" or _stages.filling_shuffle(window, _LATEST):
         return
-    if training.overdue and (window.rate(SECONDS / 2, _paths.RUNS) or 0) > 0 and not still:
-        return  # TensorFlow is at work, as in an evaluation that the loop does not report
+    if is_busy and culprit is seen and doing.detail == "graph" and _may_be_compiling(window):
+        return
 
-    culprit = _culprit(window, doing)
-    is_idle = window.cores(SECONDS / 2) < IDLE_CORES
-    if training.overdue >= patience:
-        is_sure = is_idle or still >= 4 * SECONDS
-    else:
-        may_pass = culprit.waits_on == "sleep" or doing.activity in ("compute", "evaluation")
-        is_sure = is_idle and not may_pass and still >= SURE_SECONDS
-    place = "a save" if doing.activity == "checkpoint" else training.place or "step"
-    place = {"step": "a step", "first step": "its first step"}.get(place, place)
+    is_waiting = fraction({s: n for s, n in culprit.items() if s.waits_on}, culprit) > 0.5
+    place = "its first step" if still.place == "first step" else still.place
     steps = sum(training.steps.values())
     yield Finding(
         CHECK.kind,
-        "critical" if is_sure or still >= SURE_OF_ANY_SECONDS else "info",
+        _severity(still, doing, culprit, is_busy),
         place,
-        f"The job has stood still for {duration(max(waited, training.overdue))} "
+        f"The job has stood still for {duration(still.seconds)} "
         + (place if place == "between epochs" else f"in {place}")
         + (f", after {steps:,} steps" if steps else "")
         + (". It waits for input." if doing.activity == "input" else "."),
-        ADVICE,
-        culprit.frames[-1] if culprit.frames else None,
-        {"seconds": waited},
+        ADVICE_IF_BUSY if is_busy and not is_waiting else ADVICE,
+        where(culprit),
+        {"seconds": still.seconds},
     )
 
 
-def _still_for(window: Window) -> float:
-    """How long no step has ended, the training thread has been on one line, and TensorFlow has
-    run nothing."""
-    now, lines, runs = window.now, set(), []
-    since = now.time
-    for before, after in zip(reversed(window.samples[:-1]), reversed(window.samples), strict=False):
-        lines |= {
-            each.frames for each, _ in after.training.sightings if each.activity in _ACTIVITIES
-        }
-        runs += [each.runtime.counters.get(_paths.RUNS) for each in (before, after) if each.runtime]
-        if len(lines) > 1 or len(set(runs)) > 1 or before.training.steps != now.training.steps:
-            break
-        since = before.time
-    # Without recorded steps, only TensorFlow's count tells a hang from a loop on one line.
-    is_known = now.training.steps or len(window.runtimes(now.time - since)) > 1
-    return now.time - since if is_known else 0.0
+def _severity(still: Standstill, doing: Sighting, culprit: Seen, is_busy: bool) -> Severity:
+    sleeps = any(each.waits_on == "sleep" for each in culprit)
+    is_on_device = doing.activity in ("compute", "evaluation") and doing.detail in (
+        "graph",
+        "result",
+        "",
+    )
+    may_pass = sleeps or (is_on_device and not any(each.activity == "loader" for each in culprit))
+    if not is_busy and (still.is_overdue or (not may_pass and still.seconds >= SURE_SECONDS)):
+        return "critical"
+    if is_busy and still.place in ("a save", "between epochs"):
+        return "info"  # long work is usual there, and nothing tells it from a loop that spins
+    if still.seconds >= SURE_OF_ANY_SECONDS:
+        return "critical"
+    is_retrying = still.is_overdue or (still.place == "first step" and _is_loading(doing, culprit))
+    return "warning" if is_retrying and still.seconds >= BUSY_SECONDS else "info"
 
 
-def _culprit(window: Window, doing: Sighting) -> Sighting:
-    """The thread that the training thread waits for, as far as that can be followed."""
+def _is_loading(doing: Sighting, culprit: Seen) -> bool:
+    return doing.activity == "input" or any(each.activity == "loader" for each in culprit)
+
+
+def _may_be_compiling(window: Window) -> bool:
+    """Before TensorFlow 2.22, nothing tells of a compilation until it has ended."""
+    is_first = window.now.training.standstill.place in ("first step", "a call")
+    return is_first or any(function.uses_xla for function in window.now.functions)
+
+
+def _culprit(window: Window, doing: Sighting, seen: Seen) -> Seen:
+    """The thread that the leading one waits for, as far as that can be followed."""
     if doing.activity in ("input", "compute", "evaluation"):
-        loaders = window.seen(SECONDS / 2, "loader")
-        doing = max(loaders, key=lambda each: loaders[each], default=doing)
-    if doing.waits_on == "thread" or (doing.activity == "input" and not doing.waits_on):
-        threads = window.seen(SECONDS / 2, "thread")
-        blocked = [each for each in threads if each.waits_on not in ("sleep", "thread")]
-        if doing.waits_on == "thread" and len(candidates := blocked or list(threads)) == 1:
-            return candidates[0]
-    return doing
+        seen = window.seen(_LATEST, "loader") or seen
+        doing = max(seen, key=lambda each: seen[each])
+    if doing.waits_on == "thread":
+        threads = window.seen(_LATEST, "thread")
+        blocked = {s: n for s, n in threads.items() if s.waits_on not in ("sleep", "thread")}
+        if len({each.frames[0].function for each in blocked or threads}) == 1:
+            return blocked or threads
+    return seen
 
 
 CHECK = Check(
@@ -106,5 +103,5 @@ CHECK = Check(
     "TensorFlowStalled",
     "The job has stopped making progress.",
     _run,
-    reads=(_paths.RUNS,),
+    is_immediate=True,
 )

@@ -235,7 +235,10 @@ FOR_START = _declared(_Address) | _declared(StartOptions)
 # For `run` and autostart. A program that calls `start` does the same in its own code.
 _FOR_LAUNCH = {
     "keras": Option(
-        _kinds.SWITCH, "--keras", "Record every fit, evaluate and predict.", default=False
+        _kinds.SWITCH,
+        "--keras",
+        "Read the loss of fit, and count all Keras's steps.",
+        default=False,
     ),
 }
 DECLARED = FOR_START | _FOR_LAUNCH

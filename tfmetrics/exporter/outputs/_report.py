@@ -61,6 +61,7 @@ class _Reporting(Delivery):
         self._report = report
         super().__init__("report", report, options, process)
 
-    def _attempt(self) -> None:
-        super()._attempt()
+    def _attempt(self) -> Exception | None:
+        error = super()._attempt()
         self._interval = self._report.interval
+        return error

@@ -1,0 +1,89 @@
+"""A job that exists only as events, on a fake clock, so that days of it take seconds."""
+
+import math
+
+from recordings import MAIN_THREAD
+
+from tfmetrics._model._events import Callee, Event, Frame, Iteration, Site, StackSample
+from tfmetrics._model._samples import Sample, Usage
+
+HOUR, DAY = 3600, 86400
+MIB = 2**20
+LINES = {"compute": 11, "input": 12, "python": 13, "checkpoint": 14, "evaluation": 15}
+_STEP = Callee("", "", "step")
+_DOORS = {
+    "compute": ("call", _STEP),
+    "input": ("fetch", ""),
+    "checkpoint": ("save", "tensorflow"),
+    "evaluation": ("call", _STEP),
+}
+
+
+def _stack(activity, uses=""):
+    loops = ((5, 20), (10, 13)) if LINES[activity] <= 13 else ((5, 20),)
+    return (Frame("job.py", LINES[activity], "train", "user", loops, uses=uses),)
+
+
+class Job:
+    """Its methods are generators of ticks, as `recordings.ticks` is.
+
+    The Monitor ticks every `period` seconds. A test that needs its true pace sets that to 2.
+    """
+
+    def __init__(self, memory=1000 * MIB):
+        self.now, self.period, self.due = 10.0, 240, 0.0
+        self.memory, self.leak, self.limit = memory, 0.0, 64_000 * MIB  # `leak` is per second
+        self.cores, self._cpu_seconds, self._events, self._serial = 1.0, 0.0, [], 0
+
+    def epoch(self, steps, **seconds):
+        """Each step takes the given seconds in each activity."""
+        loop = self.begin("train", steps)
+        for _ in range(steps):
+            yield from self.step(loop, **seconds)
+        self._mark("loop ends", loop)
+
+    def validation(self, steps, seconds):
+        loop = self.begin("evaluate", steps)
+        for _ in range(steps):
+            yield from self.step(loop, evaluation=seconds)
+        self._mark("loop ends", loop)
+
+    def begin(self, phase, steps=None):
+        self._serial += 1
+        site = Site(_stack("compute" if phase == "train" else "evaluation"))
+        self._mark("loop begins", loop := Iteration(phase, steps, self._serial), site)
+        return loop
+
+    def step(self, loop, **seconds):
+        self._mark("item arrives", loop)
+        for activity, length in seconds.items():
+            yield from self.spend(activity, length)
+        self._mark("item done", loop)
+
+    def spend(self, activity, seconds, uses="", stack=None):
+        began, door, end = self.now, _DOORS.get(activity), self.now + seconds
+        if door:
+            self._mark(*door)
+        while self.now < end:
+            passed = min(end, max(self.due, self.now)) - self.now
+            self.now = min(end, max(self.due, self.now))
+            self._cpu_seconds += passed * self.cores
+            self.memory += passed * self.leak
+            if passed:
+                self._mark("sample", StackSample(stack or _stack(activity, uses), passed))
+            if self.now >= self.due:
+                yield self._tick()
+        if door:
+            self._events.append(Event(*door, MAIN_THREAD, began, self.now))
+
+    def look_closely(self):
+        self.period, self.due = 2, self.now
+
+    def _mark(self, kind, subject, value=None):
+        self._events.append(Event(kind, subject, MAIN_THREAD, self.now, value=value))
+
+    def _tick(self):
+        events, self._events, self.due = self._events, [], self.now + self.period
+        memory = math.floor(self.memory)
+        usage = Usage(self._cpu_seconds, memory, memory, self.limit - memory, "machine")
+        return events, Sample(self.now, usage=usage)

@@ -1,0 +1,170 @@
+"""Runs of days, through the accounts and the Monitor on a fake clock."""
+
+import dataclasses
+import itertools
+
+import pytest
+import recordings
+from cases import cases
+from judging import grade
+from simulation import DAY, HOUR, LINES, MIB, Job
+
+from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._model._events import Frame
+from tfmetrics._model._status import Run
+
+CASES = cases()
+RUN = Run("job.py", 1, "host", 0.0, {}, {})
+STEP = {"compute": 19.0, "input": 0.5, "python": 0.5}  # 180 make an hour
+
+
+def hours(job, count, save=60, validation=0, **step):
+    """Each is an epoch, with its save and its validation."""
+    for _ in range(count):
+        yield from job.epoch(180, **{**STEP, **step})
+        yield from job.spend("checkpoint", save)
+        if validation:
+            yield from job.validation(validation // 20, 20)
+
+
+def told(ticks):
+    """The time of each tick, with the findings that are more than info."""
+    replay = recordings.Replay()
+    moments = [
+        (replay.sample.time, [each for each in found if each.severity != "info"])
+        for found in replay.play(recordings.accounted(ticks))
+    ]
+    assert replay.monitor._faults == {}
+    return moments, replay.monitor.status(RUN)
+
+
+def comes_and_stays(moments, kind, after):
+    """The seconds that it took to come, and its last form."""
+    first = next((time for time, found in moments if found), None)
+    assert first is not None, "it never came"
+    assert first > after, next(found for _, found in moments if found)
+    assert {tuple(e.kind for e in found) for time, found in moments if time >= first} == {(kind,)}
+    return first - after, moments[-1][1][0]
+
+
+@pytest.mark.parametrize("habits", [{"save": 240}, {"validation": 1500}], ids=str)
+@pytest.mark.slow
+def test_a_healthy_week_with_hourly_saves_or_long_validations_stays_healthy(habits):
+    def week():
+        while job.now < 7 * DAY:
+            yield from hours(job, 23, **habits)
+            job.look_closely()  # through one save and one validation of each day
+            yield from job.spend("checkpoint", habits.get("save", 60))
+            yield from job.validation(habits.get("validation", 0) // 200, 20)
+            job.period = 240
+        yield from job.epoch(30, **STEP)
+
+    job = Job()
+    moments, status = told(week())
+    assert [found for _, found in moments if found] == []
+    assert (status.state, status.past_findings) == ("healthy", ())
+    assert status.wall_seconds == pytest.approx(moments[-1][0])
+    assert status.time["input"] / status.time["compute"] == pytest.approx(0.5 / 19, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fault", "activity", "within"),
+    [
+        ("input_bound", {"input": 12.0, "validation": 1500}, "input", HOUR),
+        ("checkpoint_bound", {"save": 1500}, None, 5 * HOUR),
+        ("evaluation_bound", {"validation": 5400}, None, 12 * HOUR),
+        ("slowing", {"compute": 40.0}, "compute", HOUR),
+    ],
+)
+@pytest.mark.slow
+def test_a_slow_fault_from_the_third_day_on_is_found_and_stays(kind, fault, activity, within):
+    def week():
+        yield from hours(job, 48)
+        began.append(job.now)
+        while job.now < 7 * DAY:
+            yield from hours(job, 1, **fault)
+
+    job, began = Job(), []
+    seconds, finding = comes_and_stays(told(week())[0], kind, began[0])
+    assert seconds < within
+    assert activity is None or finding.location.line == LINES[activity]
+
+
+@pytest.mark.slow
+def test_a_slow_leak_warns_when_the_limit_is_two_days_away_and_is_critical_before_it():
+    def week():
+        yield from hours(job, 48)
+        job.leak = 0.2 * MIB
+        while job.limit - job.memory > 60 * MIB:
+            yield from job.epoch(5, **STEP)
+
+    job = Job()
+    moments, _ = told(week())
+    seconds, finding = comes_and_stays(moments, "memory_growth", 2 * DAY)
+    assert job.now - 2 * DAY - seconds == pytest.approx(2 * DAY, rel=0.05)
+    assert finding.severity == "critical"
+
+
+@pytest.mark.parametrize(
+    ("cores", "uses", "severities"),
+    [(0, "wait", {"critical": 90}), (1, "", {"warning": 90, "critical": 300})],
+    ids=["a hang", "a busy loop that retries"],
+)
+def test_a_stall_on_the_third_day_escalates(cores, uses, severities):
+    def run():
+        yield from hours(job, 48)
+        job.look_closely()
+        loop = job.begin("train")
+        for _ in range(3):
+            yield from job.step(loop, **STEP)
+        job.cores, began[:] = cores, [job.now]
+        yield from job.spend("python", 400, uses)
+
+    job, began = Job(), []
+    moments, _ = told(run())
+    comes_and_stays(moments, "stalled", began[0])
+    reached = {found[0].severity: time - began[0] for time, found in reversed(moments) if found}
+    assert reached.keys() == severities.keys()
+    assert all(reached[each] <= severities[each] for each in reached)
+
+
+def test_a_hang_between_epochs_is_found_after_a_long_wait_that_ended():
+    def run():
+        job.look_closely()
+        for wait in (1, 1, 120, 1, 1):
+            yield from job.epoch(500, compute=0.5)
+            yield from job.spend("python", wait, stack=between)
+        job.cores, began[:] = 0, [job.now]
+        yield from job.spend("python", 600, stack=between)
+
+    job, began = Job(), []
+    between = (Frame("job.py", 18, "train", "user", ((5, 20),), uses="wait"),)
+    seconds, finding = comes_and_stays(told(run())[0], "stalled", began[0])
+    assert (finding.subject, finding.severity) == ("between epochs", "critical")
+    assert seconds < 400
+
+
+def _one_job_of_each_check():
+    kinds = {check.kind for check in CHECKS}
+    found = {}
+    for case in CASES.values():
+        if case.expect in kinds and case.severity != "info":
+            found.setdefault(case.expect, case.name)
+    return found
+
+
+@pytest.mark.parametrize(("kind", "name"), _one_job_of_each_check().items())
+def test_a_real_jobs_fault_is_found_when_it_begins_after_two_healthy_days(kind, name):
+    def run():
+        job.period = 1200
+        yield from hours(job, 48)
+        yield from recordings.ticks(name, delay=job.now)
+
+    job = Job(memory=recordings.load(name)[0].usage.resident_bytes)
+    case, replay = CASES[name]._replace(lines=recordings.marked_lines(name)), recordings.Replay()
+    moments = replay.play(recordings.accounted(run()))
+    grades = [grade(case, list(map(dataclasses.asdict, found))) for found in moments]
+    assert [verdict for verdict, _ in itertools.groupby(each for each, _ in grades)] == [
+        "silent",
+        "right",
+    ], grades[-1]

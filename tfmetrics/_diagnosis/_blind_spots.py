@@ -1,0 +1,27 @@
+"""What is not measured in a run, and what would measure it."""
+
+from tfmetrics._model._samples import Blindness, Sample
+
+_SENTENCES: dict[Blindness, str] = {
+    "passive": "No probe is installed, so calls, traces and most of the time budget are not "
+    "measured. Run without the option passive to measure them.",
+    "probes": "These probes are not in place, so the time budget may be wrong: {}. A newer "
+    "release of tfmetrics may know this TensorFlow.",
+    "backend": "Keras runs on {}, whose input, compiling and device are not seen, so only steps, "
+    "values and saves are measured. Its TensorFlow backend is measured in full.",
+    "device": "The device works while Python goes on, and the loop reads no result, so input and "
+    "python may be time in which the device was busy. Read the loss every few seconds to tell.",
+    "loss": "The loss of fit is not read, so one that is NaN or never moves goes unnoticed. Pass "
+    "--keras, or set TFMETRICS_KERAS=1.",
+    "children": "Child processes use TensorFlow, and their work is in none of these figures. "
+    "Watch each with the option directory, and show them together with tfmetrics serve.",
+    "source": "The Monitor cannot read its {}, so those figures are out of date. The log has the "
+    "reason.",
+}
+
+
+def of(sample: Sample) -> dict[Blindness, str]:
+    concerns = {**dict.fromkeys(sample.training.blind, ""), **sample.blind}
+    return {
+        spot: text.format(concerns[spot]) for spot, text in _SENTENCES.items() if spot in concerns
+    }

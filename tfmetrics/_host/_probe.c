@@ -1,0 +1,277 @@
+// A wrapper that stamps the calls of a function. _probe.pyi describes it.
+//
+// It is in C so that it has no frame: tracebacks and the stacklevel of warnings are as without it.
+// It has no attributes of its own either, so `inspect` and AutoGraph see the function it wraps.
+#include <Python.h>
+#include <structmember.h>
+#include <time.h>
+
+enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kLookSlots = 251, kDeepestNesting = 3 };
+// Reached only if our own thread has stopped. Calls then pass unseen, and memory stays bounded.
+enum { kLongestQueue = 200000 };
+// The first look at a stack costs far more than the next, so its cost must not put them off for long.
+static const double kLookSeconds = 0.25, kLongestLookSeconds = 2, kLookCostShare = 0.002;
+
+typedef struct {
+  PyObject_HEAD
+  PyObject *original, *kind, *subject, *subjects, *before, *after, *look, *is_eager, *weak_refs;
+  int group, hidden_by, emits, counts_rows;
+} Probe;
+
+static PyObject *queue, *append, *event_type, *shape_getters, *class_name, *method_type;
+static int enabled_groups;
+static double look_due[kLookSlots];
+
+// Counts, and no stack, since greenlets leave doors in any order.
+static _Thread_local struct {
+  int depth[kGroups], groups;
+} inside;
+
+static double Now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec + now.tv_nsec / 1e9;
+}
+
+// Borrowed. By address, since hashing the host's object could run the host's code.
+static PyObject* ByAddress(PyObject* table, void* address) {
+  PyObject* key = PyLong_FromVoidPtr(address);
+  PyObject* found = key ? PyDict_GetItem(table, key) : NULL;
+  Py_XDECREF(key);
+  PyErr_Clear();
+  return found;
+}
+
+// Steals `end`.
+static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* error,
+                 PyObject* value) {
+  PyObject* fields = Py_BuildValue("((OOkdNOO))", self->kind, subject, PyThread_get_thread_ident(),
+                                   start, end, error ? error : Py_None, value ? value : Py_None);
+  const newfunc new_tuple = PyType_GetSlot(&PyTuple_Type, Py_tp_new);
+  PyObject* event = fields ? new_tuple((PyTypeObject*)event_type, fields, NULL) : NULL;
+  Py_XDECREF(event ? PyObject_CallFunctionObjArgs(append, event, NULL) : NULL);
+  Py_XDECREF(event);
+  Py_XDECREF(fields);
+  PyErr_Clear();
+}
+
+// The length of the first array or tensor in a nest of plain lists, tuples and dicts, or NULL.
+static PyObject* Rows(PyObject* nest) {
+  for (int depth = 0; nest && depth <= kDeepestNesting; depth++) {
+    PyObject* getter = ByAddress(shape_getters, Py_TYPE(nest));
+    Py_ssize_t first = 0;
+    if (getter) {
+      PyObject* shape = PyObject_CallFunctionObjArgs(getter, nest, NULL);
+      PyObject* rows = shape && PyTuple_Size(shape) > 0 ? PySequence_GetItem(shape, 0) : NULL;
+      Py_XDECREF(shape);
+      PyErr_Clear();
+      return rows;
+    } else if (PyList_CheckExact(nest)) {
+      nest = PyList_Size(nest) ? PyList_GetItem(nest, 0) : NULL;
+    } else if (PyTuple_CheckExact(nest)) {
+      nest = PyTuple_Size(nest) ? PyTuple_GetItem(nest, 0) : NULL;
+    } else if (!PyDict_CheckExact(nest) || !PyDict_Next(nest, &first, NULL, &nest)) {
+      return NULL;
+    }
+  }
+  return NULL;
+}
+
+static PyObject* RowsOfCall(PyObject* args, PyObject* kwargs) {
+  PyObject *rows = NULL, *argument;
+  for (Py_ssize_t at = 1; !rows && at < PyTuple_Size(args); at++) {
+    rows = Rows(PyTuple_GetItem(args, at));
+  }
+  for (Py_ssize_t at = 0; !rows && kwargs && PyDict_Next(kwargs, &at, NULL, &argument);) {
+    rows = Rows(argument);
+  }
+  return rows;
+}
+
+static int IsWatched(Probe* self) {
+  if (!(enabled_groups >> self->group & 1) || inside.groups & self->hidden_by) return 0;
+  if (self->emits && PyObject_Size(queue) > kLongestQueue) return 0;
+  if (self->is_eager == Py_None) return 1;
+  PyObject* is_eager = PyObject_CallNoArgs(self->is_eager);
+  Py_XDECREF(is_eager);
+  PyErr_Clear();  // TensorFlow has no context yet, and a new one is eager
+  return is_eager != Py_False;
+}
+
+static PyObject* Subject(Probe* self, PyObject* args, PyObject* kwargs) {
+  if (self->before == Py_None) return Py_NewRef(self->subject);
+  if (self->subjects != Py_None && PyTuple_Size(args)) {
+    PyObject* known = ByAddress(self->subjects, PyTuple_GetItem(args, 0));
+    if (known) return Py_NewRef(known);
+  }
+  return PyObject_CallFunctionObjArgs(self->before, args, kwargs ? kwargs : Py_None, NULL);
+}
+
+static PyObject* Look(Probe* self, PyObject* subject) {
+  double* due = &look_due[(size_t)subject % kLookSlots];
+  const double began = self->look == Py_None ? 0 : Now();
+  if (began <= *due) return Py_NewRef(Py_None);
+  PyObject* site = PyObject_CallNoArgs(self->look);
+  const double affordable = (Now() - began) / kLookCostShare;
+  *due = began + Py_MIN(Py_MAX(affordable, kLookSeconds), kLongestLookSeconds);
+  return site;
+}
+
+static PyObject* CallInside(Probe* self, PyObject* args, PyObject* kwargs) {
+  inside.depth[self->group]++;
+  inside.groups |= 1 << self->group;
+  PyObject* result = PyObject_Call(self->original, args, kwargs);
+  if (!--inside.depth[self->group]) inside.groups &= ~(1 << self->group);
+  return result;
+}
+
+static void EmitExit(Probe* self, PyObject* subject, double start, PyObject* args,
+                     PyObject* kwargs) {
+  PyObject *type, *exception, *traceback;
+  PyErr_Fetch(&type, &exception, &traceback);
+  if (self->emits & kOnEntry) {
+    PyObject* error = type ? PyObject_CallFunctionObjArgs(class_name, type, NULL) : NULL;
+    PyErr_Clear();
+    // Only now, when TensorFlow has waited for the shapes anyway.
+    PyObject* rows = self->counts_rows ? RowsOfCall(args, kwargs) : NULL;
+    Emit(self, subject, start, PyFloat_FromDouble(Now()), error, rows);
+    Py_XDECREF(rows);
+    Py_XDECREF(error);
+  } else if (!type) {
+    Emit(self, subject, Now(), Py_NewRef(Py_None), NULL, NULL);
+  }
+  PyErr_Restore(type, exception, traceback);
+}
+
+// A hook raises only what the host's signal handler has raised in it, which is the host's to get.
+static PyObject* Call(Probe* self, PyObject* args, PyObject* kwargs) {
+  if (!IsWatched(self)) return PyObject_Call(self->original, args, kwargs);
+  PyObject* subject = Subject(self, args, kwargs);
+  if (subject == Py_None) {
+    Py_DECREF(subject);
+    return PyObject_Call(self->original, args, kwargs);
+  }
+  PyObject* site = subject ? Look(self, subject) : NULL;
+  PyObject* result = NULL;
+  if (site) {
+    const double start = Now();
+    if (self->emits & kOnEntry) Emit(self, subject, start, Py_NewRef(Py_None), NULL, site);
+    result = CallInside(self, args, kwargs);
+    if (self->emits & kOnExit) EmitExit(self, subject, start, args, kwargs);
+  }
+  if (result && self->after != Py_None) {
+    PyObject* done = PyObject_CallFunctionObjArgs(self->after, subject, args, result, NULL);
+    if (!done) Py_CLEAR(result);
+    Py_XDECREF(done);
+  }
+  Py_XDECREF(site);
+  Py_XDECREF(subject);
+  return result;
+}
+
+static PyObject* Bind(PyObject* self, PyObject* instance, PyObject* owner) {
+  if (!instance || instance == Py_None) return Py_NewRef(self);
+  return PyObject_CallFunctionObjArgs(method_type, self, instance, NULL);
+}
+
+static PyObject* GetAttribute(Probe* self, PyObject* name) {
+  const int is_own = !PyUnicode_CompareWithASCIIString(name, "__reduce_ex__");
+  return is_own ? PyObject_GenericGetAttr((PyObject*)self, name)
+                : PyObject_GetAttr(self->original, name);
+}
+
+static int SetAttribute(Probe* self, PyObject* name, PyObject* value) {
+  return PyObject_SetAttr(self->original, name, value);
+}
+
+static PyObject* Represent(Probe* self) { return PyObject_Repr(self->original); }
+
+// As a function is pickled and copied: by its name.
+static PyObject* Reduce(Probe* self, PyObject* protocol) {
+  return PyObject_GetAttrString(self->original, "__qualname__");
+}
+
+static PyObject* New(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
+  static char* names[] = {"original", "kind",  "subject",   "subjects", "before",      "after", "look",
+                          "is_eager", "group", "hidden_by", "emits",    "counts_rows", NULL};
+  Probe given;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOOOOOiiip", names, &given.original,
+                                   &given.kind, &given.subject, &given.subjects, &given.before,
+                                   &given.after, &given.look, &given.is_eager, &given.group,
+                                   &given.hidden_by, &given.emits, &given.counts_rows)) {
+    return NULL;
+  }
+  if (!queue || given.group < 0 || given.group >= kGroups) {
+    return PyErr_Format(PyExc_ValueError, "connect() comes first, and groups go up to %d", kGroups);
+  }
+  Probe* self = (Probe*)PyType_GenericAlloc(type, 0);
+  if (!self) return NULL;
+  self->original = Py_NewRef(given.original);
+  self->kind = Py_NewRef(given.kind);
+  self->subject = Py_NewRef(given.subject);
+  self->subjects = Py_NewRef(given.subjects);
+  self->before = Py_NewRef(given.before);
+  self->after = Py_NewRef(given.after);
+  self->look = Py_NewRef(given.look);
+  self->is_eager = Py_NewRef(given.is_eager);
+  self->group = given.group;
+  self->hidden_by = given.hidden_by;
+  self->emits = given.emits;
+  self->counts_rows = given.counts_rows;
+  return Py_NewRef((PyObject*)self);  // never freed: the host may hold it for as long as it likes
+}
+
+static PyObject* Connect(PyObject* module, PyObject* args) {
+  if (!PyArg_ParseTuple(args, "OOO!OO", &queue, &event_type, &PyDict_Type, &shape_getters,
+                        &class_name, &method_type)) {
+    return queue = NULL;
+  }
+  Py_INCREF(args);  // keeps them for good
+  append = PyObject_GetAttrString(queue, "append");
+  return append ? Py_NewRef(Py_None) : (queue = NULL);
+}
+
+static PyObject* Enable(PyObject* module, PyObject* args) {
+  int groups, is_on;
+  if (!PyArg_ParseTuple(args, "ip", &groups, &is_on)) return NULL;
+  enabled_groups = is_on ? enabled_groups | groups : enabled_groups & ~groups;
+  Py_RETURN_NONE;
+}
+
+static PyObject* OpenGroups(PyObject* module, PyObject* unused) {
+  return PyLong_FromLong(inside.groups);
+}
+
+static PyMethodDef probe_methods[] = {{"__reduce_ex__", (PyCFunction)Reduce, METH_O, NULL}, {NULL}};
+static PyMemberDef probe_members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Probe, weak_refs), READONLY, NULL}, {NULL}};
+static PyType_Slot probe_slots[] = {
+    {Py_tp_new, New},
+    {Py_tp_call, Call},
+    {Py_tp_descr_get, Bind},
+    {Py_tp_getattro, GetAttribute},
+    {Py_tp_setattro, SetAttribute},
+    {Py_tp_repr, Represent},
+    {Py_tp_methods, probe_methods},
+    {Py_tp_members, probe_members},
+    {0, NULL},
+};
+static PyType_Spec probe_spec = {"tfmetrics._host._probe.Probe", sizeof(Probe), 0,
+                                 Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR, probe_slots};
+
+static PyMethodDef methods[] = {
+    {"connect", Connect, METH_VARARGS, NULL},
+    {"enable", Enable, METH_VARARGS, NULL},
+    {"open_groups", OpenGroups, METH_NOARGS, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._probe", NULL, -1, methods};
+
+PyMODINIT_FUNC PyInit__probe(void) {
+  PyObject* module = PyModule_Create(&definition);
+  PyObject* type = module ? PyType_FromSpec(&probe_spec) : NULL;
+  if (!type || PyModule_AddObjectRef(module, "Probe", type) < 0) Py_CLEAR(module);
+  Py_XDECREF(type);
+  return module;
+}

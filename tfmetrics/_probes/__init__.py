@@ -1,0 +1,1 @@
+"""All that tfmetrics hooks in TensorFlow and Keras. `_table.py` lists it."""

@@ -1,0 +1,364 @@
+"""Turns events into figures. It has no thread, lock or clock, so a recording can be replayed."""
+
+from collections.abc import Callable, Iterable
+
+from tfmetrics._model import _paths
+from tfmetrics._model._events import Door, Event, Graph, Kind, Site, StackSample
+from tfmetrics._model._samples import Runtime, Sighting
+from tfmetrics._training._budget import GAPS, Bucket, Budget, Gap
+from tfmetrics._training._counters import Counters
+from tfmetrics._training._custom_loops import InferredLoops, RecordedLoops
+from tfmetrics._training._distribution import of_step_times
+from tfmetrics._training._doors import PHASE_OF, Doors, activity_in
+from tfmetrics._training._keras_loops import KerasLoops
+from tfmetrics._training._loop import Loop
+from tfmetrics._training._overlap import Overlap
+from tfmetrics._training._phase import FirstLoss
+from tfmetrics._training._progress import QUIET_SECONDS, Progress, place_of
+from tfmetrics._training._reading import read
+from tfmetrics._training._sightings import Sightings
+from tfmetrics._training._steady import SteadyState
+from tfmetrics._training._steps import Steps
+
+_RECURRING_CALLS = 3  # fewer may be a model's trial before its training
+_FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready
+# A thread that keeps the GIL for this long is past the Python that leads up to an op.
+_HELD_SECONDS = 0.001
+
+_Handler = Callable[[float, Event], None]
+
+
+class Accounts:
+    """Every time in here is the age of the process, which began at `birth` by the events' clock."""
+
+    def __init__(self, birth: float, main_thread: int) -> None:
+        self.birth = birth
+        self.is_passive = False
+        self.now = 0.0
+        self.budget, self.doors, self.progress = Budget(), Doors(), Progress()
+        self.counters, self.overlap = Counters(self.budget), Overlap(self.budget)
+        self.steps = steps = Steps(self._stepped, self._stage_begins)
+        self.keras, self.sightings, self.steady = KerasLoops(steps), Sightings(steps), SteadyState()
+        self.saves = of_step_times()  # Keras's
+        self.last_save: tuple[float, int] | None = None
+        self.last_call = 0.0
+        self.fetch_overhead = 0.0
+        self.is_async = False
+        self.has_crossed_phases = False  # since the counters were read
+        self.bucket: Bucket = "startup"
+        self._main_thread = self._caller = main_thread
+        self._inferred, recorded = InferredLoops(steps), RecordedLoops(steps)
+        self._gap: tuple[Gap, float] = ("idle gap", -1.0)  # the latest, and its end
+        self._sites: dict[int, Site | None] = {}  # of each thread's gradient or update
+        self._counted: Runtime | None = None
+        self._has_failed = False  # a call, since the counters were read
+        self._on_mark: dict[Kind, _Handler] = {
+            "call": self._call_begins,
+            "graph": self._graph_runs,
+            "gradient": self._update_begins,
+            "update": self._update_begins,
+            "assign": lambda now, event: self._inferred.variable_changed(now, event.thread),
+            **dict.fromkeys(("fit", "evaluate", "predict"), self._model_call_begins),
+            **dict.fromkeys(("fetch", "result"), self._enter),
+            **dict.fromkeys(("trace", "save", "restore", "load"), self._work_begins),
+            "loop begins": self._as_progress(recorded.loop_begins),
+            "item arrives": recorded.item_arrives,
+            "item done": recorded.item_done,
+            "loop ends": self._as_progress(recorded.loop_ends),
+            "record_step": self._as_progress(recorded.record_step),
+            "values": recorded.values,
+            **dict.fromkeys(
+                ("keras begins", "keras reports"), self._as_progress(self._keras_begins)
+            ),
+            "epoch begins": self._as_progress(self.keras.epoch_begins),
+            "epoch ends": self._as_progress(self.keras.epoch_ends),
+            "batch begins": self.keras.batch_begins,
+            "batch ends": self.keras.batch_ends,
+            "keras ends": self._as_progress(self.keras.ends),
+            "sample": self._sample,
+            "other threads": self._other_threads,
+            "counters": self._read_counters,
+            "last look": self._last_look,
+        }
+        self._on_leaving: dict[Kind, Callable[[float, Event, float], None]] = {
+            "call": self._call_ends,
+            "fetch": self._fetch_ends,
+            "result": self._result_read,
+            "gradient": self._update_ends,
+            "update": self._update_ends,
+            **dict.fromkeys(("fit", "evaluate", "predict"), self._model_call_ends),
+            **dict.fromkeys(("trace", "save", "restore", "load"), self._work_ends),
+        }
+
+    @property
+    def thread(self) -> int:
+        """The leading one, whose time is divided."""
+        return loop.thread if (loop := self.steps.leading) else self._caller
+
+    @property
+    def call_began(self) -> float | None:
+        call = self.doors.open_calls.get(self.thread)
+        return call.began if call else None
+
+    def feed(self, events: Iterable[Event]) -> None:
+        """This runs several times for each step, and so spells out what it can."""
+        timed, steps, open_doors = self.budget.timed, self.steps, self.doors.open
+        for event in events:
+            kind, _, thread, start, end, _, _ = event
+            now = (start if end is None else end) - self.birth
+            if now > self.now:
+                timed[self.bucket] += now - self.now
+                self.now = now
+                if self.bucket in GAPS:
+                    self._gap = self.bucket, now
+            if end is None:
+                self._on_mark[kind](self.now, event)
+            elif kind in open_doors.get(thread, ()):  # or else it was entered before a fork
+                self._on_leaving[kind](self.now, event, end - start)
+                self.doors.leave(thread, kind)
+            if loop := steps.leading:
+                activity = activity_in(open_doors.get(loop.thread, ()), loop.activity)
+                self.bucket = activity or self._bucket()
+            else:
+                self.bucket = self._bucket()
+
+    def advance(self, moment: float) -> None:
+        """To a moment by the events' clock."""
+        if (now := moment - self.birth) > self.now:
+            self.budget.timed[self.bucket] += now - self.now
+            self.now = now
+
+    def estimate(self) -> dict[str, float]:
+        return self.budget.estimate(self.counters.expected(self.now, self.bucket, self.call_began))
+
+    def publish(self) -> dict[str, float]:
+        return self.budget.publish(self.counters.expected(self.now, self.bucket, self.call_began))
+
+    def _bucket(self) -> Bucket:
+        loop, open_doors = self.steps.leading, self.doors.open
+        own = open_doors.get(loop.thread if loop else self._caller, ())
+        if activity := activity_in(own, loop.activity if loop else None):
+            return activity
+        if loop and loop.phase == "train":
+            if self.is_passive and loop.source != "keras":
+                return "compute"  # nothing divides the body of the loop
+            return "compute gap" if self.doors.open_calls else "python gap"
+        # Outside a training loop, a moment is at work if any thread is.
+        for doors in open_doors.values():
+            if (activity := activity_in(doors, None)) and activity != "input":
+                return activity
+        if self.steps.started is None:
+            return "startup"
+        return "python gap" if loop or own else "idle gap"
+
+    def _made_progress(self, now: float) -> None:
+        if now - self.progress.latest > QUIET_SECONDS:
+            doors = self.doors.open.get(self.thread, ())
+            place = place_of(self.steps.leading, doors, self.sightings.is_between_epochs)
+            self.progress.resume(now, place)
+        self.progress.latest = now
+
+    def _as_progress(self, handler: _Handler) -> _Handler:
+        def handle(now: float, event: Event) -> None:
+            self._made_progress(now)
+            before = self.steps.leading
+            self._note_site(event.value if type(event.value) is Site else None)
+            handler(now, event)
+            self.has_crossed_phases |= self.steps.leading is not before
+
+        return handle
+
+    def _note_site(self, site: Site | None) -> None:
+        self.is_async |= bool(site and site.is_async)
+
+    def _stage_begins(self) -> None:
+        """Another loop's waits are no guide to this one's."""
+        self.counters.forget_fetches()
+        self.progress.forget_steps()
+
+    def _stepped(self, now: float, loop: Loop) -> None:
+        self._made_progress(now)
+        if loop.phase == "train" and now >= self.steady.due:
+            self.steady.mark(now, self.estimate(), self.steps.phases["train"].steps)
+
+    def _enter(self, now: float, event: Event) -> None:
+        if self.steps.leading is None and event.thread == self._caller:
+            self._made_progress(now)  # nothing was due before
+        self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
+
+    def _call_begins(self, now: float, event: Event) -> None:
+        if self.steps.leading is None:
+            self._lead_by_calls(event)
+        self._enter(now, event)
+        self.doors.call_begins(now, event)
+        if event.value:
+            self._note_site(event.value)
+        if self.is_async and event.thread == self.thread:
+            self.overlap.call_begins(now)
+
+    def _lead_by_calls(self, event: Event) -> None:
+        if self._caller not in self.doors.open:  # it leads for as long as it works, or hangs
+            self._caller = event.thread
+        if event.value:
+            self.sightings.called_from(event.value)
+
+    def _graph_runs(self, now: float, event: Event) -> None:
+        graph: Graph = event.subject
+        if graph.fetches:
+            self.counters.may_hide_fetches = True
+        if graph.ops_added:
+            self.doors.graph_runs(graph)
+        if call := self.doors.open_calls.get(event.thread):
+            call.graph = graph
+
+    def _call_ends(self, now: float, event: Event, seconds: float) -> None:
+        call, self.last_call = self.doors.call_ends(now, event, seconds), now
+        if event.error or call is None:
+            self._has_failed = True
+            return
+        if event.thread == self.thread or self.bucket == "compute gap":
+            self._made_progress(now)
+        if call.graph:
+            self._inferred.graph_ran(call.graph, now, call.began, event.thread, call.site)
+        if (
+            self.steps.started is None
+            and call.tally
+            and call.tally.statuses["ok"] >= _RECURRING_CALLS
+        ):
+            self.steps.started = now
+
+    def _fetch_ends(self, now: float, event: Event, seconds: float) -> None:
+        self.counters.fetch_seconds += seconds
+        if self.is_async:  # it may have returned before its batch was there
+            self.counters.may_hide_fetches = True
+        if self.bucket == "input" and event.thread == self.thread:
+            self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
+
+    def _result_read(self, now: float, event: Event, seconds: float) -> None:
+        doors = self.doors.open[event.thread]
+        if "fetch" in doors:
+            self.counters.fetch_seconds -= seconds
+        elif "call" not in doors:
+            self.keras.result_waited(event.thread, seconds)
+            self.doors.worked(event.thread, seconds)
+        if event.thread == self.thread:
+            self.overlap.result_read(now, seconds)
+            self._made_progress(now)
+
+    def _update_begins(self, now: float, event: Event) -> None:
+        self._sites[event.thread] = event.value
+        self._note_site(event.value)
+        self._enter(now, event)
+
+    def _update_ends(self, now: float, event: Event, seconds: float) -> None:
+        site = self._sites.pop(event.thread, None)
+        if event.error:
+            return
+        if event.kind == "gradient":
+            self._inferred.gradient(now - seconds, site)
+        else:
+            self._inferred.optimizer_ran(now, now - seconds, event.thread, site)
+
+    def _model_call_begins(self, now: float, event: Event) -> None:
+        if self.steps.leading is None:
+            self._lead_by_calls(event)
+        if event.kind == "fit" and self.doors.is_new(event.subject):
+            self.steps.first_loss = FirstLoss()
+        self._work_begins(now, event)
+        self.doors.model_call_begins(now, event)
+        self.has_crossed_phases = True
+
+    def _model_call_ends(self, now: float, event: Event, seconds: float) -> None:
+        if event.thread == self.thread:
+            self._made_progress(now)
+        self.keras.end(PHASE_OF[event.kind], event.thread, now)  # one that raised has not said so
+        self.doors.model_call_ends(now, event, seconds)
+        self.has_crossed_phases = True
+        if event.kind == "predict" and self.steps.started is None:
+            self.steps.started = now - seconds
+
+    def _keras_begins(self, now: float, event: Event) -> None:
+        doors: tuple[Door, ...] = self.doors.open.get(event.thread, ())
+        self._note_site(event.subject.site)
+        self.keras.begins(now, event, event.subject.phase in map(PHASE_OF.get, doors))
+
+    def _work_begins(self, now: float, event: Event) -> None:
+        if event.thread == self.thread:
+            self._made_progress(now)
+        self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
+
+    def _work_ends(self, now: float, event: Event, seconds: float) -> None:
+        if event.thread == self.thread:
+            self._made_progress(now)
+        if event.kind == "trace" or event.error:
+            return
+        self.doors.worked(event.thread, seconds)
+        if event.kind == "load":
+            self.doors.calls.add_load(event.subject, seconds)
+        elif event.kind == "save":
+            train = self.steps.phases.get("train")
+            self.last_save = now, train.steps if train else 0
+            if event.subject == "keras":
+                self.saves.add(seconds)
+
+    def _sample(self, now: float, event: Event) -> None:
+        sample: StackSample = event.subject
+        reading, doors = read(sample.stack), self.doors.open.get(event.thread, ())
+        self.steps.follow(
+            event.thread, reading if sample.stack else None, now, bool(self.doors.open)
+        )
+        if not sample.stack:
+            self._caller = self._main_thread
+        if event.thread != self.thread or not sample.stack:
+            return
+        bucket, (gap, gap_ended) = self._bucket(), self._gap
+        # The stack could be read only when the thread gave up the GIL, as it does for an op.
+        ran_python = self.sightings.has_the_gil_alone(now) and gap_ended > now - sample.waited
+        if bucket in GAPS:
+            gap, sighting = bucket, self.sightings.between_doors(reading, sample, "fit" in doors)
+            if bucket == "compute gap" and (
+                sighting.waits_on in ("thread", "other") or sighting.detail == "framework"
+            ):
+                sighting = Sighting("compute", "graph", sighting.frames)  # it waits for that call
+            elif ran_python and sample.waited > _HELD_SECONDS and sighting.detail == "eager":
+                sighting = Sighting("python", "unseen")
+            elif sample.is_asleep:
+                self.overlap.wait_sampled(now)
+            share = "input setup" if sighting.detail == "setup" else sighting.activity
+            self.budget.add_sample(gap, share, sample.seconds)  # type: ignore[arg-type]  # of the leading thread
+        elif ran_python:
+            sighting = Sighting("python", "unseen")
+            self.budget.add_sample(gap, "python", sample.seconds)
+        else:
+            sighting = self.sightings.in_door(bucket, doors, reading, now)  # type: ignore[arg-type]  # no gap
+            if bucket == "startup" and self.sightings.runs_eagerly(reading, now):
+                self.steps.started = now
+        self.sightings.add(now, sighting, sample.seconds)
+        self.budget.settle()
+
+    def _other_threads(self, now: float, event: Event) -> None:
+        for sample in event.subject:
+            self.sightings.other_thread(now, sample)
+        for thread in {loop.thread for loop in self.steps.running.values()} - set(event.value):
+            self.steps.follow(thread, None, now, is_working=False)
+
+    def _last_look(self, now: float, event: Event) -> None:
+        for loop in list(self.steps.running.values()):
+            stack = event.subject.get(loop.thread)
+            # Steps that are recorded in no loop that a stack shows have nothing to tell their end.
+            is_loose = stack and not loop.end_is_seen and loop.position(read(stack)) == "unknown"
+            self.steps.follow(
+                loop.thread, read(stack) if stack and not is_loose else None, now, False
+            )
+
+    def _read_counters(self, now: float, event: Event) -> None:
+        runtime: Runtime = event.subject
+        before, self._counted = self._counted, runtime
+        has_failed, self._has_failed, self.has_crossed_phases = self._has_failed, False, False
+        self.counters.read(runtime, now, self.call_began)
+        runs_ops = before and runtime.counters.get(_paths.RUNS) != before.counters.get(_paths.RUNS)
+        is_eager = self.bucket != "input" and self.call_began is None
+        if (runs_ops and is_eager and not has_failed) or self.counters.is_compiling(
+            self.call_began
+        ):
+            self.progress.latest = now

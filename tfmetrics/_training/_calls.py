@@ -1,0 +1,110 @@
+"""Counts and times the calls of each model and function, and the loads of models."""
+
+import collections
+from typing import TypeVar
+
+from tfmetrics._model import _paths
+from tfmetrics._model._events import Callee
+from tfmetrics._model._samples import CallCount
+from tfmetrics._model._snapshot import Cells, Metric
+from tfmetrics._training._distribution import Distribution, of_step_times
+
+_SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
+_ROWS = tuple(float(2**power) for power in range(17))
+# Each has some forty series. Those that were used longest ago make way.
+_MOST_CALLEES, _MOST_VERSIONS = 100, 4
+
+_Entry = TypeVar("_Entry")
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
+        self.durations, self.rows = Distribution(_SECONDS), Distribution(_ROWS)
+        self.in_progress = 0
+        self.used = 0.0
+
+    def end(self, now: float, seconds: float, error: str | None, rows: int | None) -> None:
+        self.in_progress -= 1
+        self.used = now
+        self.statuses[error or "ok"] += 1
+        self.durations.add(seconds)
+        if rows is not None:
+            self.rows.add(rows)
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._tallies: dict[Callee, Tally] = {}
+        self._loads: dict[Callee, Distribution] = {}  # the latest comes last
+
+    def begin(self, callee: Callee, now: float) -> Tally:
+        if (tally := self._tallies.get(callee)) is None:
+            by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
+            self._tallies = _with_room(by_use, callee)
+            tally = self._tallies[callee] = Tally()
+        tally.in_progress += 1
+        tally.used = now
+        return tally
+
+    def add_load(self, source: Callee, seconds: float) -> None:
+        durations = self._loads.pop(source, None) or of_step_times()
+        durations.add(seconds)
+        self._loads = {**_with_room(self._loads, source), source: durations}
+
+    def counts(self) -> tuple[CallCount, ...]:
+        found = []
+        for callee, tally in self._tallies.items():
+            calls = sum(tally.statuses.values())
+            found.append(
+                CallCount(callee, calls, calls - tally.statuses["ok"], tally.durations.sum)
+            )
+        return tuple(found)
+
+    def metrics(self) -> list[Metric]:
+        labels, tallies = (
+            Callee._fields,
+            [(tuple(key), each) for key, each in self._tallies.items()],
+        )
+        counts: Cells = {
+            (*key, status): count
+            for key, each in tallies
+            for status, count in each.statuses.items()
+        }
+        durations: Cells = {key: each.durations.histogram() for key, each in tallies}
+        rows: Cells = {key: each.rows.histogram() for key, each in tallies if each.rows.sum}
+        running: Cells = {key: each.in_progress for key, each in tallies}
+        loads: Cells = {key[:2]: each.histogram() for key, each in self._loads.items()}
+        return [
+            Metric(_paths.CALLS, _CALLS_HELP, "cumulative", "int", (*labels, "status"), counts),
+            Metric(
+                _paths.CALL_DURATION, _DURATION_HELP, "cumulative", "histogram", labels, durations
+            ),
+            Metric(_paths.CALL_ROWS, _ROWS_HELP, "cumulative", "histogram", labels, rows),
+            Metric(
+                _paths.CALLS_IN_PROGRESS,
+                "Calls that are under way.",
+                "gauge",
+                "int",
+                labels,
+                running,
+            ),
+            Metric(_paths.LOAD_DURATION, _LOAD_HELP, "cumulative", "histogram", labels[:2], loads),
+        ]
+
+
+def _with_room(oldest_first: dict[Callee, _Entry], new: Callee) -> dict[Callee, _Entry]:
+    others = (each.version for each in reversed(oldest_first) if each.model == new.model)
+    dropped = list(dict.fromkeys([new.version, *others]))[_MOST_VERSIONS:]
+    kept = [
+        (callee, entry)
+        for callee, entry in oldest_first.items()
+        if callee.model != new.model or callee.version not in dropped
+    ]
+    return dict(kept[1 - _MOST_CALLEES :])
+
+
+_CALLS_HELP = "Calls that have ended. The status is ok, or the class of the exception."
+_DURATION_HELP = "The time of a call, as its caller sees it."
+_ROWS_HELP = "The length of the first array or tensor that a call was given."
+_LOAD_HELP = "The time that it took to load a model."

@@ -1,0 +1,130 @@
+"""What only TensorFlow's counters can tell from compute: compiling, and waits inside a graph."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfmetrics._model import _paths
+from tfmetrics._model._samples import Activity, Runtime
+from tfmetrics._training._budget import Bucket, Budget, Move
+
+READS = (
+    _paths.INPUT_BUSY,
+    _paths.INPUT_WAITS,
+    _paths.ELEMENTS,
+    _paths.RUNS,
+    _paths.XLA_TIME,
+    *_paths.XLA_START_AND_END,
+    _paths.OPTIMISING_TIME,
+)
+
+_RUNNING: tuple[Activity, ...] = ("compute", "evaluation")  # those in which graphs run
+_LEAST_SECONDS = 0.2  # of steps, to take a share from
+_SLIVER = 0.1  # a reading comes just after a change of phase, so it has a little of the next
+
+
+class _Reading(NamedTuple):
+    runtime: Runtime
+    now: float
+    timed: dict[Bucket, float]
+    fetch_seconds: float
+    call_age: float  # how long the call had run that was under way
+
+    def counter(self, path: str) -> float:
+        return self.runtime.counters.get(path, 0)
+
+
+class Counters:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self.fetch_seconds = 0.0  # of the eager fetches of all threads, which doors have timed
+        self.may_hide_fetches = False  # in a call since the latest reading
+        self.fetches_in_graph = False  # as of the latest reading that had any call to go by
+        self._latest: _Reading | None = None
+        self._at_arrival: _Reading | None = None  # the latest at which elements had arrived
+        self._input_share = 0.0
+        self._compilation: tuple[float, float | None] = (0, None)  # its start, and its call's
+
+    def read(self, runtime: Runtime, now: float, call_began: float | None) -> None:
+        """`call_began` is the start of the leading thread's call, if it is in one."""
+        age = 0.0 if call_began is None else now - call_began
+        reading = _Reading(runtime, now, dict(self._budget.timed), self.fetch_seconds, age)
+        before, self._latest = self._latest, reading
+        if before is None:
+            self._at_arrival = reading
+            return
+        self._correct_compiling(before, reading)
+        # A failed compilation sets no end. So one counts only within the call that it was seen in.
+        begun, ended = map(reading.counter, _paths.XLA_START_AND_END)
+        if begun <= ended or begun != self._compilation[0]:
+            self._compilation = begun, call_began if begun > ended else None
+        if self._at_arrival and _rise(self._at_arrival, reading, _paths.INPUT_WAITS):
+            self._correct_input(self._at_arrival, reading)
+            self._at_arrival, self.may_hide_fetches = reading, self.may_hide_fetches and bool(age)
+        elif not self.may_hide_fetches:
+            self.forget_fetches(reading)
+        self.fetches_in_graph |= self.may_hide_fetches
+
+    def forget_fetches(self, reading: _Reading | None = None) -> None:
+        """What the last loop waited is no guide to the next."""
+        self._input_share, self.fetches_in_graph = 0.0, False
+        self._at_arrival = reading or self._at_arrival
+
+    def is_compiling(self, call_began: float | None) -> bool:
+        """Known only from TensorFlow 2.22 on."""
+        return call_began is not None and call_began == self._compilation[1]
+
+    def expected(self, now: float, bucket: Bucket, call_began: float | None) -> Iterator[Move]:
+        """What the next reading will probably report."""
+        if self.is_compiling(call_began) and bucket in _RUNNING:
+            yield Move(bucket, "compiling", now - (call_began or now))
+        elif self._at_arrival and self.may_hide_fetches:
+            computed = self._budget.timed["compute"] - self._at_arrival.timed["compute"]
+            yield Move("compute", "input", self._input_share * computed)
+
+    def _correct_compiling(self, before: _Reading, now: _Reading) -> None:
+        spent = {each: now.timed[each] - before.timed[each] for each in now.timed}
+        if not (running := sum(spent[each] for each in _RUNNING)):
+            return
+        # Each new iterator has its graph optimised too, and that part stays with the input.
+        optimising = (
+            _rise(before, now, _paths.OPTIMISING_TIME) * running / (running + spent["input"])
+        )
+        seconds = (_rise(before, now, _paths.XLA_TIME) + optimising) / 1e6
+        seconds = min(seconds, running + before.call_age)  # several threads may compile at once
+        for source in _RUNNING:
+            self._budget.correct(Move(source, "compiling", seconds * spent[source] / running))
+
+    def _correct_input(self, before: _Reading, now: _Reading) -> None:
+        computed, evaluated = (now.timed[each] - before.timed[each] for each in _RUNNING)
+        if not self.may_hide_fetches:
+            if computed > _LEAST_SECONDS:
+                self.forget_fetches()
+            return
+        self.fetches_in_graph = True
+        waited = max(0.0, _waited(before, now) - (now.fetch_seconds - before.fetch_seconds))
+        if evaluated:  # the counter holds an evaluation's waits too, which can only be bounded
+            waited = max(waited - evaluated, min(waited, self._input_share * computed))
+        waited = min(waited, computed + before.call_age)
+        if computed > max(_LEAST_SECONDS, evaluated / _SLIVER):
+            self._input_share = min(1.0, waited / computed)
+        self._budget.correct(Move("compute", "input", waited))
+
+
+def _waited(before: _Reading, now: _Reading) -> float:
+    """The seconds for which a step's own iterator waited.
+
+    Where batches are copied to N devices, each has an iterator, and one more feeds them in the
+    background. That one is in the counter of busy time once, and in the sum of waits N times.
+    """
+    busy, devices = _rise(before, now, _paths.INPUT_BUSY) / 1e6, now.runtime.copied_to
+    if set(devices) != {"CPU"}:
+        return busy  # an accelerator's iterator is not counted, so this is an upper bound
+    if len(devices) > 1:
+        background = (_rise(before, now, _paths.INPUT_WAITS_SUM) / 1e6 - busy) / (len(devices) - 1)
+    else:
+        background = now.now - before.now  # it never stops waiting while the steps are starved
+    return (busy - background) / len(devices)
+
+
+def _rise(before: _Reading, now: _Reading, path: str) -> float:
+    return now.counter(path) - before.counter(path)

@@ -1,0 +1,147 @@
+"""Which doors each thread is in, and what follows when it leaves one."""
+
+import functools
+from dataclasses import dataclass
+
+from tfmetrics._model._events import Callee, Door, Event, Graph, ModelCall, PhaseName, Site
+from tfmetrics._model._findings import Location
+from tfmetrics._model._samples import Activity, GraphGrowth, Repeats
+from tfmetrics._training._calls import Calls, Tally
+from tfmetrics._training._reading import read
+
+# Of two doors that a thread is in, the one that comes first here says what it is doing.
+_ACTIVITIES: dict[Door, Activity] = {
+    "save": "checkpoint",
+    "restore": "checkpoint",
+    "load": "checkpoint",
+    "trace": "tracing",
+    "evaluate": "evaluation",
+    "predict": "evaluation",
+    "result": "compute",
+    "fetch": "input",
+    "call": "compute",
+    "gradient": "compute",
+    "update": "compute",
+}
+# A loop's own word on its activity counts as much as this door.
+_AS_DOOR: dict[Activity | None, Door] = {
+    "evaluation": "evaluate",
+    "input": "fetch",
+    "compute": "call",
+}
+PHASE_OF: dict[str, PhaseName] = {"fit": "train", "evaluate": "evaluate", "predict": "predict"}
+_KERAS_FUNCTIONS = {
+    "one_step_on_data",
+    "one_step_on_iterator",
+    "multi_step_on_iterator",
+    "train_function",
+    "test_function",
+}
+_MODELS_REMEMBERED = 16
+
+
+@functools.lru_cache(maxsize=512)
+def activity_in(doors: tuple[Door, ...], told: Activity | None) -> Activity | None:
+    """`told` is what the thread's loop says. None is the time between doors."""
+    return next(
+        (each for door, each in _ACTIVITIES.items() if door in (*doors, _AS_DOOR.get(told))), None
+    )
+
+
+@dataclass(slots=True)
+class OpenCall:
+    began: float
+    tally: Tally | None  # None inside `predict`, which is the call that counts
+    site: Site | None
+    graph: Graph | None = None
+
+
+@dataclass(slots=True)
+class _OpenModelCall:
+    subject: ModelCall
+    tally: Tally | None
+    is_repeat: bool
+    executions: int = 0
+    working_seconds: float = 0.0
+
+
+class Doors:
+    def __init__(self) -> None:
+        self.open: dict[int, tuple[Door, ...]] = {}  # of the threads that are in any
+        self.open_calls: dict[int, OpenCall] = {}
+        self.calls = Calls()
+        self.repeats = {"fit": Repeats(), "predict": Repeats()}
+        self.growth = GraphGrowth()
+        self._model_calls: dict[int, list[_OpenModelCall]] = {}
+        self._called: dict[ModelCall, Location | None] = {}  # the latest comes last
+
+    def enter(self, thread: int, door: Door) -> None:
+        self.open[thread] = (*self.open.get(thread, ()), door)
+
+    def leave(self, thread: int, door: Door) -> bool:
+        """False if it was entered before a fork."""
+        doors = self.open.get(thread, ())
+        if doors == (door,):
+            del self.open[thread]
+        elif door in doors:  # not the innermost only among greenlets
+            position = len(doors) - 1 - doors[::-1].index(door)
+            self.open[thread] = doors[:position] + doors[position + 1 :]
+        return door in doors
+
+    def call_begins(self, now: float, event: Event) -> OpenCall:
+        callee: Callee = event.subject
+        around = self._model_calls.get(event.thread)
+        if around and callee.function in _KERAS_FUNCTIONS:
+            callee = around[-1].subject.callee  # the user has called fit or evaluate
+        is_inner = around and any(each.tally for each in around)
+        tally = None if is_inner else self.calls.begin(callee, now)
+        call = self.open_calls[event.thread] = OpenCall(now, tally, event.value)
+        return call
+
+    def call_ends(self, now: float, event: Event, seconds: float) -> OpenCall | None:
+        call = self.open_calls.pop(event.thread, None)
+        if call and call.tally:
+            call.tally.end(now, seconds, event.error, event.value)
+        if around := self._model_calls.get(event.thread):
+            around[-1].executions += 1
+            around[-1].working_seconds += seconds
+        return call
+
+    def graph_runs(self, graph: Graph) -> None:
+        if graph.ops_added:
+            runs, ops, location = self.growth
+            self.growth = GraphGrowth(runs + 1, ops + graph.ops_added, graph.added_at or location)
+
+    def is_new(self, subject: ModelCall) -> bool:
+        return subject not in self._called
+
+    def model_call_begins(self, now: float, event: Event) -> None:
+        subject: ModelCall = event.subject
+        is_call = event.kind == "predict" and event.thread not in self.open_calls
+        tally = self.calls.begin(subject.callee, now) if is_call else None
+        begun = _OpenModelCall(subject, tally, is_repeat=not self.is_new(subject))
+        self._model_calls.setdefault(event.thread, []).append(begun)
+        earlier = self._called.pop(subject, None)
+        self._called[subject] = read(event.value.stack).location if event.value else earlier
+        if len(self._called) > _MODELS_REMEMBERED:
+            del self._called[next(iter(self._called))]
+
+    def model_call_ends(self, now: float, event: Event, seconds: float) -> None:
+        ended = (around := self._model_calls[event.thread]).pop()
+        if ended.tally:
+            ended.tally.end(now, seconds, event.error, event.value)
+        self.worked(event.thread, seconds)
+        if not around:
+            del self._model_calls[event.thread]
+        if ended.is_repeat and (so_far := self.repeats.get(event.kind)):
+            self.repeats[event.kind] = so_far._replace(
+                location=self._called.get(ended.subject),
+                calls=so_far.calls + 1,
+                executions=so_far.executions + ended.executions,
+                setup_seconds=so_far.setup_seconds + max(0.0, seconds - ended.working_seconds),
+            )
+
+    def worked(self, thread: int, seconds: float) -> None:
+        """Time of a fit or a predict that is not its set-up."""
+        if around := self._model_calls.get(thread):
+            around[-1].working_seconds += seconds

@@ -1,1 +1,0 @@
-"""Steps and saves under Keras 3 and tf_keras."""

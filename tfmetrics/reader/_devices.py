@@ -1,0 +1,68 @@
+"""What TensorFlow knows of its devices: their memory, and whether Python waits for them."""
+
+import os
+from typing import Any
+
+from tfmetrics._host._imports import imported
+from tfmetrics._model._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
+from tfmetrics._model._snapshot import Labels, Metric
+
+_inherited: Any = None
+
+
+def memory_metrics() -> list[Metric]:
+    current: dict[Labels, int] = {}
+    peak: dict[Labels, int] = {}
+    context = _initialised_context()
+    if context is not None and context is not _inherited:
+        for device in context.list_logical_devices():
+            try:
+                usage = context.get_memory_info(device.name)
+            except ValueError:  # a remote device, or an allocator without statistics, as on a CPU
+                continue
+            key = (device.name.rpartition("device:")[2],)
+            current[key], peak[key] = usage["current"], usage["peak"]
+    return [
+        Metric(path, description, "gauge", "int", ("device",), cells)
+        for path, description, cells in (
+            (DEVICE_MEMORY, "Bytes that TensorFlow has in use on the device.", current),
+            (DEVICE_MEMORY_PEAK, "The most bytes that it has had in use on the device.", peak),
+        )
+    ]
+
+
+def memory_in_use() -> int | None:
+    cells = memory_metrics()[0].cells
+    return sum(cells.values()) if cells else None
+
+
+def works_asynchronously() -> bool:
+    """Whether a call from this thread may return before its work is done."""
+    context = _initialised_context()
+    if context is None or context is _inherited:
+        return False
+    if any(device.device_type != "CPU" for device in context._logical_devices or ()):
+        return True
+    # Not context.is_async(), which waits for the device when it frees its Executor.
+    api = imported("tensorflow.python.pywrap_tfe")
+    executor = api["TFE_ContextGetExecutorForThread"](context._context_handle)
+    try:
+        return bool(api["TFE_ExecutorIsAsync"](executor))
+    finally:
+        api["TFE_DeleteExecutor"](executor)
+
+
+def _initialised_context() -> Any:
+    # Asking any other context would initialise it, after which the host can configure no device.
+    context = imported("tensorflow.python.eager.context").get("_context")
+    return context if getattr(context, "_initialized", False) else None
+
+
+def _disown_context() -> None:
+    # A thread of the parent's may have held an allocator's lock at the fork.
+    global _inherited
+    _inherited = _initialised_context()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_context)
