@@ -96,6 +96,7 @@ _monitor = Monitor(
         "device_bytes": lambda since: _devices.memory_in_use(),
         "usage": lambda since: _usage.usage(),
         "blind": lambda since: _blind_spots(),
+        "is_forked_from_tensorflow": lambda since: _devices.is_inherited(),
     },
     _recorder.age,
     costly={"runtime"},

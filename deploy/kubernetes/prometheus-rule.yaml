@@ -26,6 +26,17 @@ spec:
         tensorflow, python) tfmetrics_delivery_is_last) or (tfmetrics:process:known and on (job, namespace,
         instance) up == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
         == 0)
+    - alert: TensorFlowCallsFailing
+      expr: last_over_time(tfmetrics_finding_active{kind="calls_failing", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: Calls are failing{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#calls_failing
+        description: Calls of a model keep raising exceptions.
     - alert: TensorFlowCheckpointBound
       expr: last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -37,6 +48,17 @@ spec:
           }} {{ . }}{{ end }}: Checkpoints take the time{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#checkpoint_bound
         description: The job spends much of its time saving.
+    - alert: TensorFlowColdStart
+      expr: last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: A cold start{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#cold_start
+        description: After each load of a model, a request waits for its warm-up.
     - alert: TensorFlowEagerExecution
       expr: last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -103,6 +125,18 @@ spec:
           }} {{ . }}{{ end }}: The input ran out{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#input_ran_out
         description: Epochs end far short of steps_per_epoch, so the model trains less than was meant.
+    - alert: TensorFlowLoadingInLoop
+      expr: last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: The model is loaded again and again{{ with $labels.subject }} ({{ . }}){{
+          end }}'
+        runbook_url: docs/findings.md#loading_in_loop
+        description: The job loads the same model for each call, or for every few.
     - alert: TensorFlowLossNotFinite
       expr: last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==

@@ -148,7 +148,7 @@ def _one_job_of_each_check():
     kinds = {check.kind for check in CHECKS}
     found = {}
     for case in CASES.values():
-        if case.expect in kinds and case.severity != "info":
+        if case.expect in kinds and case.severity != "info" and "service" not in case.file.name:
             found.setdefault(case.expect, case.name)
     return found
 

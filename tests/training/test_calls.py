@@ -99,6 +99,7 @@ def test_calls_of_many_threads_are_all_counted_and_timed_as_their_callers_see_th
     (told,) = tfmetrics.status().calls
     assert told.count == 400
     assert 400 * 0.002 < told.seconds <= seconds
+    assert 0.002 < told.median_seconds <= told.p99_seconds < seconds
 
 
 def test_a_call_under_way_is_in_progress():

@@ -25,9 +25,10 @@ from cases import cases
 from tfmetrics._model._findings import SEVERITIES
 
 STAYS_SECONDS = 8
-CURED_SECONDS = 24  # of steps
+CURED_SECONDS = 26  # after the start-up
 FASTER = 1.15
 CORRECTNESS = ("stalled", "loss_not_finite", "memory_growth", "input_ran_out", "not_learning")
+CORRECTNESS += ("calls_failing", "cold_start")
 
 
 def grade(case, findings):
@@ -108,7 +109,7 @@ def judge(case, env=None):
 
 def judge_cure(case, cure, sick):
     for status in (watching := statuses(case._replace(seconds=90), cure)):
-        if sum((status["steady"] or {"time": {}})["time"].values()) > CURED_SECONDS:
+        if status["wall_seconds"] - status["time"]["startup"] > CURED_SECONDS:
             break
     watching.close()
     left = [e for e in status["findings"] if e["severity"] != "info" or e["kind"] == case.expect]
@@ -121,7 +122,10 @@ def judge_cure(case, cure, sick):
 
 
 def _rate(status):
-    """Over the last 10 s."""
+    """Steps a second over the last 10 s. For a service, calls for each second that is not idle."""
+    if status["workload"] == "inference":
+        working = status["wall_seconds"] - status["time"]["startup"] - status["time"]["idle"]
+        return sum(each["count"] for each in status["calls"]) / working
     times, steps = status["timeline"]["time"], status["timeline"]["steps"]
     first = next(index for index, each in enumerate(times) if each > times[-1] - 11)
     return (steps[-1] - steps[first]) / (times[-1] - times[first])

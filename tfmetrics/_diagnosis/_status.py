@@ -8,7 +8,7 @@ from tfmetrics._diagnosis import _aftermath, _blind_spots
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import ACTIVITIES
+from tfmetrics._model._samples import ACTIVITIES, CallCount
 from tfmetrics._model._status import CallTotal, Point, Progress, Run, State, Status, Steady
 
 _RECENT_SECONDS = 30
@@ -53,7 +53,7 @@ def status(
         memory_warning=_aftermath.memory_warning(window),
         workload=now.training.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
-        calls=tuple(CallTotal(*each.callee, *each[1:]) for each in now.training.calls),
+        calls=tuple(map(_call_total, now.training.calls)),
     )
 
 
@@ -80,6 +80,11 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
         1.5 * (now.last_step - earlier.last_step), 2 * between
     )
     return 0.0 if is_waiting else 1 / between
+
+
+def _call_total(count: CallCount) -> CallTotal:
+    figures = count.calls, count.errors, count.seconds, count.per_second
+    return CallTotal(*count.callee, *figures, count.median_seconds, count.p99_seconds)
 
 
 def _steady(window: Window) -> Steady | None:

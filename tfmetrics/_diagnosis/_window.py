@@ -14,6 +14,7 @@ from tfmetrics._model._status import Point
 # The stretches that a cause is looked for in. A longer one finds what comes back only seldom.
 _SPANS = (30, 20, 12, 60, 120, 300, 900, 3600, 4 * 3600)
 _CERTAIN_SECONDS = 18  # a cause that has lasted for less may be a warm-up
+_LEAST_WORK = 0.01  # of the time; a share of less than that says little
 
 Seen: TypeAlias = Mapping[Sighting, float]
 
@@ -54,6 +55,11 @@ class Window:
     def share(self, seconds: float, *activities: str) -> float:
         """Of the last seconds."""
         return _share(self.point_at(self.now.time - seconds), self.points[-1], activities)
+
+    def of_work(self, share: float, seconds: float) -> float:
+        """A share of the last seconds, as a share of those that were not idle. A service waits
+        for most of its life, and what it loses is lost to its requests."""
+        return min(1.0, share / max(_LEAST_WORK, 1 - self.share(seconds, "idle")))
 
     def seen(self, seconds: float, *activities: str) -> Seen:
         """The seconds of each sighting of these activities."""

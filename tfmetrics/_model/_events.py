@@ -25,6 +25,7 @@ Door: TypeAlias = Literal[
 # These take no time.
 Mark: TypeAlias = Literal[
     "graph",  # a Graph, which the call that is under way runs
+    "first call",  # a Callee: the call that follows is its first since it was loaded
     "assign",  # the first change of a variable after a gradient
     "loop begins",  # this and the next three: the Iteration over `steps()`
     "item arrives",
@@ -96,6 +97,11 @@ class Callee(NamedTuple):
     model: str
     version: str
     function: str
+
+    def __str__(self) -> str:
+        """Such as "ranker/3.score"."""
+        model = "/".join(filter(None, (self.model, self.version)))
+        return ".".join(filter(None, (model, self.function)))
 
 
 class ModelCall(NamedTuple):

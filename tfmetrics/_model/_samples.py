@@ -103,6 +103,38 @@ class CallCount(NamedTuple):
     calls: int
     errors: int
     seconds: float
+    per_second: float | None = None  # from the start of the first to the end of the latest
+    median_seconds: float | None = None
+    p99_seconds: float | None = None
+    latest_error: str = ""  # its class
+    location: Location | None = None  # of a recent call
+
+
+class RunningCall(NamedTuple):
+    callee: Callee
+    seconds: float
+    longest: float | None  # of its calls that have ended
+    location: Location | None
+
+
+class Reloads(NamedTuple):
+    """The loads of a model that had been loaded before, by a thread that then made a call."""
+
+    loads: int = 0
+    seconds: float = 0.0
+    model: str = ""  # this and the next are of the latest
+    location: Location | None = None
+
+
+class ColdStart(NamedTuple):
+    """A slow first call after a load, which came the way that the later calls came."""
+
+    callee: Callee
+    seconds: float
+    usual_seconds: float
+    time: float
+    is_again: bool  # it was so after an earlier load too
+    location: Location | None  # of the load
 
 
 class Standstill(NamedTuple):
@@ -141,6 +173,9 @@ class Training(Frozen):
     location: Location | None = None  # of that loop
     standstill: Standstill = field(default_factory=Standstill)
     calls: tuple[CallCount, ...] = ()
+    oldest_call: RunningCall | None = None  # of all threads
+    reloads: Reloads = field(default_factory=Reloads)
+    cold_start: ColdStart | None = None  # the latest
     fits: Repeats = field(default_factory=Repeats)
     predictions: Repeats = field(default_factory=Repeats)
     graph_growth: GraphGrowth = field(default_factory=GraphGrowth)
@@ -265,3 +300,4 @@ class Sample:
     device_bytes: int | None = None
     usage: Usage = field(default_factory=Usage)
     blind: Mapping[Blindness, str] = field(default_factory=dict)  # each with what it concerns
+    is_forked_from_tensorflow: bool = False  # from a process in which TensorFlow had run

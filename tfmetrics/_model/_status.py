@@ -77,6 +77,9 @@ class CallTotal:
     count: int
     errors: int
     seconds: float
+    per_second: float | None = None  # from the first call to the latest
+    median_seconds: float | None = None  # this and the next are right within a factor of 2
+    p99_seconds: float | None = None
 
 
 @dataclass(frozen=True, repr=False)

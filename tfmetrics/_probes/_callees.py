@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from tfmetrics._host._event_queue import mark
 from tfmetrics._host._objects import ByIdentity, fields, is_a
 from tfmetrics._model._events import Callee, ModelCall
+from tfmetrics._probes import _site
 from tfmetrics._probes._row import Arguments, Keywords
 
 SESSION = Callee("", "", "Session.run")
@@ -22,17 +24,22 @@ class _Model(NamedTuple):
     version: str
     instance: int
     subjects: dict[tuple[str, bool], Callee | ModelCall]
+    is_loaded: bool = False
 
 
 functions: ByIdentity[Callee] = ByIdentity()
 plain_layers: ByIdentity[None] = ByIdentity()
+_loaded_functions: ByIdentity[Callee] = ByIdentity()
 _models: ByIdentity[_Model] = ByIdentity()
 _instances = itertools.count()
 
 
 def of_function(arguments: Arguments, _: Keywords) -> Callee:
-    """Of a tf.function or a concrete function that no load has named."""
+    """At the first call of a tf.function or a concrete function."""
     function = arguments[0]
+    if loaded := _loaded_functions.get(function):
+        mark("first call", loaded, _site.look())
+        return functions.set(function, loaded)
     own = fields(function)
     if is_a(wrapped := own.get("_python_function"), "Model"):
         model = _model(wrapped)
@@ -72,7 +79,7 @@ def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
 
 def name_keras_model(source: Callee, _: Arguments, model: object) -> None:
     if source.model and is_a(model, "Model"):
-        _models.set(model, _Model(source.model, source.version, next(_instances), {}))
+        _models.set(model, _Model(source.model, source.version, next(_instances), {}, True))
     name_saved_model(source, (), {"root": model})
 
 
@@ -80,8 +87,8 @@ def name_saved_model(source: Callee, _: Arguments, loaded: dict[str, object]) ->
     """The graphs of a SavedModel have generated names, so the user's are noted now."""
     for root in loaded.values():
         for name, function in _functions_in(root):
-            if functions.get(function) is None:
-                functions.set(function, source._replace(function=name))
+            if _loaded_functions.get(function) is None:
+                _loaded_functions.set(function, source._replace(function=name))
 
 
 def _functions_in(root: object) -> Iterator[tuple[str, object]]:
@@ -109,4 +116,6 @@ def _subject(owner: object, function: str, is_loop: bool) -> Callee | ModelCall:
         callee = Callee(model.name, model.version, function)
         subject = ModelCall(callee, model.instance) if is_loop else callee
         model.subjects[function, is_loop] = subject
+        if model.is_loaded and function in ("__call__", "predict", "predict_on_batch"):
+            mark("first call", callee, _site.look())
     return subject

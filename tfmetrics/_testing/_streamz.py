@@ -16,7 +16,7 @@ from tfmetrics._model._errors import ConfigError, UnsupportedError, WrongTypeErr
 from tfmetrics._model._paths import FINDING_ACTIVE, SAVE_DURATION, TF_DATA_FUNCTIONS, TIME, TRACES
 from tfmetrics._model._samples import Function
 from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
-from tfmetrics._testing import _messages, _readings
+from tfmetrics._testing import _calls, _messages, _readings
 from tfmetrics._testing._readings import Key, Readings
 from tfmetrics._testing._time import TimeSpent
 from tfmetrics.reader import _traces
@@ -71,6 +71,10 @@ class Streamz:
     def time(self) -> dict[str, float]:
         """The seconds of each activity. They add up to the time that has passed."""
         return self._time.read()
+
+    def calls(self, *, model: str | None = None, function: str | None = None) -> _calls.Calls:
+        """The `count`, `errors`, `rows` and `seconds` of the calls that have ended."""
+        return _calls.since(self._readings.baseline, _wiring.read(_calls.PATHS), model, function)
 
     def expect(
         self,

@@ -49,12 +49,15 @@ class Accounts:
         self._main_thread = self._caller = main_thread
         self._inferred, recorded = InferredLoops(steps), RecordedLoops(steps)
         self._gap: tuple[Gap, float] = ("idle gap", -1.0)  # the latest, and its end
-        self._sites: dict[int, Site | None] = {}  # of each thread's gradient or update
+        self._sites: dict[int, Site | None] = {}  # of each thread's gradient, update or load
         self._counted: Runtime | None = None
         self._has_failed = False  # a call, since the counters were read
         self._on_mark: dict[Kind, _Handler] = {
             "call": self._call_begins,
             "graph": self._graph_runs,
+            "first call": lambda _, event: self.doors.loads.first_call_begins(
+                event.thread, event.value
+            ),
             "gradient": self._update_begins,
             "update": self._update_begins,
             "assign": lambda now, event: self._inferred.variable_changed(now, event.thread),
@@ -137,6 +140,12 @@ class Accounts:
     def _bucket(self) -> Bucket:
         loop, open_doors = self.steps.leading, self.doors.open
         own = open_doors.get(loop.thread if loop else self._caller, ())
+        if (
+            not loop
+            and len(open_doors) > 1
+            and any("trace" in each for each in open_doors.values())
+        ):
+            return "tracing"  # the calls of other threads wait for it, or for the GIL
         if activity := activity_in(own, loop.activity if loop else None):
             return activity
         if loop and loop.phase == "train":
@@ -213,6 +222,8 @@ class Accounts:
 
     def _call_ends(self, now: float, event: Event, seconds: float) -> None:
         call, self.last_call = self.doors.call_ends(now, event, seconds), now
+        if self.steps.started is None and call and call.tally:
+            self.steps.started = now if call.tally.ended >= _RECURRING_CALLS else None
         if event.error or call is None:
             self._has_failed = True
             return
@@ -220,12 +231,6 @@ class Accounts:
             self._made_progress(now)
         if call.graph:
             self._inferred.graph_ran(call.graph, now, call.began, event.thread, call.site)
-        if (
-            self.steps.started is None
-            and call.tally
-            and call.tally.statuses["ok"] >= _RECURRING_CALLS
-        ):
-            self.steps.started = now
 
     def _fetch_ends(self, now: float, event: Event, seconds: float) -> None:
         self.counters.fetch_seconds += seconds
@@ -283,6 +288,8 @@ class Accounts:
         self.keras.begins(now, event, event.subject.phase in map(PHASE_OF.get, doors))
 
     def _work_begins(self, now: float, event: Event) -> None:
+        if event.kind == "load":
+            self._sites[event.thread] = event.value
         if event.thread == self.thread:
             self._made_progress(now)
         self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
@@ -295,6 +302,8 @@ class Accounts:
         self.doors.worked(event.thread, seconds)
         if event.kind == "load":
             self.doors.calls.add_load(event.subject, seconds)
+            site = self._sites.pop(event.thread, None)
+            self.doors.loads.loaded(event.thread, event.subject, seconds, site)
         elif event.kind == "save":
             train = self.steps.phases.get("train")
             self.last_save = now, train.steps if train else 0

@@ -4,10 +4,11 @@ import collections
 from typing import TypeVar
 
 from tfmetrics._model import _paths
-from tfmetrics._model._events import Callee
+from tfmetrics._model._events import Callee, Site
 from tfmetrics._model._samples import CallCount
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._training._distribution import Distribution, of_step_times
+from tfmetrics._training._reading import read
 
 _SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
 _ROWS = tuple(float(2**power) for power in range(17))
@@ -18,19 +19,39 @@ _Entry = TypeVar("_Entry")
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, callee: Callee, now: float) -> None:
+        self.callee = callee
         self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
         self.durations, self.rows = Distribution(_SECONDS), Distribution(_ROWS)
-        self.in_progress = 0
-        self.used = 0.0
+        self.in_progress = self.ended = 0
+        self.used = self._first_used = now
+        self.site: Site | None = None  # of a recent call
+        self._latest_error = ""
 
     def end(self, now: float, seconds: float, error: str | None, rows: int | None) -> None:
         self.in_progress -= 1
+        self.ended += 1
         self.used = now
         self.statuses[error or "ok"] += 1
         self.durations.add(seconds)
+        if error:
+            self._latest_error = error
         if rows is not None:
             self.rows.add(rows)
+
+    def count(self) -> CallCount:
+        seconds = self.used - self._first_used
+        return CallCount(
+            self.callee,
+            self.ended,
+            self.ended - self.statuses["ok"],
+            self.durations.sum,
+            self.ended / seconds if self.ended > 1 and seconds else None,
+            self.durations.quantile(0.5),
+            self.durations.quantile(0.99),
+            self._latest_error,
+            read(self.site.stack).location if self.site else None,
+        )
 
 
 class Calls:
@@ -38,13 +59,13 @@ class Calls:
         self._tallies: dict[Callee, Tally] = {}
         self._loads: dict[Callee, Distribution] = {}  # the latest comes last
 
-    def begin(self, callee: Callee, now: float) -> Tally:
+    def begin(self, callee: Callee, now: float, site: Site | None) -> Tally:
         if (tally := self._tallies.get(callee)) is None:
             by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
             self._tallies = _with_room(by_use, callee)
-            tally = self._tallies[callee] = Tally()
+            tally = self._tallies[callee] = Tally(callee, now)
         tally.in_progress += 1
-        tally.used = now
+        tally.used, tally.site = now, site or tally.site
         return tally
 
     def add_load(self, source: Callee, seconds: float) -> None:
@@ -53,13 +74,7 @@ class Calls:
         self._loads = {**_with_room(self._loads, source), source: durations}
 
     def counts(self) -> tuple[CallCount, ...]:
-        found = []
-        for callee, tally in self._tallies.items():
-            calls = sum(tally.statuses.values())
-            found.append(
-                CallCount(callee, calls, calls - tally.statuses["ok"], tally.durations.sum)
-            )
-        return tuple(found)
+        return tuple(tally.count() for tally in self._tallies.values())
 
     def metrics(self) -> list[Metric]:
         labels, tallies = (

@@ -28,6 +28,22 @@ class Distribution:
         if each > self._most:
             self._most = each
 
+    @property
+    def most(self) -> float | None:
+        return self._most if self._most >= self._least else None
+
+    def quantile(self, share: float) -> float | None:
+        """Within its bucket, values are taken to be evenly spread."""
+        wanted, below = share * sum(self._buckets), 0.0
+        for lower, upper, count in zip(
+            (0, *self._limits), self._limits, self._buckets, strict=False
+        ):
+            if count and below + count >= wanted:
+                lower, upper = max(lower, self._least), min(upper, self._most)
+                return lower + (upper - lower) * (wanted - below) / count
+            below += count
+        return None
+
     def histogram(self) -> Histogram:
         counts, extremes = tuple(self._buckets), (self._least, self._most)
         return Histogram(sum(counts), self.sum, *extremes, self._squares, self._limits, counts)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tfmetrics._model._events import Callee, Door, Event, Graph, ModelCall, PhaseName, Site
 from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import Activity, GraphGrowth, Repeats
+from tfmetrics._model._samples import Activity, GraphGrowth, Repeats, RunningCall
 from tfmetrics._training._calls import Calls, Tally
+from tfmetrics._training._loads import Loads
 from tfmetrics._training._reading import read
 
 # Of two doors that a thread is in, the one that comes first here says what it is doing.
@@ -60,6 +61,7 @@ class OpenCall:
 class _OpenModelCall:
     subject: ModelCall
     tally: Tally | None
+    site: Site | None
     is_repeat: bool
     executions: int = 0
     working_seconds: float = 0.0
@@ -69,7 +71,7 @@ class Doors:
     def __init__(self) -> None:
         self.open: dict[int, tuple[Door, ...]] = {}  # of the threads that are in any
         self.open_calls: dict[int, OpenCall] = {}
-        self.calls = Calls()
+        self.calls, self.loads = Calls(), Loads()
         self.repeats = {"fit": Repeats(), "predict": Repeats()}
         self.growth = GraphGrowth()
         self._model_calls: dict[int, list[_OpenModelCall]] = {}
@@ -94,7 +96,7 @@ class Doors:
         if around and callee.function in _KERAS_FUNCTIONS:
             callee = around[-1].subject.callee  # the user has called fit or evaluate
         is_inner = around and any(each.tally for each in around)
-        tally = None if is_inner else self.calls.begin(callee, now)
+        tally = None if is_inner else self.calls.begin(callee, now, event.value)
         call = self.open_calls[event.thread] = OpenCall(now, tally, event.value)
         return call
 
@@ -102,10 +104,21 @@ class Doors:
         call = self.open_calls.pop(event.thread, None)
         if call and call.tally:
             call.tally.end(now, seconds, event.error, event.value)
+            self.loads.call_ended(now, event.thread, call.tally.callee, seconds, call.site)
         if around := self._model_calls.get(event.thread):
             around[-1].executions += 1
             around[-1].working_seconds += seconds
         return call
+
+    def oldest_call(self, now: float) -> RunningCall | None:
+        """A trace takes as long as it takes, so a call that makes one is left out."""
+        for thread, call in self.open_calls.items():  # in the order in which they began
+            tallies = (call.tally, *(each.tally for each in self._model_calls.get(thread, ())))
+            if (tally := next(filter(None, tallies), None)) and "trace" not in self.open[thread]:
+                site = call.site if call.tally and call.site else tally.site
+                location = read(site.stack).location if site else None
+                return RunningCall(tally.callee, now - call.began, tally.durations.most, location)
+        return None
 
     def graph_runs(self, graph: Graph) -> None:
         if graph.ops_added:
@@ -118,8 +131,8 @@ class Doors:
     def model_call_begins(self, now: float, event: Event) -> None:
         subject: ModelCall = event.subject
         is_call = event.kind == "predict" and event.thread not in self.open_calls
-        tally = self.calls.begin(subject.callee, now) if is_call else None
-        begun = _OpenModelCall(subject, tally, is_repeat=not self.is_new(subject))
+        tally = self.calls.begin(subject.callee, now, event.value) if is_call else None
+        begun = _OpenModelCall(subject, tally, event.value, is_repeat=not self.is_new(subject))
         self._model_calls.setdefault(event.thread, []).append(begun)
         earlier = self._called.pop(subject, None)
         self._called[subject] = read(event.value.stack).location if event.value else earlier
@@ -130,6 +143,7 @@ class Doors:
         ended = (around := self._model_calls[event.thread]).pop()
         if ended.tally:
             ended.tally.end(now, seconds, event.error, event.value)
+            self.loads.call_ended(now, event.thread, ended.tally.callee, seconds, ended.site)
         self.worked(event.thread, seconds)
         if not around:
             del self._model_calls[event.thread]

@@ -52,6 +52,11 @@ def works_asynchronously() -> bool:
         api["TFE_DeleteExecutor"](executor)
 
 
+def is_inherited() -> bool:
+    """Whether TensorFlow had started in the parent, whose threads a forked child lacks."""
+    return _inherited is not None
+
+
 def _initialised_context() -> Any:
     # Asking any other context would initialise it, after which the host can configure no device.
     context = imported("tensorflow.python.eager.context").get("_context")

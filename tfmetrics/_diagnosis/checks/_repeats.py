@@ -41,5 +41,6 @@ def repeats(
         return None
     # A set of shapes that is being used up comes ever more slowly, so the latest time decides.
     latest = max(SPREAD_SECONDS, 2 * seconds / len(rises))
-    share = min(window.share(each, *activities) for each in (latest, seconds + silence))
+    spans = (latest, seconds + silence)
+    share = min(window.of_work(window.share(each, *activities), each) for each in spans)
     return Repeats(times, seconds, share)

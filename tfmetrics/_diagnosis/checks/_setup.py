@@ -18,11 +18,8 @@ class Setup(NamedTuple):
     executions: int
     seconds: float  # in which those calls were made
     share: float
+    seconds_per_call: float
     location: Location | None
-
-    @property
-    def seconds_per_call(self) -> float:
-        return self.share * self.seconds / self.calls
 
     @property
     def evidence(self) -> dict[str, float]:
@@ -37,8 +34,9 @@ def costly_setup(window: Window, repeats: Callable[[Training], Repeats]) -> Setu
         calls, executions = last.calls - first.calls, last.executions - first.executions
         if seconds < SPANS[0] - 1 or not 0 < first.calls < middle.calls < last.calls:
             continue
-        share = min(1.0, (last.setup_seconds - first.setup_seconds) / seconds)
+        setup = last.setup_seconds - first.setup_seconds
+        share = window.of_work(setup / seconds, seconds)
         is_often = window.exceeds(calls + 1, CALLS) and executions <= FEW_EXECUTIONS * calls
         if is_often and window.exceeds(share, SHARE):
-            return Setup(calls, executions, seconds, share, last.location)
+            return Setup(calls, executions, seconds, share, setup / calls, last.location)
     return None

@@ -12,7 +12,8 @@ ADVICE = "Save less often: after some minutes of training, rather than after eac
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if stretch := window.lasting("checkpoint", SHARE):
+    is_training = window.now.training.workload == "training"
+    if is_training and (stretch := window.lasting("checkpoint", SHARE)):
         yield Finding(
             CHECK.kind,
             stretch.severity,

@@ -16,7 +16,7 @@ def _run(window: Window) -> Iterator[Finding]:
         summary = (
             f"predict() was called {setup.calls:,} times in {duration(setup.seconds)}. Each call "
             f"spends {duration(setup.seconds_per_call)} on its pipeline and its callbacks: "
-            f"{setup.share:.0%} of the time."
+            f"{setup.share:.0%} of the working time."
         )
         yield Finding(
             CHECK.kind, "warning", "predict", summary, ADVICE, setup.location, setup.evidence

@@ -29,7 +29,7 @@ def _run(window: Window) -> Iterator[Finding]:
             found.severity(window, EXPECTED),
             name,
             f"XLA compiled {name or 'a function'} {found.times:,} times in "
-            f"{duration(found.seconds)}, which takes {found.share:.0%} of the time.",
+            f"{duration(found.seconds)}, which takes {found.share:.0%} of the working time.",
             ADVICE,
             location,
             {"share": found.share, "compilations": found.times},
@@ -49,5 +49,6 @@ CHECK = Check(
     "XLA compiles a function again and again, and that takes much of the time.",
     _run,
     reads=(_paths.COMPILATIONS,),
+    yields_to=("loading_in_loop",),
     needs=WHOLE_BUDGET,
 )

@@ -36,7 +36,7 @@ def _run(window: Window) -> Iterator[Finding]:
                 function.name,
                 f"{function.name} was traced {found.times:,} times in {duration(found.seconds)}, "
                 f"because {function.explanation}. Tracing and compiling take "
-                f"{found.share:.0%} of the time.",
+                f"{found.share:.0%} of the working time.",
                 function.advice,
                 function.place,
                 {"share": found.share, "traces": found.times},
@@ -58,5 +58,6 @@ CHECK = Check(
     "TensorFlowRetracing",
     "A tf.function is traced again and again, and that takes much of the time.",
     _run,
+    yields_to=("loading_in_loop",),
     needs=WHOLE_BUDGET,
 )

@@ -21,10 +21,50 @@ ADVICE_IF_BUSY = (
     "If this is a loop that retries, or skips what it cannot use, count its tries and raise "
     "after a few. If it is long work that will end, nothing needs to change."
 )
+ADVICE_FOR_CALL = (
+    "If the model waits for something, as in a py_function, give that wait a timeout. If an input "
+    "makes it run for this long, limit the input's size. Then restart the process."
+)
+ADVICE_FOR_FORK = (
+    "Load and call the model only after the fork. In gunicorn, leave out --preload; in "
+    'multiprocessing, use the start method "spawn".'
+)
 _LATEST = SECONDS / 2  # the stacks of these seconds show where it stands
 
 
 def _run(window: Window) -> Iterator[Finding]:
+    if finding := _hung_call(window):
+        yield finding
+    else:
+        yield from _standstill(window)
+
+
+def _hung_call(window: Window) -> Finding | None:
+    """In a service, the other threads may go on answering."""
+    training = window.now.training
+    call = training.oldest_call
+    if not call or training.steps or call.seconds < max(SECONDS, PATIENCE * (call.longest or 0)):
+        return None
+    # While other calls are answered, a busy process is no sign that this one is at work.
+    is_alone = window.now.time - training.last_call > _LATEST
+    is_busy = is_alone and window.cores(_LATEST) >= IDLE_CORES
+    summary = f"A call of {call.callee} has not returned for {duration(call.seconds)}."
+    severity: Severity = "critical"
+    if window.now.is_forked_from_tensorflow and not is_busy:
+        advice = ADVICE_FOR_FORK
+        summary += " TensorFlow had run before this process was forked, and its threads are gone."
+    elif call.longest is None or (is_busy and any(each.uses_xla for each in window.now.functions)):
+        return None  # it may be compiling
+    else:
+        advice = ADVICE_FOR_CALL
+        summary += f" The longest before it took {duration(call.longest)}."
+        if is_busy and call.seconds < SURE_OF_ANY_SECONDS:
+            severity = "warning" if call.seconds >= BUSY_SECONDS else "info"
+    evidence = {"seconds": call.seconds}
+    return Finding(CHECK.kind, severity, "a call", summary, advice, call.location, evidence)
+
+
+def _standstill(window: Window) -> Iterator[Finding]:
     training = window.now.training
     still = training.standstill
     if not still.place or still.seconds < max(SECONDS, PATIENCE * still.longest):

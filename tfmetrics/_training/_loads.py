@@ -1,0 +1,80 @@
+"""What follows the load of a model: whether it is loaded for each call, and who warms it up."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tfmetrics._model._events import Callee, Site
+from tfmetrics._model._findings import Location
+from tfmetrics._model._samples import ColdStart, Reloads
+from tfmetrics._training._reading import read
+
+_MOST_ENTRIES = 100
+_USUAL_CALLS = 5  # after the first, to compare it with
+_MOST_CALLS = 5000  # if none of these comes the way that the first came, that was a warm-up
+_COLD_RATIO, _COLD_SECONDS = 10, 0.1
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+@dataclass(slots=True)
+class _FirstCall:
+    frames: tuple[Location, ...]
+    seconds: float
+    later_calls: int = 0
+    later_seconds: float = 0.0
+    is_like_the_others: bool = False
+
+
+class Loads:
+    def __init__(self) -> None:
+        self.reloads = Reloads()
+        self.cold_start: ColdStart | None = None
+        self._places: dict[Callee, Location | None] = {}  # of each source's latest load
+        self._reloaded: dict[int, tuple[Callee, float]] = {}  # by a thread that has not called yet
+        self._making_first_call: dict[int, Site] = {}
+        self._first_calls: dict[Callee, _FirstCall] = {}
+
+    def loaded(self, thread: int, source: Callee, seconds: float, site: Site | None) -> None:
+        if source in self._places:
+            _put(self._reloaded, thread, (source, seconds))
+        _put(self._places, source, read(site.stack).location if site else self._places.get(source))
+
+    def first_call_begins(self, thread: int, site: Site) -> None:
+        _put(self._making_first_call, thread, site)
+
+    def call_ended(
+        self, now: float, thread: int, callee: Callee, seconds: float, site: Site | None
+    ) -> None:
+        if thread in self._reloaded:
+            source, loading = self._reloaded.pop(thread)
+            count, total = self.reloads.loads + 1, self.reloads.seconds + loading
+            self.reloads = Reloads(count, total, source.model, self._places.get(source))
+        if first_site := self._making_first_call.pop(thread, None):
+            # A loop of the user's works through data, and no request waits for it.
+            if not any(frame.loops for frame in first_site.stack if frame.origin == "user"):
+                frames = read(first_site.stack).sighting.frames
+                _put(self._first_calls, callee, _FirstCall(frames, seconds))
+        elif first := self._first_calls.get(callee):
+            first.later_calls += 1
+            first.later_seconds += seconds
+            if site and read(site.stack).sighting.frames == first.frames:
+                first.is_like_the_others = True
+            if first.later_calls >= (_USUAL_CALLS if first.is_like_the_others else _MOST_CALLS):
+                self._judge(now, callee, self._first_calls.pop(callee))
+
+    def _judge(self, now: float, callee: Callee, first: _FirstCall) -> None:
+        usual = first.later_seconds / first.later_calls
+        if first.is_like_the_others and first.seconds > max(_COLD_RATIO * usual, _COLD_SECONDS):
+            place = self._places.get(callee._replace(function=""))
+            before = self.cold_start
+            is_again = before is not None and before.callee[::2] == callee[::2]  # of any version
+            self.cold_start = ColdStart(callee, first.seconds, usual, now, is_again, place)
+
+
+def _put(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
+    """The oldest entry makes way."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > _MOST_ENTRIES:
+        del table[next(iter(table))]
