@@ -83,8 +83,15 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
 
 
 def _call_total(count: CallCount) -> CallTotal:
-    figures = count.calls, count.errors, count.seconds, count.per_second
-    return CallTotal(*count.callee, *figures, count.median_seconds, count.p99_seconds)
+    return CallTotal(
+        **count.callee._asdict(),
+        count=count.calls,
+        errors=count.errors,
+        seconds=count.seconds,
+        per_second=count.per_second,
+        median_seconds=count.median_seconds,
+        p99_seconds=count.p99_seconds,
+    )
 
 
 def _steady(window: Window) -> Steady | None:
