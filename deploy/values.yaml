@@ -13,6 +13,9 @@ rules:
   enabled: true
   # The address of your copy of docs/. Each alert's runbook_url begins with it.
   docsUrl: docs
+  # For TensorFlowCallsSlow: the seconds within which 99% of a model's calls must end, as in
+  # {ranker: 0.05}.
+  latencyObjectives: {}
 
 dashboards:
   enabled: true

@@ -9,12 +9,13 @@ from grafana_foundation_sdk.models.common import DataSourceRef
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from deploy.generate import fleet
-from deploy.generate.panels import Panel, checkpoints, compilation, input, overview
+from deploy.generate.panels import Panel, checkpoints, compilation, inference, input, overview
 from deploy.generate.queries import INFO, PROCESS, VARIABLES, chosen
 
 _DATASOURCE = DataSourceRef(type_val="prometheus", uid="$datasource")
 _GRAPHS = {
     "overview": ("Overview", overview.PANELS),
+    "inference": ("Inference", inference.PANELS),
     "input": ("Input pipeline", input.PANELS),
     "compilation": ("Compilation", compilation.PANELS),
     "checkpoints": ("Checkpoints and serving", checkpoints.PANELS),
@@ -121,7 +122,7 @@ def _table(shown: fleet.Table) -> table.Panel:
         hidden += [value(key)] if column.label else []
         built.override_by_name(order[-1], _looks(column))
     for label in ("run", "instance"):
-        built.override_by_name(label, [_link_to_overview(label)])
+        built.override_by_name(label, [_link(shown.leads_to, label)])
     arrangement = {
         "excludeByName": dict.fromkeys(hidden, True),
         "indexByName": {name: index for index, name in enumerate(order + who)},
@@ -150,8 +151,8 @@ def _looks(column: fleet.Column) -> list[models.DynamicConfigValue]:
     return [models.DynamicConfigValue(*each) for each in looks.items()]
 
 
-def _link_to_overview(label: str) -> models.DynamicConfigValue:
+def _link(name: str, label: str) -> models.DynamicConfigValue:
     names = ("job", "namespace", label)
     row = "".join(f"&var-{each}=${{__data.fields.{each}:percentencode}}" for each in names)
-    url = f"/d/tfmetrics-overview?${{__url_time_range}}&${{datasource:queryparam}}{row}"
-    return models.DynamicConfigValue("links", [{"title": "Overview", "url": url}])
+    url = f"/d/tfmetrics-{name}?${{__url_time_range}}&${{datasource:queryparam}}{row}"
+    return models.DynamicConfigValue("links", [{"title": _GRAPHS[name][0], "url": url}])

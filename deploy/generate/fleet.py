@@ -1,22 +1,31 @@
 """What the fleet dashboard's tables show."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from deploy.generate.queries import (
     BUDGET,
+    CALLS,
     ENDED,
     FINDINGS,
+    INFO,
     IS_LAST,
     KILLED,
     PROCESS,
     PULSE,
+    RUN,
+    call_time,
     chosen,
+    failing_share,
     gauge,
     per_run,
     rate,
+    run_rate,
     silent,
     while_alive,
 )
+
+_STEPS, _TRAIN = "tfmetrics_model_steps_total", 'phase="train"'
 
 # A run has the last of these that any of its workers has.
 STATES = {
@@ -46,6 +55,7 @@ class Table:
     columns: dict[str, Column]
     sorted_by: str
     more_labels: tuple[str, ...] = ()
+    leads_to: str = "overview"
 
 
 def _seconds(*matchers: str) -> str:
@@ -91,7 +101,7 @@ def _state(runs: str) -> str:
 
 
 def _step_rate(runs: str) -> str:
-    return while_alive(rate("tfmetrics_model_steps_total", "", runs, 'phase="train"'))
+    return while_alive(rate(_STEPS, "", runs, _TRAIN))
 
 
 def _weighted(runs: str) -> str:
@@ -102,32 +112,81 @@ def _top(query: str) -> str:
     return f"topk by ({PROCESS}) (1, {query})"
 
 
-_COMPUTE = per_run("sum", lambda runs: _seconds(runs, 'activity="compute"'))
+def _services() -> str:
+    """The processes that make calls and do not train, and a parent on the same port.
+
+    An evaluator makes calls too, but it belongs to a run that trains.
+    """
+
+    def seen(metric: str, *matchers: str) -> str:
+        return f"last_over_time({chosen(metric, *matchers)}[$__range])"
+
+    trains, trains_in_run = seen(_STEPS, _TRAIN), seen(_STEPS, _TRAIN, 'run!=""')
+    others = f"unless on ({PROCESS}) {trains} unless on ({RUN}) {trains_in_run}"
+    port = f"{RUN}, instance, rank, textfile"
+    return f"({seen(INFO)} and on ({port}) ({seen(CALLS)} {others}) {others})"
+
+
+def _of_runs(combine: str, query: Callable[[str], str], by: str = "") -> str:
+    return per_run(combine, lambda runs: f"({query(runs)}) unless on ({PROCESS}) {_services()}", by)
+
+
+def _of_services(combine: str, query: Callable[[str], str], by: str = "") -> str:
+    return per_run(combine, lambda runs: f"({query(runs)}) and on ({PROCESS}) {_services()}", by)
+
+
+def _calls_column(title: str, query: str, unit: str) -> Column:
+    return Column(title, f"{query} and {_of_services('group', _lived)}", unit)
+
+
+def _findings_columns(of: Callable[[str, Callable[[str], str], str], str]) -> dict[str, Column]:
+    count = f"count by ({PROCESS}) ({of('group', findings, 'kind, subject')})"
+    return {
+        "findings": Column("Findings", count),
+        "worst": Column("Worst finding", _top(of("max", _weighted, "kind")), label="kind"),
+    }
+
+
+_COMPUTE = _of_runs("sum", lambda runs: _seconds(runs, 'activity="compute"'))
 
 TABLES = [
     Table(
         "Runs",
         "One row for each run that lived in the time range, and for each process without a run "
-        "label. Wasted time is all but compute, added over the run's workers and the time range. "
+        "label, apart from services. Wasted time is all but compute, added over the run's workers "
+        "and the time range. "
         "State, step rate and findings are those at the end of the range. Click a run or an "
         "instance for its overview. Normal: running, with compute near 100% and no findings.",
         {
-            "state": Column("State", per_run("max", _state), meanings=STATES),
-            "wasted": Column("Time wasted", per_run("sum", _wasted), "s"),
+            "state": Column("State", _of_runs("max", _state), meanings=STATES),
+            "wasted": Column("Time wasted", _of_runs("sum", _wasted), "s"),
             "most": Column(
-                "Wasted most on", _top(per_run("sum", _wasted, "activity")), label="activity"
+                "Wasted most on", _top(_of_runs("sum", _wasted, "activity")), label="activity"
             ),
             "compute": Column(
                 "In compute", f"{_COMPUTE} / {per_run('sum', _lived)}", "percentunit"
             ),
             "steps": Column("Steps per second", per_run("avg", _step_rate), "ops"),
-            "findings": Column(
-                "Findings",
-                f"count by ({PROCESS}) ({per_run('group', findings, 'kind, subject')})",
-            ),
-            "worst": Column("Worst finding", _top(per_run("max", _weighted, "kind")), label="kind"),
+            **_findings_columns(_of_runs),
         },
         sorted_by="wasted",
+    ),
+    Table(
+        "Services",
+        "The runs and processes that have made calls and no training step. Waiting for requests "
+        "is no waste, so none is counted. The figures are of all models together, at the end of "
+        "the time range, and the times are right within a factor of 2. Click a run or an instance "
+        "for each model. Normal: running, with no failing calls and no findings.",
+        {
+            "state": Column("State", _of_services("max", _state), meanings=STATES),
+            "calls": _calls_column("Calls per second", run_rate(CALLS), "ops"),
+            "failing": _calls_column("Calls that fail", failing_share(), "percentunit"),
+            "median": _calls_column("Median", call_time(0.5), "s"),
+            "p99": _calls_column("99th percentile", call_time(0.99), "s"),
+            **_findings_columns(_of_services),
+        },
+        sorted_by="state",
+        leads_to="inference",
     ),
     Table(
         "Findings",

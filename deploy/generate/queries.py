@@ -7,6 +7,8 @@ RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
 
 BUDGET = "tfmetrics_time_seconds_total"
+CALLS = "tfmetrics_calls_total"
+CALL_BUCKETS = "tfmetrics_call_duration_seconds_bucket"
 ENDED = "tfmetrics_run_ended"
 FINDINGS = "tfmetrics_finding_active"
 INFO = "tfmetrics_build_info"
@@ -78,6 +80,22 @@ def per_run(combine: str, query: Callable[[str], str], by: str = "") -> str:
     named, unnamed = query('run!=""'), query('run=""')
     labels = f"{RUN}, {by}" if by else RUN
     return f"({combine} by ({labels}) ({named}) or {combine} {_by(by)} ({unnamed}))"
+
+
+def run_rate(metric: str, by: str = "", *matchers: str) -> str:
+    return per_run("sum", lambda runs: rate(metric, by, runs, *matchers), by)
+
+
+def failing_share(by: str = "") -> str:
+    """Counts from the calls that are ok, whose cell is always there, so that none reads as 0."""
+    succeeding = run_rate(CALLS, by, 'status="ok"')
+    return f"(1 - {succeeding} / ({run_rate(CALLS, by)} > 0))"
+
+
+def call_time(quantile: float, by: str = "") -> str:
+    """Without a recent call, the quantile is NaN, which the comparison drops."""
+    buckets = run_rate(CALL_BUCKETS, f"{by}, le" if by else "le")
+    return f"(histogram_quantile({quantile}, {buckets}) > 0)"
 
 
 def of_process(query: Callable[[str], str], metric: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from deploy.generate.queries import (
     BUDGET,
+    CALL_BUCKETS,
     ENDED,
     FINDINGS,
     INFO,
@@ -28,6 +29,8 @@ _STEPS = "tfmetrics:steps:rate2m"
 _FROZEN = "tfmetrics:page:frozen"
 _FAILED = "tfmetrics:run:failed"
 _KNOWN = "tfmetrics:process:known"
+_OBJECTIVE = "tfmetrics:call_p99_objective:seconds"  # recorded by the user, for each model
+_FIRST_BUCKET = 0.0001  # of a call's time; each further one is twice the last
 _OF_FINDING = "kind, severity, subject"
 _TARGET = "on (job, namespace, instance)"
 _WORKER = "on (job, namespace, instance, process)"
@@ -110,6 +113,16 @@ def _straggler() -> str:
     )
 
 
+def _over_objective() -> str:
+    """Rounds the objective up to a bucket's limit, the only place where a quantile is exact."""
+    # Without the 1e-6, a rounding error could push an objective that is a limit up to the next.
+    doublings = f"ceil(log2(min by (model) ({_OBJECTIVE}) / {_FIRST_BUCKET}) - 1e-6)"
+    return (
+        f"histogram_quantile(0.99, rate({CALL_BUCKETS}[5m]))"
+        f" > on (model) group_left () {_FIRST_BUCKET} * 2 ^ {doublings}"
+    )
+
+
 def _fleet_alerts() -> list[dict[str, Any]]:
     return [
         _alert(
@@ -133,6 +146,14 @@ def _fleet_alerts() -> list[dict[str, Any]]:
             "has failed ({{ $labels.how }})",
         ),
         _alert(straggler.CHECK.alert, _straggler(), "5m", "warning", "lags behind its peers"),
+        _alert(
+            "TensorFlowCallsSlow",
+            _over_objective(),
+            "10m",  # longer than the rate's range, so that one burst of slow calls is not enough
+            "warning",
+            "over 1% of the calls of {{ $labels.model }} {{ $labels.version }}"
+            " {{ $labels.function }} take longer than their objective",
+        ),
         _alert(
             "TfmetricsDown",
             f'({_KNOWN}{{job="tensorflow"}} and {_TARGET} up == 0)'

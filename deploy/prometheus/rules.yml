@@ -261,6 +261,18 @@ groups:
         rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
         }} {{ . }}{{ end }}: lags behind its peers'
       runbook_url: docs/runbook.md#tensorflowstraggler
+  - alert: TensorFlowCallsSlow
+    expr: histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
+      () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6)
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank }}
+        rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+        }} {{ . }}{{ end }}: over 1% of the calls of {{ $labels.model }} {{ $labels.version }} {{ $labels.function
+        }} take longer than their objective'
+      runbook_url: docs/runbook.md#tensorflowcallsslow
   - alert: TfmetricsDown
     expr: (tfmetrics:process:known{job="tensorflow"} and on (job, namespace, instance) up == 0) or on
       (job, namespace, instance) up{job="tensorflow"} == 0 or ((tfmetrics:process:known and on (job, namespace,

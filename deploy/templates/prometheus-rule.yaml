@@ -6,6 +6,11 @@
 {{- $_ := set . "runbook_url" (trimPrefix "docs" .runbook_url | print $docs) }}
 {{- end }}
 {{- end }}
+{{- $group := first $spec.groups }}
+{{- range $model, $seconds := .Values.rules.latencyObjectives }}
+{{- $rule := dict "record" "tfmetrics:call_p99_objective:seconds" "expr" (printf "vector(%v)" $seconds) "labels" (dict "model" $model) }}
+{{- $_ := set $group "rules" (prepend $group.rules $rule) }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

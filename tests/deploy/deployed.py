@@ -1,11 +1,14 @@
 """The files under deploy/, and promtool to evaluate them on series with one value a minute."""
 
+import itertools
 import json
 import re
 import subprocess
 
 import yaml
 from support import ROOT, http, outside
+
+from tfmetrics._training._calls import Tally
 
 DEPLOY = ROOT / "deploy"
 RULES_FILE = DEPLOY / "prometheus/rules.yml"
@@ -86,6 +89,25 @@ def series_of(labels, values_by_name):
         if values:
             found.append({"series": f"{metric}{{{','.join(matchers)}}}", "values": values})
     return found
+
+
+def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
+    """A service's changes to a healthy process. `seconds` is {a call's time: its share}."""
+    tally = Tally(None, 0)
+    for time, share in seconds.items():
+        tally.durations.add(time * round(share * each_minute), round(share * each_minute))
+    histogram = tally.durations.histogram()
+    limits = [*histogram.bucket_limit[:-1], "+Inf"]
+    return {
+        'tfmetrics_model_steps_total{phase="train"}': None,
+        f'tfmetrics_calls_total{{{callee},status="ok"}}': f"0+{each_minute - errors}x30",
+        f'tfmetrics_calls_total{{{callee},status="ValueError"}}': errors and f"0+{errors}x30",
+        **{
+            f'tfmetrics_call_duration_seconds_bucket{{{callee},le="{limit}"}}': f"0+{count}x30"
+            for limit, count in zip(limits, itertools.accumulate(histogram.bucket), strict=True)
+        },
+        **budget(idle=45),
+    }
 
 
 def killed(minute=10, is_last=0):

@@ -12,6 +12,7 @@ from deployed import (
     STATES,
     assert_gives,
     budget,
+    calls,
     failed,
     finding,
     killed,
@@ -168,6 +169,28 @@ def test_a_straggler_that_serve_finds_raises_the_same_alert_once_unless_it_is_mu
     check(tmp_path, ["TensorFlowStraggler"], found, {})
     check(tmp_path, ["TensorFlowStraggler"], found | budget(input=30), {})
     check(tmp_path, [], muted | budget(input=30), {})
+
+
+@pytest.mark.parametrize(
+    ("model", "objective", "seconds", "fires"),
+    [
+        ("ranker", 0.05, {0.001: 0.98, 0.06: 0.02}, True),
+        ("ranker", 0.0512, {0.001: 0.98, 0.06: 0.02}, True),
+        ("ranker", 0.05, {0.001: 0.995, 9: 0.005}, False),
+        ("ranker", 0.03, {0.026: 1}, False),  # though the estimate of the percentile is 0.051
+        ("another", 0.05, {9: 1}, False),
+    ],
+)
+def test_calls_are_slow_only_when_surely_over_their_models_objective(
+    tmp_path, model, objective, seconds, fires
+):
+    name = f'tfmetrics:call_p99_objective:seconds{{model="{model}"}}'
+    processes = [
+        process(FIRST, calls(1000, seconds)),
+        [{"series": name, "values": f"{objective}x30"}],
+    ]
+    firing = {'alertname="TensorFlowCallsSlow",run="a",version="3"': 1} if fires else {}
+    assert_gives(tmp_path, processes, {f"count by (alertname, run, version) ({FIRING})": firing})
 
 
 QUIET = {

@@ -15,6 +15,7 @@ from deployed import (
     STATES,
     assert_gives,
     budget,
+    calls,
     failed,
     filled,
     finding,
@@ -196,6 +197,64 @@ def test_the_fleet_has_a_row_for_each_run_and_for_each_process_without_one(tmp_p
         shown("Findings", "run, kind", "workers", run="slow"): {f'{slow},kind="input_bound"': 2},
     }
     assert_gives(tmp_path, FLEET, expected)
+
+
+SERVING = calls(600, {0.001: 0.9, 0.02: 0.1}, errors=60)
+WITHOUT_STEPS = {'tfmetrics_model_steps_total{phase="train"}': None, **budget(idle=60)}
+TRAINING = {'tfmetrics_calls_total{function="step",status="ok"}': "0+600x30"}
+MIXED = [
+    process('run="api",instance="a",process="0"', WITHOUT_STEPS),  # it has loaded for the others
+    process('run="api",instance="a",process="1"', SERVING),
+    process(
+        'run="api",instance="a",process="2"',
+        calls(1800, {0.001: 1}) | {finding("cold_start", "warning"): "1x30"},
+    ),
+    process('run="train",instance="b"', TRAINING),
+    process('run="train",instance="evaluator"', SERVING),
+    process('instance="c",process="0"', TRAINING),
+    process('instance="c",process="1"', SERVING),
+    process('instance="starting"', WITHOUT_STEPS),
+]
+
+
+def test_the_fleet_lists_services_apart_and_counts_none_of_their_time_as_waste(tmp_path):
+    def column(title, ref):
+        return shown(title, "run, instance, process", ref, window="10m")
+
+    api, unnamed = 'run="api"', 'instance="c",process="1"'
+    runs = {'run="train"': 460, 'instance="c",process="0"': 10, 'instance="starting"': 600}
+    expected = {
+        column("Runs", "wasted"): runs,
+        column("Runs", "state"): dict.fromkeys(runs, 1),
+        column("Runs", "findings"): {},
+        column("Services", "state"): {api: 2, unnamed: 1},
+        column("Services", "calls"): {api: 40, unnamed: 10},
+        column("Services", "failing"): {api: 0.03, unnamed: 0.1},
+        column("Services", "p99"): {api: 0.02, unnamed: 0.02},
+        column("Services", "findings"): {api: 1},
+    }
+    assert_gives(tmp_path, MIXED, expected)
+
+
+def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
+    newer = calls(60, {0.3: 1}, callee='model="ranker",version="4",function="serve"')
+    processes = [*MIXED, process('run="api",instance="d"', newer)]
+    values = {
+        "Calls per second": (40, 1),
+        "Share of calls that fail": (0.03, 0),
+        "Median time of a call": (0, 0.31),
+        "99th percentile of a call": (0.02, 0.41),
+    }
+    expected = {
+        shown(title, "version", run="api"): {'version="3"': old, 'version="4"': new}
+        for title, (old, new) in values.items()
+    }
+    expected[shown("Where a service's time goes", "activity", run="api")] = {
+        'activity="compute"': 0.25,
+        'activity="idle"': 0.75,
+        'activity="input"': 0,
+    }
+    assert_gives(tmp_path, processes, expected)
 
 
 def test_the_overview_leads_with_the_budget_and_marks_the_findings_that_hold(tmp_path):

@@ -25,7 +25,7 @@ def test_generated_files_have_not_drifted_and_take_an_address(tmp_path):
     pytest.importorskip("grafana_foundation_sdk", reason="needs Python 3.11")
     run(sys.executable, "-m", "deploy.generate", tmp_path)
     generated = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
-    assert len(generated) == len(DASHBOARDS) + 2 == 7
+    assert len(generated) == len(DASHBOARDS) + 2 == 8
     for name in generated:
         assert (DEPLOY / name).read_text() == (tmp_path / name).read_text(), "run make generate"
     run(sys.executable, "-m", "deploy.generate", tmp_path, f"--docs-url={DOCS}/")
@@ -104,6 +104,17 @@ def test_the_chart_installs_what_the_plain_files_hold():
     files = {name: json.loads(text) for each in boards for name, text in each["data"].items()}
     assert files == {f"tfmetrics-{name}.json": each for name, each in DASHBOARDS.items()}
     assert {each["metadata"]["labels"]["grafana_dashboard"] for each in boards} == {"1"}
+
+
+def test_the_chart_records_each_latency_objective():
+    *_, rules = rendered("rules.latencyObjectives.ranker=0.05", "rules.latencyObjectives.asr=2")
+    [group], [plain] = rules["spec"]["groups"], RULES["groups"]
+    name = "tfmetrics:call_p99_objective:seconds"
+    assert group["rules"] == [
+        {"record": name, "expr": "vector(0.05)", "labels": {"model": "ranker"}},
+        {"record": name, "expr": "vector(2)", "labels": {"model": "asr"}},
+        *plain["rules"],
+    ]
 
 
 def test_the_charts_values():

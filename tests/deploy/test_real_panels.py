@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-from deployed import PANELS, ask, query_of
-from support import TFMETRICS, by_the_clock, wait_until
+from deployed import DASHBOARDS, PANELS, ask, query_of
+from support import TFMETRICS, by_the_clock, status_of, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -76,9 +76,11 @@ def test_the_panels_show_what_each_of_two_runs_measures_itself(launch, watch, tm
 WITHOUT_DATA = {
     "Device memory",
     "Errors so far",
+    "Failed calls so far",
     "Failed deliveries so far",
     "Faults of the Monitor so far",
     "Findings",
+    "Services",
 }
 
 
@@ -93,3 +95,20 @@ def test_the_other_panels_have_data_from_the_healthy_demo(launch, watch):
 
     without = WITHOUT_DATA | {"Time in the prefetch buffer"}  # needs TensorFlow 2.22
     wait_until(lambda: {title for title in PANELS if not has_data(title)} <= without, every=1)
+
+
+def test_the_demos_service_fills_the_inference_dashboard_and_is_no_run(launch, watch):
+    demo = launch(*TFMETRICS, "demo", "--port=0", "--scenario=service")
+    prometheus = watch(demo)
+
+    def answers(title):
+        refs = (each["refId"] for each in PANELS[title]["targets"])
+        return {ref for ref in refs if ask(prometheus, query_of(title, ref, window="1m"))}
+
+    titles = {each["title"] for each in DASHBOARDS["inference"]["panels"]} - WITHOUT_DATA
+    wait_until(lambda: all(map(answers, titles)), 120, every=1)
+    assert answers("Services") >= {"state", "calls", "failing", "median", "p99"}
+    assert answers("Runs") == set()
+    assert status_of(demo.url)["workload"] == "inference"
+    demo.process.terminate()
+    demo.succeeds()

@@ -64,10 +64,10 @@ def _parser() -> _Parser:
     run.add_argument("-m", dest="module", action="store_true", help="the program is a module")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the program, and its arguments")
 
-    demo = command("demo", _demo, "train a small model, serving its metrics")
+    demo = command("demo", _demo, "train or call a small model, serving its metrics")
     demo.add_argument("--seconds", type=_seconds, default=math.inf, help="default: until Ctrl-C")
     demo.add_argument(
-        "--scenario", choices=["healthy", "slow-input", "retracing"], default="healthy"
+        "--scenario", choices=["healthy", "slow-input", "retracing", "service"], default="healthy"
     )
 
     compare = command("compare", _compare, "what changed between the reports of two runs")

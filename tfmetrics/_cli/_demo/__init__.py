@@ -1,4 +1,4 @@
-"""`tfmetrics demo`: a real training job to look at."""
+"""`tfmetrics demo`: a real training job or service to look at."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from tfmetrics.reader import _registry
 
 
 def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
-    """Train for `seconds` after TensorFlow's import, or until a signal."""
+    """Work for `seconds` after TensorFlow's import, or until a signal."""
     interrupted = threading.Event()
 
     def interrupt(number: int, frame: object) -> None:
@@ -28,11 +28,12 @@ def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
     if server.url:
         print(f"Metrics:     {server.url}")
         print(f"Status page: {server.url.removesuffix('metrics')}")
-    print(f"Training a small Keras model ({scenario}). Ctrl-C stops it.", flush=True)
+    doing = "Calling a SavedModel" if scenario == "service" else "Training a small Keras model"
+    print(f"{doing} ({scenario}). Ctrl-C stops it.", flush=True)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _registry.load()
-    from tfmetrics._cli._demo import job
+    from tfmetrics._cli._demo import job, service
 
     _serving.at_end(_summary.say_summary)
     deadline = time.monotonic() + seconds
@@ -41,4 +42,7 @@ def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
         return interrupted.is_set() or time.monotonic() > deadline
 
     with tempfile.TemporaryDirectory() as folder:
-        job.train(Path(folder), scenario, should_stop)
+        if scenario == "service":
+            service.serve(Path(folder), should_stop)
+        else:
+            job.train(Path(folder), scenario, should_stop)
