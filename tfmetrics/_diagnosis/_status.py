@@ -32,7 +32,7 @@ def status(
     now, last = window.now, window.points[-1]
     timeline = _timeline(window.points)
     figures = ("step_rate", "loss", "compilations", "traces", "memory", "device_memory")
-    latest = {name: timeline[name][-1] for name in figures}
+    latest = {name: timeline[name][-1] for name in (*figures, "loss_not_finite")}
     return Status(
         state="finished" if ending else state,
         ended=_ENDED[ending.how] if ending else None,
@@ -128,6 +128,7 @@ def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
         **{name: [round(each.budget[name], 2) for each in points] for name in ACTIVITIES},
         "step_rate": [_short(step_rate(points, index)) for index in range(len(points))],
         "loss": [_short(each.loss) for each in points],
+        "loss_not_finite": [int(not math.isfinite(each.loss or 0)) for each in points],
     }
     for name in ("steps", "traces", "compilations", "memory", "device_memory", "epoch", "saves"):
         columns[name] = [getattr(each, name) for each in points]

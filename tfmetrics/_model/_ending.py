@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tfmetrics._model._findings import Location
+from tfmetrics._model._wording import ENDINGS
 
 How: TypeAlias = Literal["exit", "exception", "interrupt", "signal"]
 Outcome: TypeAlias = Literal["success", "failure", "unknown"]
@@ -38,8 +39,4 @@ class Ending:
 
     @property
     def title(self) -> str:
-        if self.how == "interrupt":
-            return "Interrupted"
-        if self.how == "signal":
-            return "Terminated"
-        return {"success": "Finished", "failure": "Failed", "unknown": "Ended"}[self.outcome]
+        return ENDINGS.get(self.how) or ENDINGS[self.outcome]

@@ -10,6 +10,14 @@ STATES = {
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
 }
+# By how a run has ended, or else by its outcome.
+ENDINGS = {
+    "interrupt": "Interrupted",
+    "signal": "Terminated",
+    "success": "Finished",
+    "failure": "Failed",
+    "unknown": "Ended",
+}
 NO_STEPS = "No steps were recorded."
 # Beside a blind spot, these stand for "Healthy" and for "no findings".
 PARTLY_MEASURED = "Partly measured"

@@ -98,7 +98,7 @@ def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(hub, worker, p
 
 def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(hub, worker, tmp_path):
     end(worker("prompt"), "killed")
-    wait_until(lambda: fates(hub) == ["killed"] and not os.listdir(tmp_path / "run"))
+    wait_until(lambda: fates(hub) == ["killed"] and not (tmp_path / "run/0.lock").exists())
     with socket.socket(socket.AF_UNIX) as dying:
         dying.bind(str(tmp_path / "dying"))
         dying.listen()

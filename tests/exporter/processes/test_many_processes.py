@@ -63,7 +63,7 @@ def test_workers_may_start_before_or_after_and_their_slots_are_reused(serve, wor
     second.process.kill()
     second.wait()
     assert by_process(hub.url, "tfmetrics_process_up") == {2: 1}
-    assert sorted(os.listdir(tmp_path / "run")) == ["2.lock", "2.sock"]
+    assert sorted(each.name for each in tmp_path.glob("run/?.*")) == ["2.lock", "2.sock"]
     worker(40)
     assert by_process(hub.url) == {0: 40, 2: 30}
     assert "tensorflow" not in Path(f"/proc/{hub.process.pid}/maps").read_text()

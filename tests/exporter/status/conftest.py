@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import hosted, outside
+from support import TFMETRICS, hosted, outside, status_of, wait_until
 
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http import _app, _views
@@ -16,16 +16,22 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def device():
+    """A module about phones has its own."""
+    return {"viewport": {"width": 1100, "height": 800}}
+
+
+@pytest.fixture
+def page(browser, device):
     """Fails the test on a script's error, a dialog, or a request that leaves the machine."""
-    tab, problems = browser.new_page(viewport={"width": 1100, "height": 800}), []
+    tab, problems = browser.new_context(**device).new_page(), []
     own = ("http://127.0.0.1:", "file:")
     tab.on("pageerror", lambda error: problems.append(error))
     tab.on("dialog", lambda dialog: problems.append(dialog))
     tab.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
     tab.on("request", lambda each: each.url.startswith(own) or problems.append(each.url))
     yield tab
-    tab.close()
+    tab.context.close()
     assert problems == []
 
 
@@ -47,3 +53,11 @@ def show(page):
 
         yield show
         page.goto("about:blank")
+
+
+@pytest.fixture(scope="module")
+def demo(launch_for_module):
+    """The address of the status page of a real Keras job, once it has made some steps."""
+    url = launch_for_module(*TFMETRICS, "demo", "--port=0").url
+    wait_until(lambda: status_of(url)["steps"].get("train", 0) > 200, seconds=300, every=1)
+    return url.removesuffix("metrics")

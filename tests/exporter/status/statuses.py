@@ -19,6 +19,7 @@ def status(seconds=60, losses=(0.5,), **changes):
         "steps": [10 * each for each in times],
         "step_rate": [10] * len(times),
         "loss": [losses[index * len(losses) // len(times)] for index in range(len(times))],
+        "loss_not_finite": zeros,
         "memory": [(500 + each) * 2**20 for each in times],
         "device_memory": [None] * len(times),
     }

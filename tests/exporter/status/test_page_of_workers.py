@@ -5,7 +5,8 @@ import signal
 
 import pytest
 from playwright.sync_api import expect
-from support import by_the_clock, scrape
+from reading import legend, says
+from support import TFMETRICS, by_the_clock, free_port, scrape, status_of, wait_until
 
 pytestmark = [pytest.mark.xdist_group("browser"), pytest.mark.slow]
 
@@ -54,7 +55,12 @@ def test_a_worker_that_is_killed_freezes_or_fails_stays_listed(page, serve, work
     expect(page.locator("#verdict")).to_contain_text("Process 0 has vanished")
     page.get_by_role("button", name="0", exact=True).click()
     expect(page.locator("#run")).to_contain_text(f"pid {killed.process.pid}")
-    expect(page.locator("figure", has_text="Training loss")).to_contain_text("Loss0.11")
+    expect(legend(page, "Loss")).to_have_text("0.11")
+    page.get_by_role("button", name="2", exact=True).click()
+    expect(legend(page, "Loss")).to_have_text("0.13")
+    expect(page.locator("#verdict")).to_contain_text(
+        "Process 2 has failed. It raised AssertionError"
+    )
 
 
 @by_the_clock
@@ -84,3 +90,97 @@ def test_replacing_a_straggler_cures_it(page, serve, workers):
     workers(1 / 70)
     expect(page).to_have_title("Healthy · tfmetrics")
     expect(page.locator("#processes .state")).to_have_text(["healthy"] * 2)
+
+
+def states(page):
+    return page.locator("#processes .state")
+
+
+def test_a_worker_that_is_starting_is_no_problem_and_hides_no_steps(page, serve, workers, python):
+    workers(0.1, 0.1)
+    says(page, "Healthy")
+    # As loading a large library does, this holds the GIL.
+    third = python(
+        """
+        import ctypes, tfmetrics
+        tfmetrics.start(directory="run")
+        ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
+        input()
+        """
+    )
+    verdict = page.locator("#verdict")
+    for sentence in ("Process 2 does not answer yet", "Process 2 has made no step yet"):
+        expect(verdict).to_contain_text(sentence)
+        assert page.locator("h1").text_content() == "Healthy"
+        assert "No step has been seen" not in verdict.text_content()
+        assert page.locator(".bad:is(#verdict, .state)").count() == 0
+        third.tell()
+
+
+def test_a_worker_that_ends_with_a_nan_loss_stays_a_problem(page, serve, workers, python):
+    workers(0.1)
+    code = "import tfmetrics; tfmetrics.start(directory='run'); input()"
+    spoiled = python(f"{code}; tfmetrics.record_step(loss=float('nan'))")
+    expect(states(page)).to_have_count(2)
+    spoiled.tell()
+    spoiled.succeeds()
+    expect(states(page).last).to_contain_text("finished with loss_not_finite")
+    workers(0.1)
+    expect(states(page)).to_have_count(3)
+    says(page, "Problem: loss_not_finite")
+    expect(page.locator("#findings")).to_contain_text(f"process 1 (pid {spoiled.process.pid})")
+    expect(page.locator("#processes tbody tr").nth(1)).to_contain_text(re.compile("not finite$"))
+
+
+@pytest.fixture
+def restart_serve(page, launch):
+    """Ends the `serve` that runs, if any, and starts one on the same port."""
+    port, started = free_port(), []
+
+    def restart(meanwhile=lambda: None):
+        if started:
+            started[-1].process.kill()
+            started[-1].wait()
+            says(page, "Connection lost")
+        meanwhile()
+        started.append(launch(*TFMETRICS, "serve", "--directory=run", f"--port={port}"))
+        return started[-1].url
+
+    return restart
+
+
+def test_deaths_keep_their_metrics_outlast_serve_and_end_with_a_fresh_run(
+    page, restart_serve, workers, tmp_path
+):
+    url = restart_serve()
+    survivor, killed, failing, unseen = workers(0.1, 0.11, 0.12, 0.13)
+    wait_until(
+        lambda: [bool(p.get("metrics_seconds")) for p in status_of(url)["processes"]] == [1] * 4
+    )
+    killed.process.kill()
+    failing.tell("fail")
+    failing.wait()
+    page.goto(url.removesuffix("metrics"))
+    expect(states(page)).to_contain_text(["", "killed", "failed", ""])
+
+    restart_serve(meanwhile=lambda: (unseen.process.kill(), unseen.wait()))
+    says(page, "Problem")
+    expect(states(page)).to_contain_text(["", "killed", "failed", "killed"])
+    page.fill("#search", "tfmetrics_model_value loss")
+    for name, loss in {"1": "0.11", "2": "0.12"}.items():
+        page.get_by_role("button", name=name, exact=True).click()
+        expect(page.locator(".metric b").first).to_have_text(loss)
+
+    survivor.succeeds()
+    workers(0.1)
+    expect(page.locator("#verdict")).to_contain_text("An earlier run had ended badly")
+    assert page.locator(".bad:is(#verdict, .state)").count() == 0
+    assert not [key for key in scrape(url) if "process_killed" in key]
+
+
+def test_workers_that_were_interrupted_have_not_finished(page, serve, workers):
+    (child,) = workers(0.1)
+    expect(page.locator("#run")).to_contain_text("train step")
+    child.process.send_signal(signal.SIGINT)
+    says(page, "Interrupted")
+    expect(page.locator("#verdict")).to_contain_text("Process 0 has ended. Ctrl-C")

@@ -8,6 +8,7 @@ import fastapi
 import pytest
 import recordings
 from playwright.sync_api import expect
+from reading import says, seconds_shown
 from support import ROOT, hosted
 
 import tfmetrics
@@ -39,11 +40,6 @@ def replayed(page):
     yield serve
     page.goto("about:blank")
     servers[0].__exit__(None, None, None)
-
-
-def says(page, title):
-    expect(page.locator("h1")).to_have_text(title)
-    expect(page).to_have_title(f"{title} · tfmetrics")
 
 
 @pytest.mark.parametrize(
@@ -90,19 +86,16 @@ def test_charts_show_values_and_marks_on_hover_and_keep_their_zoom(page, replaye
     expect(chart.locator(".u-legend")).to_contain_text(hovered)
     expect(page.locator("figure", has_text="Memory")).to_contain_text(re.compile(r"Process\d+ MiB"))
 
-    def spans():
-        return page.evaluate("CHARTS.map(({plot}) => plot.scales.x.max - plot.scales.x.min)")
-
-    whole = spans()[0]
+    whole = seconds_shown(page)[0]
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 50, steps=4)
     page.mouse.up()
-    assert spans() == pytest.approx([whole / 4] * 5, rel=0.05)
+    assert seconds_shown(page) == pytest.approx([whole / 4] * 5, rel=0.05)
     rest()
     page.wait_for_function("() => charted.times.length > 18")
-    assert spans() == pytest.approx([whole / 4] * 5, rel=0.05)
+    assert seconds_shown(page) == pytest.approx([whole / 4] * 5, rel=0.05)
     page.get_by_role("button", name="Whole run").click()
-    assert min(spans()) > whole
+    assert min(seconds_shown(page)) > whole
 
 
 def test_a_refresh_keeps_the_selection_the_focus_and_the_scroll(page, replayed):
@@ -121,23 +114,8 @@ def test_a_refresh_keeps_the_selection_the_focus_and_the_scroll(page, replayed):
     assert page.evaluate(state) == [before[0], "Last hour", before[2]]
 
 
-@pytest.mark.slow
-def test_it_follows_the_theme_and_breaks_no_word_on_a_phone(page, replayed):
-    page.set_viewport_size({"width": 360, "height": 700})
-    replayed("sequence_with_validation")
-    expect(page.locator(".metric").first).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    broken = """() => {
-        const texts = document.createTreeWalker(find("main"), NodeFilter.SHOW_TEXT);
-        const range = new Range(), words = [];
-        while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/[a-z]+/gi)) {
-            range.setStart(texts.currentNode, word.index);
-            range.setEnd(texts.currentNode, word.index + word[0].length);
-            if (new Set([...range.getClientRects()].map(r => r.top)).size > 1) words.push(word[0]);
-        }
-        return words;
-    }"""
-    assert page.evaluate(broken) == []
+def test_it_follows_the_theme(page, replayed):
+    replayed("sequence_with_validation", 2)
     backgrounds = []
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
@@ -169,7 +147,7 @@ def test_search_finds_any_cell_and_old_data_shows_its_age(page, python):
         page.fill("#search", typed)
         expect(rows.first).to_have_text(re.compile(shown))
     job.process.kill()
-    says(page, "No answer")
+    says(page, "Connection lost")
     expect(page.locator("#verdict")).to_contain_text(re.compile(r"The data below is [\d.]+ s old"))
 
 
@@ -204,26 +182,11 @@ def test_markup_stays_text_on_the_page_and_in_a_report_opened_offline(page, laun
     check()
 
 
-@pytest.mark.parametrize(("ending", "title"), [("1 / 0", "Failed"), ("os._exit(1)", "Unfinished")])
-@pytest.mark.slow
-def test_a_report_says_how_its_run_ended(page, python, tmp_path, ending, title):
-    code = f"""
-        import os, time, tfmetrics
-        tfmetrics.start(0, report="run.html")
-        while not os.path.exists("run.html"):
-            time.sleep(0.01)
-        {ending}
-        """
-    assert python(code).wait() == 1
-    page.goto((tmp_path / "run.html").as_uri())
-    says(page, title)
-
-
 def test_a_stored_report_of_format_1_is_shown_by_this_page(page, tmp_path):
     stored = (ROOT / "tests/released/report-format-1.json").read_text()
     (tmp_path / "run.html").write_text(_html.page(stored))
     page.goto((tmp_path / "run.html").as_uri())
-    says(page, "Finished")
+    says(page, "Ended")
     expect(page.locator(".finding").first).to_contain_text(
         json.loads(stored)["findings"][0]["advice"]
     )

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import socket
 import ssl
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import uvicorn
@@ -28,7 +29,15 @@ _silent = logging.Logger("tfmetrics.http", logging.CRITICAL + 1)
 
 
 class HttpServer(Service):
-    def __init__(self, app: ASGIApp, host: str, port: int, access: WebConfig) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        host: str,
+        port: int,
+        access: WebConfig,
+        before_closing: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self._before_closing = before_closing
         live = LiveConfig(access)
         tls = _renewed_tls(live) if access.tls else None
         guarded = Guard(app, live)
@@ -51,6 +60,11 @@ class HttpServer(Service):
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.address = f"{'https' if access.tls else 'http'}://{_joined(reachable, self.port)}"
         super().__init__("http", listener, lambda: _Protocol(live, config, state, {}), tls)
+
+    async def _until_stopped(self) -> None:
+        await super()._until_stopped()
+        if self._before_closing:
+            await self._before_closing()
 
 
 def _listen(host: str, port: int, refusal: bytes) -> Listener:

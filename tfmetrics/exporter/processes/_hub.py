@@ -12,8 +12,9 @@ from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.processes import _directory
+from tfmetrics.exporter.processes._fate import ending_of
 from tfmetrics.exporter.processes._merge import Merger
-from tfmetrics.exporter.processes._roster import Compare, ending_of
+from tfmetrics.exporter.processes._roster import Compare
 from tfmetrics.exporter.processes._watch import Watch
 
 LONGEST_WAIT_SECONDS = 5.0

@@ -3,62 +3,35 @@
 import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._status import Json
+from tfmetrics.exporter.processes._fate import Fate, Worker, is_ruinous
 from tfmetrics.exporter.status import _answer
 
-REPLACED_SECONDS = 600  # a worker that died stays listed this long after another has taken over
+REPLACED_SECONDS = 600  # one that ended badly stays listed this long after another has taken over
 FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker comes at once
+IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
 MOST_GONE = 100
 
 Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their timelines
-Fate: TypeAlias = Literal["up", "no_answer", "finished", "failed", "killed"]
-_STATES = ("problem", "too_early", "starting", "healthy", "idle", "finished")  # the first one wins
-
-
-def ending_of(last_word: Json) -> tuple[str, str]:
-    """How a worker has ended, and the outcome. One of release 0.1 knows no exit status."""
-    if ending := last_word.get("ending"):
-        return ending["how"], ending["outcome"]
-    return ("exception", "failure") if last_word["ended"] == "exception" else ("exit", "unknown")
-
-
-@dataclasses.dataclass(eq=False)
-class Worker:
-    number: int
-    status: Json = dataclasses.field(default_factory=dict)
-    fate: Fate = "no_answer"
-    has_promised: bool = False  # to tell of its end, so that silence means that it was killed
-    has_told_end: bool = False
-    heard: float | None = None
-    replaced: float | None = None
-    compared: Finding | None = None  # the latest finding about it among the others
-
-    @property
-    def pid(self) -> int | None:
-        return self.status["run"]["pid"] if "run" in self.status else None
-
-    @property
-    def name(self) -> str:
-        return str(self.number) if self.replaced is None else f"{self.number} (pid {self.pid})"
-
-    @property
-    def is_gone(self) -> bool:
-        return self.fate not in ("up", "no_answer")
-
-    def updated(self, status: Json) -> Json:
-        """An answer for which no metric was collected says nothing of the sources."""
-        sources = status.get("sources") or self.status.get("sources", {})
-        return self.status | status | {"sources": sources}
+_STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")  # the first one wins
 
 
 class Roster:
-    def __init__(self, compare: Compare, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        compare: Compare,
+        remembered: Iterable[Worker] = (),
+        clock: Callable[[], float] = time.time,
+    ) -> None:
         self._compare, self._clock = compare, clock
-        self._workers: list[Worker] = []
+        self._workers = list(remembered)
         self.comparisons: dict[Worker, Finding] = {}
+
+    def ended_badly(self) -> list[Worker]:
+        return [each for each in self._workers if each.has_ended_badly]
 
     def live(self) -> dict[int, Worker]:
         return {each.number: each for each in self._workers if not each.is_gone}
@@ -87,26 +60,36 @@ class Roster:
         if status is None:
             worker.fate = "no_answer"
         else:
-            worker.status, worker.fate, worker.heard = worker.updated(status), "up", self._clock()
+            worker.take(status)
+            worker.fate, worker.heard = "up", self._clock()
         return worker
 
     def ended(self, worker: Worker, fate: Fate, last_word: Json | None = None) -> None:
         """A last word counts even if it comes after the worker was seen to be gone."""
         if last_word:
-            worker.status, worker.heard = worker.updated(last_word), self._clock()
-            worker.has_told_end = True
+            worker.take(last_word)
+            worker.heard, worker.has_told_end = self._clock(), True
         if last_word or not worker.is_gone:
             worker.fate = fate
 
+    def found_dead(self, number: int, published_at: float) -> None:
+        """A socket was left behind, perhaps while no `serve` was running."""
+        if worker := self.live().get(number):
+            self.ended(worker, "killed")
+        elif not any(each.number == number for each in self.missing()):
+            worker = self._admit(number)
+            worker.met, worker.fate = published_at, "killed"
+
     def review(self) -> None:
         """Forgets whom it need not keep, and compares the rest."""
+        self._notice_new_run()
         expired = self._clock() - REPLACED_SECONDS
         gone = [each for each in self._workers if each.is_gone]
         self._workers = [
             each
             for each in self._workers
             if each not in gone[:-MOST_GONE]
-            and (each.replaced is None or (each.fate != "finished" and each.replaced > expired))
+            and (each.replaced is None or (each.has_ended_badly and each.replaced > expired))
         ]
         running = {
             each.name: each for each in self._workers if each.fate == "up" and each.pid is not None
@@ -121,7 +104,9 @@ class Roster:
 
     def chosen(self, name: str | None) -> Worker | None:
         """By default the first that is not gone."""
-        ranked = sorted(self._workers, key=lambda w: (w.name != name, w.is_gone, w.number))
+        ranked = sorted(
+            self._workers, key=lambda w: (w.name != name, w.is_gone, w.is_of_earlier_run, w.number)
+        )
         return next(iter(ranked), None)
 
     def as_json(self, detail: str | None) -> Json:
@@ -130,12 +115,16 @@ class Roster:
         listed = {each: self._entry(each, each is shown and detail is not None) for each in workers}
         findings: dict[str, list[Json]] = {"findings": [], "past_findings": []}
         for worker, entry in listed.items():
-            for key, merged in findings.items():
-                held = findings["past_findings"] if worker.is_gone else merged
-                held += [{**each, "process": worker.name} for each in entry.get(key, [])]
+            is_current = not worker.is_of_earlier_run
+            for key in findings:
+                for each in entry.get(key, []):
+                    holds = not worker.is_gone or (is_current and is_ruinous(each))
+                    named = {**each, "process": worker.name}
+                    findings[key if holds else "past_findings"].append(named)
         findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
-        states = [each["state"] if each["up"] else _state_of(w) for w, each in listed.items()]
-        blind_spots = [spot for each in listed.values() for spot in each.get("blind_spots", [])]
+        current = [each for each in listed.values() if not each["of_earlier_run"]]
+        states = ["problem" if each["is_lost"] else each["state"] for each in current]
+        blind_spots = [spot for each in current for spot in each.get("blind_spots", [])]
         return _answer.whole(list(listed.values()), listed[shown] if shown else None) | {
             **findings,
             "blind_spots": list(dict.fromkeys(blind_spots)),
@@ -144,12 +133,27 @@ class Roster:
         }
 
     def _admit(self, number: int) -> Worker:
-        is_new_run = not self.live()
         for each in self._workers:
-            if each.replaced is None and (is_new_run or each.number == number):
+            if each.replaced is None and each.number == number:
                 each.replaced = self._clock()
-        self._workers.append(worker := Worker(number))
+        self._workers.append(worker := Worker(number, met=self._clock()))
         return worker
+
+    def _notice_new_run(self) -> None:
+        """A run is new if all its workers have started after the last sign of all that are gone."""
+        starts = [w.status.get("run", {}).get("started_at", 0) for w in self.live().values()]
+        gone = [each for each in self._workers if each.is_gone]
+        if starts and all(each.last_known_alive < min(starts) for each in gone):
+            for each in gone:
+                each.replaced, each.is_of_earlier_run = each.replaced or self._clock(), True
+
+    def _is_importing(self, worker: Worker) -> bool:
+        """Whether that may be why it does not answer."""
+        return (
+            worker.fate == "no_answer"
+            and worker.status.get("state", "starting") == "starting"
+            and self._clock() - worker.last_known_alive < IMPORT_SECONDS
+        )
 
     def _entry(self, worker: Worker, has_detail: bool) -> Json:
         left_out = () if has_detail else ("charts", "metrics")
@@ -162,16 +166,15 @@ class Roster:
             past = [*entry.get("past_findings", []), dataclasses.asdict(worker.compared)]
             entry["past_findings"] = past
         is_troubled = any(each["severity"] != "info" for each in findings)
-        state = "problem" if is_troubled else entry.get("state")
+        state = "problem" if is_troubled else entry.get("state", None if entry else "starting")
+        is_silent = worker.fate == "no_answer" and not self._is_importing(worker)
         return entry | {
             "process": worker.name,
             "up": worker.fate == "up",
             "fate": worker.fate,
+            "is_lost": is_silent or worker.has_ended_badly,
+            "of_earlier_run": worker.is_of_earlier_run,
             "state": "finished" if worker.is_gone else state if state in _STATES else "too_early",
             "age_seconds": None if worker.heard is None else self._clock() - worker.heard,
             "findings": findings,
         }
-
-
-def _state_of(worker: Worker) -> str:
-    return "finished" if worker.fate == "finished" else "problem"

@@ -2,23 +2,30 @@
 
 import asyncio
 import json
+import time
 
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._roster import Compare, Fate, Roster, Worker, ending_of
+from tfmetrics.exporter.processes._fate import Fate, Worker, ending_of
+from tfmetrics.exporter.processes._records import Records
+from tfmetrics.exporter.processes._roster import Compare, Roster
 from tfmetrics.exporter.processes._workers import Unusable, Workers
 
 PERIOD_SECONDS = 5.0
 WAIT_SECONDS = 2.0
 _ARRIVALS_SECONDS = 0.5  # listing the directory costs the workers nothing
+# A killed worker leaves only the metrics that were read before. A young one's change fastest.
+_METRICS_SECONDS = 60
+_METRICS_SHARE_OF_AGE = 0.25
 
 
 class Watch:
     def __init__(self, directory: str, compare: Compare) -> None:
-        self.roster = Roster(compare)
-        self.workers = Workers(directory, self._found_dead)
+        self.workers = Workers(directory, self._found_dead)  # first, as it vets the directory
+        self._records = Records(directory)
+        self.roster = Roster(compare, self._records.read())
         self._vigils: dict[Worker, asyncio.Task[None]] = {}
 
     async def keep(self) -> None:
@@ -28,6 +35,7 @@ class Watch:
                 if clock() >= due or not self.roster.live().keys() >= {*self.workers.numbers()}:
                     due = clock() + PERIOD_SECONDS
                     await self.update(dict.fromkeys(self.workers.numbers(), View("pulse")))
+                    await self._renew_metrics()
             except Exception as error:
                 warn_once("watch", f"cannot follow the workers: {describe(error)}")
             await asyncio.sleep(_ARRIVALS_SECONDS)
@@ -56,6 +64,20 @@ class Watch:
             elif not before[number].is_gone:  # its socket was cleaned away, or it is ending
                 self.roster.answered(number, None)
         self.roster.review()
+        self._keep_records()
+
+    async def _renew_metrics(self) -> None:
+        """Apart from the pulse, since a worker with slow collectors has not stopped answering."""
+        due = {n: each for n, each in self.roster.live().items() if _has_old_metrics(each)}
+        for worker in due.values():
+            worker.metrics_asked = time.time()
+        for number, answer in (await self._ask(dict.fromkeys(due, View("detail")))).items():
+            status, worker = json.loads(answer or "{}"), due[number]
+            if not worker.is_gone and status.get("run", {}).get("pid") == worker.pid:
+                worker.take(status)
+
+    def _keep_records(self) -> None:
+        self._records.update(self.roster.ended_badly())
 
     async def _ask(self, views: dict[int, View]) -> dict[int, bytes | None]:
         subjects = {number: _directory.subject_of(view) for number, view in views.items()}
@@ -77,7 +99,15 @@ class Watch:
             pass  # its socket will tell
         finally:
             del self._vigils[worker]
+            self._keep_records()
 
-    def _found_dead(self, number: int) -> None:
-        if worker := self.roster.live().get(number):
-            self.roster.ended(worker, "killed")
+    def _found_dead(self, number: int, published_at: float) -> None:
+        self.roster.found_dead(number, published_at)
+        self._keep_records()
+
+
+def _has_old_metrics(worker: Worker) -> bool:
+    if worker.fate != "up" or worker.pid is None:
+        return False
+    longest = min(_METRICS_SECONDS, worker.status["wall_seconds"] * _METRICS_SHARE_OF_AGE)
+    return time.time() - worker.metrics_asked > longest

@@ -19,8 +19,8 @@ class Unusable(Exception):
 
 
 class Workers:
-    def __init__(self, directory: str, on_dead: Callable[[int], None]) -> None:
-        """`on_dead` is told of each socket that a worker has left behind."""
+    def __init__(self, directory: str, on_dead: Callable[[int, float], None]) -> None:
+        """`on_dead` is told of each socket that a worker has left behind, and when it was made."""
         self._directory = _directory.prepare(directory)
         self._on_dead = on_dead
 
@@ -78,8 +78,9 @@ class Workers:
         with contextlib.suppress(OSError):
             slot = Slot(number, _directory.lock_path(self._directory, number))
             try:
-                self._on_dead(number)
-                _directory.socket_path(self._directory, number).unlink()
+                path = _directory.socket_path(self._directory, number)
+                self._on_dead(number, path.stat().st_mtime)
+                path.unlink()
             finally:
                 slot.release()
 

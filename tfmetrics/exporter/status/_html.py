@@ -16,7 +16,9 @@ _FILES = {
         "uplot/uPlot.iife.min.js",
         "text.js",
         "charts.js",
+        "search.js",
         "metrics.js",
+        "verdict.js",
         "run.js",
         "page.js",
     ],
@@ -40,6 +42,8 @@ def _template() -> tuple[str, str]:
 
     words = {
         "states": _wording.STATES,
+        "endings": _wording.ENDINGS,
+        "notTheCause": _wording.NOT_THE_CAUSE,
         "noSteps": _wording.NO_STEPS,
         "partlyMeasured": _wording.PARTLY_MEASURED,
         "nothingSeen": _wording.NOTHING_SEEN,

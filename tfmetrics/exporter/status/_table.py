@@ -1,18 +1,25 @@
 """The status page's table of metrics."""
 
+import heapq
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
-from typing import NamedTuple
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
-from tfmetrics._model._snapshot import Histogram, Percentiles, Value
+from tfmetrics._model._snapshot import Histogram, Labels, Percentiles, Value
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._page import Collection
+from tfmetrics.exporter.status._amounts import amount
 
 CELLS_IN_A_ROW = 20
 CELLS_WHEN_SEARCHED = 100
 _MOST_CHARACTERS = 600_000  # of the table's JSON, roughly, so that a report stays small
+_UNIT_OF_TIME = re.compile(r",? \(?in (milli|micro|nano)seconds\)?| \((in )?[mun]s(ecs?)?\)")
+_UNIT_AS_SUBJECT = re.compile(r"^(Milli|Micro|Nano)seconds")
+
+_Cell: TypeAlias = tuple[Labels, Labels, Value]  # the labels' names, their values, and its own
 
 
 class _Row(NamedTuple):
@@ -22,7 +29,8 @@ class _Row(NamedTuple):
     help: str
     is_exported: bool
     size: int
-    cells: Iterable[tuple[Mapping[str, str], Value, int]]  # labels, value, and its parts a second
+    cells: Iterable[_Cell]
+    per_second: int = 0
 
 
 def table(collection: Collection, search: str = "") -> list[Json]:
@@ -31,17 +39,14 @@ def table(collection: Collection, search: str = "") -> list[Json]:
     words, rows, room = _plain(search).split(), [], _MOST_CHARACTERS
     for row in sorted(_rows(collection), key=lambda row: row.size):  # the large ones share the rest
         head = _plain(f"{row.path} {row.name} {row.help}")
-        rest = [word for word in words if word not in head]
-        matching = (cell for cell in row.cells if not rest or _has_all(cell[0], rest))
-        cells = [
-            {"labels": labels, "value": _shown(value, per_second)}
-            for labels, value, per_second in islice(matching, most_cells)
-        ]
-        if rest and not cells:
-            continue
-        count = len(cells) + sum(1 for _ in matching) if rest else row.size
+        matching, count = row.cells, row.size
+        if rest := [word for word in words if word not in head]:
+            matching = [cell for cell in row.cells if _has_all(cell, rest)]
+            if not (count := len(matching)):
+                continue
         if (room := room - _size(row[:4]) - 80) < 0:
             break
+        cells = [_shown(cell, row) for cell in heapq.nlargest(most_cells, matching, _magnitude)]
         while _size(cells) > max(2, room // 2):
             del cells[len(cells) // 2 :]
         room -= _size(cells)
@@ -61,43 +66,60 @@ def _rows(collection: Collection) -> Iterator[_Row]:
     for family in collection.families + collection.page.about_itself(collection):
         count = len(family.cells) + collection.overflow.get(family.path, 0)
         count -= family.path in collection.overflow and family.type in ("counter", "histogram")
-        yield _Row(*_described(family), True, count, _cells(family))
+        yield _Row(*_described(family), True, count, _cells(family), family.per_second)
     for family in collection.unselected:
         yield _Row(*_described(family), False, 0, ())
     for theirs in collection.appendix.families if collection.appendix else ():
-        samples = [
-            each for each in theirs.samples if not each.name.endswith(("_bucket", "_created"))
-        ]
         name = f"{theirs.name}_total" if theirs.type == "counter" else theirs.name
-        cells = [
-            (each.labels if each.name == name else {"": each.name, **each.labels}, each.value, 0)
-            for each in samples
-        ]
+        cells: list[_Cell] = []
+        for each in theirs.samples:
+            if not each.name.endswith(("_bucket", "_created")):
+                labels = each.labels if each.name == name else {"": each.name, **each.labels}
+                cells.append((tuple(labels), tuple(labels.values()), each.value))
         yield _Row("", name, theirs.type, theirs.documentation, True, len(cells), cells)
 
 
 def _described(family: Family) -> tuple[str, str, str, str]:
-    return family.path, family.exported_name, family.type, family.help
+    """The path stands beside the help, and each value has a unit, so the help needs neither."""
+    help_text = family.help.partition(f"[{family.path}")[0].strip()
+    if family.per_second:
+        help_text = _UNIT_AS_SUBJECT.sub("Time", _UNIT_OF_TIME.sub("", help_text))
+    return family.path, family.exported_name, family.type, help_text
 
 
-def _cells(family: Family) -> Iterator[tuple[Mapping[str, str], Value, int]]:
+def _cells(family: Family) -> Iterator[_Cell]:
     for key, value in family.cells.items():
-        yield dict(zip(family.label_names, key, strict=True)), value, family.per_second
+        yield family.label_names, key, value
 
 
-def _has_all(labels: Mapping[str, str], words: list[str]) -> bool:
-    text = _plain(" ".join(f"{name}={value}" for name, value in labels.items()))
+def _has_all(cell: _Cell, words: Sequence[str]) -> bool:
+    names, values, _ = cell
+    text = _plain(" ".join(map("=".join, zip(names, values, strict=True))))
     return all(word in text for word in words)
 
 
 def _plain(text: str) -> str:
-    """As in metrics.js."""
+    """As in search.js."""
     return text.lower().replace('"', "")
 
 
-def _shown(value: Value, per_second: int) -> str:
-    scale = max(1, per_second)
+def _magnitude(cell: _Cell) -> float:
+    value = cell[2]
     if isinstance(value, Histogram | Percentiles):
-        mean = f", mean {value.sum / value.num / scale:.4g}" if value.num else ""
-        return f"count {int(value.num)}{mean}"
-    return str(value) if isinstance(value, int) and scale == 1 else f"{value / scale:.10g}"
+        return value.num
+    return math.inf if math.isnan(value) else abs(value)
+
+
+def _shown(cell: _Cell, row: _Row) -> Json:
+    """`value` is as /metrics has it, and `text` is for people."""
+    names, values, value = cell
+    labels, scale = dict(zip(names, values, strict=True)), max(1, row.per_second)
+    if isinstance(value, Histogram | Percentiles):
+        exact, text = f"count {int(value.num)}", f"count {amount(value.num)}"
+        if value.num:
+            mean = value.sum / value.num / scale
+            exact, text = f"{exact}, mean {mean:.4g}", f"{text}, mean {amount(mean, row.name)}"
+    else:
+        exact = str(value) if isinstance(value, int) and scale == 1 else f"{value / scale:.10g}"
+        text = amount(value / scale, labels.get("", row.name))
+    return {"labels": labels, "value": exact, "text": text}

@@ -9,7 +9,7 @@ const CHARTS = [
     lines: Object.fromEntries(ACTIVITIES.map((name) => [name, name])),
     isStacked: true,
   },
-  { title: "Training loss", format: number, lines: { loss: "Loss" }, floats: true },
+  { title: "Training loss", format: precise, lines: { loss: "Loss" }, floats: true },
   { title: "Memory", format: bytes, lines: { memory: "Process", device_memory: "Devices" } },
   {
     title: "Traces and compilations so far",
@@ -19,6 +19,13 @@ const CHARTS = [
 ];
 const BYTE_STEPS = Array.from({ length: 30 }, (_, power) => 2 ** (20 + power));
 const WHOLE_STEPS = Array.from({ length: 30 }, (_, i) => [1, 2, 5][i % 3] * 10 ** Math.floor(i / 3));
+// In seconds. None is over twice the one before, so that even a narrow chart has two labels.
+const TIME_STEPS = [
+  ...[1, 60].flatMap((unit) => [1, 2, 3, 5, 10, 15, 30].map((count) => count * unit)),
+  ...[1, 2, 3, 6, 12].map((hours) => hours * 3600),
+  ...[1, 2, 4, 7, 14, 30, 60, 120].map((days) => days * 86400),
+];
+const LEAST_DRAG = 8; // pixels
 
 const themed = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 let charted = null; // {times, timeline, findings}
@@ -32,11 +39,13 @@ function showCharts(status) {
     (each) => each.severity !== "info" && each.process === status.process,
   );
   charted = { timeline, findings, times: timeline.time.map((time) => run.started_at + time) };
+  // A zoom into another job's or worker's time would show nothing.
+  if (zoom.min < run.started_at - 1 || zoom.max > charted.times.at(-1) + 1) chooseZoom({ seconds: 0 });
   for (const chart of CHARTS) {
-    chart.values = Object.keys(chart.lines).map((name) =>
-      chart.isStacked ? sharesOf(name) : timeline[name]);
-    const hasValues = chart.values.map((column) =>
-      column.some((value) => value != null && (value > 0 || !chart.isStacked)));
+    const names = Object.keys(chart.lines);
+    chart.values = names.map((name) => (chart.isStacked ? sharesOf(name) : timeline[name]));
+    const hasValues = chart.values.map((column, line) => column.some((value, index) =>
+      (value != null && (value > 0 || !chart.isStacked)) || isNotFinite(names[line], index)));
     chart.plot ??= makePlot(chart);
     chart.plot.root.parentElement.hidden = !hasValues.includes(true);
     chart.plot.root.querySelectorAll(".u-series:not(:first-child)").forEach((row, index) => {
@@ -46,6 +55,9 @@ function showCharts(status) {
   }
   applyZoom();
 }
+
+// JSON has no NaN, so a column of its own tells it from no data.
+const isNotFinite = (name, index) => Boolean(charted.timeline[`${name}_not_finite`]?.at(index));
 
 // The timeline has totals so far. A point's share is of the time since the point before.
 function sharesOf(name) {
@@ -72,24 +84,28 @@ function makePlot(chart) {
     grid: { stroke: themed("rule"), width: 1 },
     ticks: { stroke: themed("rule"), width: 1 },
   };
-  const series = Object.values(chart.lines).map((label, line) => ({
+  const series = Object.entries(chart.lines).map(([name, label], line) => ({
     label,
     points: { show: false },
-    value: (plot, value, _, index) => shown(chart.values[line].at(index ?? -1), chart.format),
+    value: (plot, value, _, index) =>
+      isNotFinite(name, index ?? -1) ? NOT_FINITE : shown(chart.values[line].at(index ?? -1), chart.format),
     ...(chart.isStacked
       ? { fill: WORDS.colours[label], width: 0, paths: uPlot.paths.stepped({ align: -1 }) }
       : { stroke: themed(line ? "unknown" : "line"), width: 2 }),
   }));
   const fromZero = (plot, low, high) => [0, high > 0 ? high * 1.1 : 1];
   const incrs = chart.format === bytes ? BYTE_STEPS : chart.format === whole ? WHOLE_STEPS : null;
+  // Ticks are round numbers, and may differ in a later digit than the values show.
+  const tickFormat = [number, precise].includes(chart.format) ? toDigits(8) : chart.format;
+  const widthOf = (plot, labels) => Math.max(66, ...(labels ?? []).map((label) => 18 + 7 * label.length));
   const plot = new uPlot({
     width: 300,
     height: 200,
     series: [{ label: "Time", value: (plot, time, _, index) => describePoint(index) }, ...series],
     scales: { y: chart.floats ? {} : { range: chart.isStacked ? [0, 1] : fromZero } },
     axes: [
-      { ...axis, space: 80 },
-      { ...axis, size: 66, values: (plot, ticks) => ticks.map(chart.format), ...(incrs && { incrs }) },
+      { ...axis, space: (plot, axis, min, max, width) => Math.max(56, width / 5), incrs: TIME_STEPS, values: clockLabels, size: 30 },
+      { ...axis, size: widthOf, values: (plot, ticks) => ticks.map(tickFormat), ...(incrs && { incrs }) },
     ],
     cursor: {
       y: false,
@@ -98,12 +114,42 @@ function makePlot(chart) {
       points: { show: !chart.isStacked },
       bind: { dblclick: () => () => setZoom({ seconds: 0 }), click: () => null },
     },
-    hooks: { draw: [drawMarks], setSelect: [zoomToSelection] },
+    hooks: { draw: [drawMarks, renewLegend], setSelect: [zoomToSelection] },
   }, [[], ...series.map(() => [])], figure);
   new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) plot.setSize({ width: contentRect.width, height: 200 });
   }).observe(figure);
+  selectByTouch(plot);
   return plot;
+}
+
+// uPlot renews its legend only when the pointer moves to another point.
+function renewLegend(plot) {
+  plot.setLegend({ idx: plot.cursor.left >= 0 ? plot.posToIdx(plot.cursor.left) : null }, false);
+}
+
+// uPlot follows a mouse only. The browser cancels a touch that scrolls the page.
+function selectByTouch(plot) {
+  const { over } = plot;
+  let from = 0;
+  const select = (to, isDone) =>
+    plot.setSelect({ left: Math.min(from, to), width: Math.abs(to - from), top: 0, height: over.clientHeight }, isDone);
+  const on = (type, listener) => over.addEventListener(type, ({ pointerType, offsetX }) => {
+    if (pointerType === "touch") listener(Math.min(over.clientWidth, Math.max(0, offsetX)));
+  });
+  on("pointerdown", (place) => (from = place));
+  on("pointermove", (place) => select(place, false));
+  on("pointerup", (place) => select(place, true));
+  on("pointercancel", () => select(from, false));
+}
+
+function clockLabels(plot, ticks, _, space, step) {
+  const clock = { hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined, hourCycle: "h23" };
+  return ticks.map((tick) => {
+    const date = new Date(tick * 1000);
+    const isNewDay = step >= 86400 || date.getHours() + date.getMinutes() + date.getSeconds() === 0;
+    return date.toLocaleString(undefined, isNewDay ? { month: "short", day: "numeric" } : clock);
+  });
 }
 
 function describePoint(hovered) {
@@ -149,15 +195,19 @@ function drawMarks(plot) {
 
 function zoomToSelection(plot) {
   const { left, width } = plot.select;
-  if (width > 4) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") });
+  if (width > LEAST_DRAG) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") });
   for (const chart of CHARTS) chart.plot.setSelect({ width: 0, height: 0 }, false);
 }
 
-function setZoom(wanted) {
+function chooseZoom(wanted) {
   zoom = wanted;
   for (const button of document.querySelectorAll("[data-seconds]")) {
     button.setAttribute("aria-pressed", +button.dataset.seconds === zoom.seconds);
   }
+}
+
+function setZoom(wanted) {
+  chooseZoom(wanted);
   applyZoom();
 }
 

@@ -1,20 +1,19 @@
-// The list of metrics, and its search.
+// The list of metrics.
 
-let listed = []; // with the first cells of each
+let listed = []; // with the largest cells of each
 let found = { query: "", metrics: [] }; // by the process, which looks through every cell
 
-// As in _table.py.
-const plain = (text) => text.toLowerCase().replaceAll('"', "");
-const query = () => plain(find("#search").value).trim().replace(/\s+/g, " ");
+const query = () => phraseOf(find("#search").value, listed);
 const labelText = (labels) =>
   Object.entries(labels).map(([name, value]) => (name ? `${name}="${value}"` : value)).join(" ");
 const hasMoved = (metric) => metric.cells.some(({ value }) => !["0", "count 0"].includes(value));
+const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function showMetrics() {
   const phrase = query();
   const isFromProcess = Boolean(phrase) && found.query === phrase;
   const matching = (isFromProcess ? found.metrics : listed).flatMap((metric) => {
-    const head = plain(`${metric.path} ${metric.name} ${metric.help}`);
+    const head = headOf(metric);
     const rest = isFromProcess ? [] : phrase.split(" ").filter((word) => !head.includes(word));
     const cells = metric.cells.filter(({ labels }) =>
       rest.every((word) => plain(labelText(labels)).includes(word)));
@@ -23,14 +22,21 @@ function showMetrics() {
   });
   matching.sort((a, b) => b.rank - a.rank);
   find("#count").textContent = `${matching.length} of ${listed.length}`;
-  const nothing = element("p", "metric soft", "No metric matches.");
+  const nothing = element("p", "metric soft", listed.length ? "No metric matches." : "No metrics were received.");
   fill(find("#rows"), matching.length ? matching.map(metricRow) : [nothing]);
 }
 
+// Behind `serve`, the last metrics of a worker that is gone may be older than the rest of its data.
+function showAgeOfMetrics({ wall_seconds: last, metrics_seconds: read } = {}) {
+  const age = last - read;
+  find("#metrics-age").textContent = age > 1 ? `These were read ${duration(age)} before the rest of the data.` : "";
+}
+
 function metricRow(metric) {
-  const cells = metric.cells.map(({ labels, value }) => {
+  const sorted = [...metric.cells].sort((a, b) => inNaturalOrder(labelText(a.labels), labelText(b.labels)));
+  const cells = sorted.map(({ labels, value, text }) => {
     const line = code("soft", labelText(labels));
-    line.append(" ", element("b", "", value));
+    line.append(" ", Object.assign(element("b", "", text ?? value), { title: value }));
     return keyed(labelText(labels), line);
   });
   const more = `${whole(metric.more)} more ${metric.isPartly ? "were not searched" : "are not shown"}`;

@@ -1,54 +1,6 @@
-// What is said of a run: its verdict, findings, processes and time budget.
-
-const TONES = { healthy: "good", problem: "bad", finished: "plain", idle: "plain" };
-const FATES = {
-  no_answer: ["no answer", "does not answer"],
-  killed: ["killed", "has vanished without ending, so it was killed or has crashed"],
-  failed: ["failed", "has ended with an exception"],
-  finished: ["finished"],
-};
+// What is said of a run below its verdict: its findings, processes, calls and time budget.
 
 const MOST_CALLS = 10;
-
-const isPartlyMeasured = (status) => status.state === "healthy" && status.blind_spots?.length > 0;
-const isSerious = (finding) => finding.severity !== "info";
-const ageOf = (process) => process.age_seconds != null && `${duration(process.age_seconds)} old`;
-
-// Returns the tone, the title, and sentences that say why.
-function verdictOf(status, isReport) {
-  const [title, meaning] = WORDS.states[status.state] ?? WORDS.states.too_early;
-  const serious = [...status.findings, ...status.past_findings].filter(isSerious);
-  const ofTheRun = serious.length
-    ? `The run had problems: ${[...new Set(serious.map((each) => each.kind))].join(", ")}.`
-    : status.blind_spots?.length ? WORDS.nothingSeen : "No check has found a problem.";
-  if (isReport && !status.ended) {
-    const written = status.run.started_at + status.wall_seconds;
-    const age = duration(Math.max(0, Date.now() / 1000 - written));
-    return [serious.length ? "bad" : "unknown", "Unfinished",
-      `This report was written ${age} ago, before the run had ended. It may still be running, or was killed.`,
-      ofTheRun];
-  }
-  if (isReport && status.ended === "exception") return ["bad", "Failed", "The process has ended with an exception.", ofTheRun];
-  if (status.state === "finished") return [serious.length ? "bad" : "plain", title, ofTheRun];
-  if (!status.processes.length) return ["unknown", title, "No worker has joined so far."];
-  if (status.state === "problem") {
-    const kinds = [...new Set(status.findings.filter(isSerious).map((each) => each.kind))];
-    const lost = status.processes.filter((each) => FATES[each.fate]?.[1]).map((each) =>
-      `Process ${each.process} ${FATES[each.fate][1]}.${ageOf(each) ? ` Its data is ${ageOf(each)}.` : ""}`);
-    return ["bad", kinds.length ? `${title}: ${kinds.join(", ")}` : title, ...lost];
-  }
-  if (isPartlyMeasured(status)) return ["unknown", WORDS.partlyMeasured, WORDS.nothingSeen];
-  const isBlind = status.state === "starting" && status.processes.every((each) => !each.sources?.registry);
-  const why = "TensorFlow is not imported yet, or cannot be read; `tfmetrics doctor` says which.";
-  return [TONES[status.state] ?? "unknown", title, meaning, isBlind && why];
-}
-
-function showVerdict(tone, title, ...reasons) {
-  find("#verdict").className = tone;
-  if (find("h1").textContent !== title) find("h1").textContent = title;
-  fill(find("#reasons"), reasons.filter(Boolean).map((text) => element("p", "soft", text)));
-  document.title = `${title} · tfmetrics`;
-}
 
 function showFindings(status) {
   // Once a run is over, what went wrong earlier is as much its verdict as what held at the end.
@@ -61,7 +13,8 @@ function showFindings(status) {
     `${each.process} ${each.kind} ${all.slice(0, index).filter(({ kind }) => kind === each.kind).length}`,
     findingCard(each, isOver || !status.findings.includes(each)),
   );
-  fill(find("#findings"), above.map(card));
+  const isApart = above.length > 0 && !isOfWorkers(status) && isCutShort(endingOf(status));
+  fill(find("#findings"), [isApart && element("h2", "", WORDS.notTheCause), ...above.map(card)]);
   fill(find("#past"), below.length ? [element("h2", "", "Earlier findings"), ...below.map(card)] : []);
 }
 
@@ -111,32 +64,47 @@ function showCalls({ calls = [] }) {
 function showProcesses(status) {
   find("#processes").hidden = !status.processes.some((each) => each.process);
   fill(find("#processes tbody"), status.processes.map((each) => {
-    const { process, fate, state, findings, latest = {} } = each;
+    const { process, latest = {} } = each;
     const button = element("button", "", process);
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
-    const kinds = [...new Set(findings.filter(isSerious).map((finding) => finding.kind))].join(", ");
-    const [stateTone, title] = isPartlyMeasured(each) ? ["unknown", WORDS.partlyMeasured] : [TONES[state], WORDS.states[state][0]];
-    const words = FATES[fate]?.[0] ?? (kinds || title.toLowerCase());
-    const tone = FATES[fate]?.[1] ? "bad" : stateTone ?? "unknown";
+    const [tone, words] = stateOf(each);
+    const notes = [each.of_earlier_run && "earlier run", !each.up && ageOf(each) && `data ${ageOf(each)}`];
+    const note = notes.filter(Boolean).join(", ");
     return keyed(process, element(
       "tr", "",
       element("td", "", button),
-      element("td", `state ${tone}`, words, !each.up && ageOf(each) && element("small", "", ` (data ${ageOf(each)})`)),
+      element("td", `state ${each.of_earlier_run ? "plain" : tone}`, words, note && element("small", "", ` (${note})`)),
       element("td", "", shown(latest.step_rate, number)),
       element("td", "", shown(latest.input_wait, percent)),
-      element("td", "", shown(latest.loss, number)),
+      element("td", "", latest.loss_not_finite ? NOT_FINITE : shown(latest.loss, precise)),
     ));
   }));
 }
 
-function showRun(status) {
+// A worker's tone, and a few words.
+function stateOf(worker) {
+  const kinds = kindsOf(worker.findings);
+  if (worker.fate === "killed") return ["bad", "killed"];
+  if (worker.fate === "no_answer") return worker.is_lost ? ["bad", "no answer"] : ["unknown", "starting"];
+  if (worker.fate !== "up") {
+    const ended = titleOfWorker(worker).toLowerCase();
+    return [worker.is_lost ? "bad" : "plain", kinds && worker.fate === "finished" ? `${ended} with ${kinds}` : ended];
+  }
+  if (isPartlyMeasured(worker)) return ["unknown", WORDS.partlyMeasured.toLowerCase()];
+  return [TONES[worker.state] ?? "unknown", kinds || WORDS.states[worker.state][0].toLowerCase()];
+}
+
+// `isCurrent` is false for data of a job that may be dead by now.
+function showRun(status, isCurrent) {
   if (!status.run) return fill(find("#run"), []);
   const { run, progress, steady } = status;
+  const isRunning = isCurrent && status.processes.some((each) => each.up && each.process === (status.process ?? ""));
   const steps = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
   const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.` : "";
   const facts = {
+    Ending: isOfWorkers(status) && endingOf(status)?.explanation.join(" "),
     Command: code("", run.command),
     Labels: labelText(run.labels) && code("", labelText(run.labels)),
     Process: `pid ${run.pid} on ${run.host}, started ${moment(run.started_at)}`,
@@ -148,7 +116,7 @@ function showRun(status) {
       "div", "card",
       element("p", "", `${duration(status.wall_seconds)} in all. `, steps.length ? `${steps.join(", ")}.${rate}` : WORDS.noSteps),
       ...budgetBar(status),
-      progress && !status.ended && keyed("progress", progressBar(progress)),
+      progress && !endingOf(status) && keyed("progress", progressBar(progress, isRunning)),
       keyed("facts", element("dl", "", ...Object.entries(facts).flatMap(([name, value]) =>
         value ? [element("dt", "", name), element("dd", "", value)] : []))),
     ),
@@ -174,9 +142,9 @@ function budgetBar({ time, wall_seconds: all }) {
   return [bar, element("ul", "key", ...key)];
 }
 
-function progressBar({ done, total, seconds_left: left }) {
+function progressBar({ done, total, seconds_left: left }, isRunning) {
   const bar = element("progress");
   Object.assign(bar, { max: total, value: done });
-  const rest = left == null ? "" : `, with about ${duration(left)} left`;
+  const rest = left == null || !isRunning ? "" : `, with about ${duration(left)} left`;
   return element("div", "", bar, element("p", "", `Step ${whole(done)} of ${whole(total)}${rest}.`));
 }

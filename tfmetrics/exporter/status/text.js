@@ -2,11 +2,14 @@
 
 const find = (selector) => document.querySelector(selector);
 
-const number = (value) =>
+const toDigits = (digits) => (value) =>
   value.toLocaleString("en", {
-    maximumSignificantDigits: 3,
+    maximumSignificantDigits: digits,
     notation: value && Math.abs(Math.log10(Math.abs(value))) > 6 ? "scientific" : "standard",
   });
+const number = toDigits(3);
+const precise = toDigits(5); // all that the timeline keeps, since a loss may move in its last digits
+const NOT_FINITE = "not finite";
 const whole = (value) => value.toLocaleString("en");
 const percent = (value) => `${Math.round(value * 100)}%`;
 const bytes = (value) =>
@@ -29,15 +32,22 @@ const latency = (seconds) => (seconds < 1 ? `${number(seconds * 1000)} ms` : dur
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
-  made.append(...children.filter(Boolean));
+  made.append(...children.filter(Boolean).flatMap((each) => (typeof each === "string" ? breakable(each) : each)));
   return made;
 }
 
-// A long name may break after its separators, and so need not break inside a word.
-function code(className, text) {
-  const parts = text.split(/(?<=[/_.=,])/);
-  return element("code", className, ...parts.flatMap((part) => [part, element("wbr")]));
+// A long name moves to the next line whole. Only if it is wider than that does it break, and then
+// after a separator.
+function breakable(text) {
+  return text.split(/(\S{24,})/).map((part, index) => {
+    if (index % 2 === 0) return part;
+    const name = Object.assign(document.createElement("span"), { className: "name" });
+    name.append(...part.split(/(?<=[/_.=,:])(?!\d)/).flatMap((piece) => [piece, document.createElement("wbr")]));
+    return name;
+  }).filter(Boolean);
 }
+
+const code = (className, text) => element("code", className, text);
 
 function keyed(key, made) {
   made.dataset.key = key;

@@ -1,0 +1,70 @@
+"""The charts of the status page, in a real Chromium."""
+
+import dataclasses
+
+import pytest
+from playwright.sync_api import expect
+from reading import RECORD_LABELS, axis_labels, chart, legend, seconds_shown
+from statuses import status
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+
+def test_the_numbers_under_a_chart_follow_the_job_when_nothing_points_at_it(page, show):
+    show(status(60, losses=[0.5]))
+    expect(legend(page, "Loss")).to_have_text("0.5")
+    show(status(80, losses=[0.5, 0.25]))
+    expect(legend(page, "Loss")).to_have_text("0.25")
+    expect(legend(page, "Process")).to_have_text("580 MiB")
+    expect(legend(page, "Time").first).to_contain_text("(80 s in)")
+
+
+def test_under_a_pointer_they_are_of_the_point_that_is_there_now(page, show):
+    show(status(60, losses=[0.5, 0.4, 0.3]))
+    chart(page, "Training loss").locator(".u-over").hover()
+    expect(legend(page, "Loss")).to_have_text("0.4")
+    show(status(120, losses=[0.5, 0.2, 0.1]))
+    expect(legend(page, "Loss")).to_have_text("0.2")
+    page.mouse.move(0, 0)
+    expect(legend(page, "Loss")).to_have_text("0.1")
+
+
+@pytest.mark.parametrize("losses", [(0.6935, 0.6925), (12346, 12345), (2.0002e-7, 2.0001e-7)])
+def test_a_loss_that_hardly_moves_has_labels_that_differ(page, show, losses):
+    page.add_init_script(RECORD_LABELS)
+    show(status(losses=losses))
+    assert float(legend(page, "Loss").text_content().replace(",", "")) == losses[-1]
+    labels = axis_labels(page, "Training loss", "y")
+    assert len(set(labels)) == len(labels) > 1
+
+
+def test_a_loss_that_is_nan_does_not_look_like_no_data(page, python):
+    job = python(
+        """
+        import sys, tfmetrics
+        print(tfmetrics.start(0).url)
+        for line in sys.stdin:
+            tfmetrics.record_step(loss=float(line))
+        """
+    )
+    page.goto(job.url.removesuffix("metrics"))
+    for loss, shown in [("nan", "not finite"), ("0.5", "0.5"), ("inf", "not finite")]:
+        job.tell(loss)
+        expect(legend(page, "Loss")).to_have_text(shown)
+        expect(legend(page, "Loss")).to_be_visible()
+
+
+@pytest.mark.parametrize(("later", "seconds"), [(1000, 60), (-1000, 60), (40, 60), (5, 15)])
+def test_a_zoom_is_kept_only_for_a_job_that_ran_at_that_time(page, show, later, seconds):
+    show(first := status())
+    area = chart(page, "Training loss").locator(".u-over")
+    area.hover()
+    box = area.bounding_box()
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 50, steps=4)
+    page.mouse.up()
+    assert seconds_shown(page) == pytest.approx([15] * 5, rel=0.05)
+    show(status(run=dataclasses.replace(first.run, pid=7, started_at=first.run.started_at + later)))
+    assert seconds_shown(page) == pytest.approx([seconds] * 5, rel=0.05)
+    whole = page.get_by_role("button", name="Whole run")
+    assert whole.get_attribute("aria-pressed") == str(seconds == 60).lower()
