@@ -6,7 +6,7 @@ BIN := .venv/bin
 ENV := .venv/installed
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-all lint test-versions test-install verdicts recordings bench soak generate lock clean
+.PHONY: demo test test-all lint test-versions test-install verdicts recordings bench soak generate wheel lock clean
 
 demo: $(ENV)
 	@$(BIN)/tfmetrics demo $(ARGS)
@@ -48,6 +48,13 @@ generate: $(ENV)
 	$(BIN)/python scripts/options_table.py --write
 	$(BIN)/python scripts/probes_table.py --write
 	$(BIN)/python -m deploy.generate
+
+# auditwheel checks the symbols that the wheel needs, and tags it with the oldest glibc that has them.
+wheel: $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock auditwheel patchelf
+	rm -rf build/wheel dist/*.whl
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir build/wheel .
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \

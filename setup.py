@@ -1,9 +1,13 @@
 """Declares the native modules; all else is in pyproject.toml."""
 
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):  # or setuptools would complain of the stable ABI
+    sys.exit("tfmetrics does not work on a free-threaded Python. Use one with the GIL.")
 
 core = Extension(
     "tfmetrics.reader._core",

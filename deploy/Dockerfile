@@ -1,12 +1,12 @@
 # From the project's root: docker build -f deploy/Dockerfile -t tfmetrics .
 FROM python:3.11 AS build
-COPY pyproject.toml setup.py README.md /source/
+COPY Makefile MANIFEST.in README.md pyproject.toml requirements.lock setup.py /source/
 COPY tfmetrics /source/tfmetrics
-RUN pip wheel --no-deps --wheel-dir /wheels /source
+RUN make --directory /source wheel
 
 FROM python:3.11-slim
 COPY requirements.lock /tmp/
-COPY --from=build /wheels /wheels
+COPY --from=build /source/dist /wheels
 RUN pip install --no-cache-dir --constraint /tmp/requirements.lock /wheels/*.whl tensorflow-cpu \
     && useradd --create-home --uid 10606 tfmetrics
 USER 10606

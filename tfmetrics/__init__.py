@@ -1,6 +1,11 @@
 """TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."""
 
+import sys as _sys
+
 __version__ = "0.2.0"
+
+if "t" in getattr(_sys, "abiflags", ""):  # our native modules are built for the GIL
+    raise ImportError("tfmetrics does not work on a free-threaded Python. Use one with the GIL.")
 
 # Each name is imported on first use, so that importing the package costs nothing.
 _HOMES = {

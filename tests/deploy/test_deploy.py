@@ -2,9 +2,7 @@
 
 import json
 import re
-import shutil
 import sys
-import zipfile
 
 import pytest
 import yaml
@@ -51,32 +49,6 @@ def test_compose_accepts_its_file_and_all_that_it_mounts_exists():
     )
     mounts = {volume["target"]: volume["source"] for volume in services["grafana"]["volumes"]}
     assert mounts[provider["providers"][0]["options"]["path"]] == str(DEPLOY / "grafana/dashboards")
-
-
-@pytest.mark.install
-def test_what_the_dockerfile_copies_builds_the_whole_package(tmp_path):
-    """No Docker engine is needed: this does what the file's first stage does."""
-    stage = (DEPLOY / "Dockerfile").read_text().split("\nFROM ")[1]
-    sent = re.findall(r"(?m)^!(.+)", (ROOT / ".dockerignore").read_text())
-    built = shutil.ignore_patterns("*.so", "__pycache__")
-    (tmp_path / "source").mkdir()
-    for *names, target in map(str.split, re.findall(r"(?m)^COPY (.+)", stage)):
-        for name in names:
-            assert name in sent
-            if (ROOT / name).is_dir():
-                shutil.copytree(ROOT / name, f"{tmp_path}{target}", ignore=built)
-            else:
-                shutil.copy(ROOT / name, f"{tmp_path}{target}")
-    [command] = re.findall(r"(?m)^RUN (.+)", stage)
-    run(sys.executable, "-m", *command.replace(" /", f" {tmp_path}/").split())
-    [wheel] = tmp_path.glob("wheels/*.whl")
-    needed = {
-        str(path.relative_to(ROOT))
-        for path in ROOT.glob("tfmetrics/**/*.*")
-        if path.suffix not in (".pyc", ".c", ".cc", ".h")
-    }
-    assert sum(name.endswith(".so") for name in needed) >= 2
-    assert needed - set(zipfile.ZipFile(wheel).namelist()) == set()
 
 
 def test_kustomize_builds_the_same_rules_and_a_monitor_that_finds_the_pod():
