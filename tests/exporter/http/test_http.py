@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import re
 import socket
 import threading
 import time
@@ -13,7 +14,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from support import OPENMETRICS, hosted, http, scrape, series, status_of, wait_until
 
 import tfmetrics
-from tfmetrics.exporter.http import _batching, _listening, _server
+from tfmetrics.exporter.http import _batching, _connection, _guard, _listening
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPEN = "application/openmetrics-text; version=1.0.0; charset=utf-8"
@@ -154,15 +155,15 @@ def test_stalled_and_vanishing_clients_hold_nothing_up(caplog):
     ):
         deaf.sendall(REQUEST * 3)
         slow.sendall(REQUEST[:10])
-        wait_until(lambda: len(probe.begun) == 2)
+        wait_until(lambda: len(probe.begun) == 1)
         probe.open.clear()
         with connect(server) as gone:
             gone.sendall(REQUEST)
-            wait_until(lambda: len(probe.begun) == 3)
+            wait_until(lambda: len(probe.begun) == 2)
         assert http.get(server.url.replace("metrics", "healthz")).ok
         probe.padding = ""
         probe.open.set()
-        assert scrape(server.url)["begun"] == probe.begun[3]
+        assert scrape(server.url)["begun"] == probe.begun[2]
     assert caplog.records == []
 
 
@@ -177,21 +178,51 @@ def test_connections_past_the_limit_are_refused_until_one_leaves(server):
 @pytest.mark.parametrize(("ending", "code"), [(b"\r\n\r\n", b"431"), (b"", b"400")])
 def test_a_head_past_the_limit_is_refused(server, ending, code):
     connection = connect(server)
-    connection.sendall(REQUEST[:-2] + b"X: " + b"x" * (_server.MAX_HEADER_BYTES + 1) + ending)
+    connection.sendall(REQUEST[:-2] + b"X: " + b"x" * (_guard.MAX_HEADER_BYTES + 1) + ending)
     assert until_closed(connection).startswith(b"HTTP/1.1 " + code)
 
 
 @pytest.mark.parametrize("sent", [b"", REQUEST[:10], REQUEST, REQUEST + REQUEST[:10]])
 def test_an_idle_client_is_dropped(monkeypatch, sent):
-    monkeypatch.setattr(_server, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_connection, "IDLE_SECONDS", 0.2)
     with tfmetrics.start(0) as server:
         connection = connect(server)
         connection.sendall(sent)
         assert until_closed(connection).count(b"HTTP/1.1 200") == sent.count(REQUEST)
 
 
+@pytest.mark.parametrize(
+    ("sent", "codes"),
+    [
+        (REQUEST.replace(b"GET", b"HEAD") + REQUEST, [200, 200]),
+        (b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\nabc" + REQUEST, [405, 200]),
+        (b"GET /%68ealthz HTTP/1.0\r\n\r\n" + REQUEST, [200]),  # HTTP/1.0 closes after one
+        (REQUEST + b"\x16\x03\x01 not HTTP\r\n\r\n" + REQUEST, [200, 400]),
+    ],
+)
+def test_requests_on_one_connection_are_answered_in_turn(server, caplog, sent, codes):
+    connection = connect(server)
+    connection.sendall(sent)
+    connection.shutdown(socket.SHUT_WR)
+    received = until_closed(connection)
+    assert list(map(int, re.findall(rb"HTTP/1.1 (\d+)", received))) == codes
+    assert received.count(b"# TYPE tfmetrics_build_info") <= 1
+    assert caplog.records == []
+
+
+def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
+    monkeypatch.setattr(_connection, "IDLE_SECONDS", 1)
+    with tfmetrics.start(0, registry=Probe(padding=40_000_000)) as server:
+        received = 0
+        with http.get(server.url, stream=True, headers={"Accept-Encoding": ""}) as response:
+            for chunk in response.iter_content(1_000_000):
+                received += len(chunk)
+                time.sleep(0.1)
+    assert received > 40_000_000
+
+
 def test_a_client_that_does_not_read_is_dropped(monkeypatch):
-    monkeypatch.setattr(_server, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_connection, "IDLE_SECONDS", 0.2)
     probe = Probe(padding=20_000_000)
     with tfmetrics.start(0, registry=probe) as server:
         connection = connect(server)
