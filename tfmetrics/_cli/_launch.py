@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tfmetrics._cli import _early_imports
+from tfmetrics._cli import _children, _early_imports
 from tfmetrics._host import _source_code
 from tfmetrics._host._faults import say
 from tfmetrics._model._errors import ConfigError, Error
@@ -26,6 +26,7 @@ AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
 def run(given: dict[str, Any], program: list[str]) -> NoReturn:
     """`program` is what would follow `python`."""
     keras = given.pop("keras", False) or _options.from_environment("keras")
+    children = given.pop("children", False) or _options.from_environment("children")
     _check_options(_options.resolve(given, FOR_START, warn=lambda *_: None))  # the program warns
     _check_program(program)
     if sys.flags.ignore_environment or sys.flags.no_site:
@@ -33,16 +34,23 @@ def run(given: dict[str, Any], program: list[str]) -> NoReturn:
     python_path = os.environ.get("PYTHONPATH")
     folder = _first_on_path(program)
     settings = {"given": given, "keras": keras, "python_path": python_path, "folder": folder}
+    handed = (
+        _children.prepare(given, keras) if children else {"_TFMETRICS_RUN": json.dumps(settings)}
+    )
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(AUTOSTART), python_path])),
-        "_TFMETRICS_RUN": json.dumps(settings),
+        **handed,
     }
     os.execve(sys.executable, [sys.executable, *_interpreter_flags(), *program], environment)
 
 
 def start_in_program(handover: str | None, modules_before: set[str]) -> None:
     """Called by sitecustomize: with what `run` handed over, or else at TensorFlow's import."""
+    if handover is None and (inherited := _children.handed_down()):
+        _start(inherited)
+        _children.repeat_in_forks(lambda: _start(inherited))
+        return
     if handover is None:
         _start({"keras": _options.from_environment("keras")})
         return
@@ -62,10 +70,12 @@ def _start(settings: dict[str, Any]) -> None:
     from tfmetrics import _serving, _watching
 
     options = _options.resolve(settings.get("given", {}), FOR_START)
+    if "program" in settings:  # by `run --children`, whose port is another process's
+        options = options.replace(port=None)
     server = _serving.start_as_guest(options, _go_on_without)
     if settings["keras"]:
         _watching.report_keras()
-    if "given" in settings:  # by `run`
+    if "given" in settings and settings.get("program", os.getpid()) == os.getpid():  # by `run`
         if server.url:
             say(f"serving {server.url}")
         from tfmetrics._cli import _summary

@@ -6,7 +6,6 @@ import math
 import os
 import signal
 import sys
-import time
 from typing import Any, NoReturn
 
 import tfmetrics
@@ -146,25 +145,13 @@ def _compare(arguments: argparse.Namespace) -> int:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    from tfmetrics import _wiring
-    from tfmetrics.exporter.http import _app, _server, _web_config
-    from tfmetrics.exporter.processes import _hub
+    from tfmetrics._cli import _serve
 
     options = _options.resolve(_given(arguments), _declarations.for_command("serve"))
     if options.directory is None:
         raise ConfigError("serve needs --directory, or TFMETRICS_DIRECTORY")
     port = _declarations.DEFAULT_PORT if options.port is None else options.port
-    access = _web_config.load(options.web_config)
-    endings = {signal.SIGINT, signal.SIGTERM}
-    signal.pthread_sigmask(signal.SIG_BLOCK, endings)
-    hub = _hub.Hub(options.directory, _wiring.comparison(options))
-    app = _app.application(hub)
-    server = _server.HttpServer(app, options.host, port, access)
-    server.run_beside(hub.keep_watch())
-    print(f"Serving {server.address}/metrics for the workers in {options.directory}", flush=True)
-    signal.sigwait(endings)
-    server.stop()
-    server.join(time.monotonic() + 3)
+    _serve.until_signal(options.replace(port=port))
 
 
 def _list(arguments: argparse.Namespace) -> None:

@@ -240,6 +240,12 @@ _FOR_LAUNCH = {
         "Read the loss of fit, and count all Keras's steps.",
         default=False,
     ),
+    "children": Option(
+        _kinds.SWITCH,
+        "--children",
+        "Watch the processes that the program forks or starts too, all on one port.",
+        default=False,
+    ),
 }
 DECLARED = FOR_START | _FOR_LAUNCH
 
