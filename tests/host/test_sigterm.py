@@ -94,11 +94,10 @@ IS_CAUGHT = """
 
 
 def test_it_holds_again_once_the_job_has_put_the_default_back(launch, tmp_path, report):
-    code = f"""if True:{IS_CAUGHT}
-        import signal, time
+    """As uvicorn does when it has shut down."""
+    code = """if True:
+        import signal
         signal.signal(signal.SIGTERM, signal.signal(signal.SIGTERM, print))
-        while not is_caught():
-            time.sleep(0.01)
         signal.raise_signal(signal.SIGTERM)
         """
     (tmp_path / "job.py").write_text(code)

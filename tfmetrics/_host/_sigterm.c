@@ -16,8 +16,6 @@ static volatile pid_t owner;  // the process that is to take the signal; 0 for n
 static int has_arrived;
 static sem_t arrival;
 static PyObject *last_work, *may_hold;
-static pthread_mutex_t disarming;  // so that nothing is asked of an interpreter that has gone
-static volatile int is_install_pending;
 
 static void OnSignal(int number, siginfo_t* info, void* context);
 
@@ -79,12 +77,10 @@ static void OnSignal(int number, siginfo_t* info, void* context) {
 }
 
 // It runs with the GIL, so no signal.signal comes between the look and the change.
-static int InstallIfDefault(void* unused) {
+static void InstallIfDefault(void) {
   struct sigaction action = {.sa_sigaction = OnSignal,
                              .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
   if (owner && CurrentHandler() == SIG_DFL) sigaction(SIGTERM, &action, NULL);
-  is_install_pending = 0;
-  return 0;
 }
 
 static void Uninstall(void) {
@@ -92,23 +88,22 @@ static void Uninstall(void) {
   if (IsInstalled()) signal(SIGTERM, SIG_DFL);
 }
 
-// Libraries such as asyncio set a handler for a while, and then put the default back.
-static void InstallAgain(void) {
-  pthread_mutex_lock(&disarming);
-  if (owner && !is_install_pending && CurrentHandler() == SIG_DFL) {
-    is_install_pending = 1;
-    if (Py_AddPendingCall(InstallIfDefault, NULL) < 0) is_install_pending = 0;
-  }
-  pthread_mutex_unlock(&disarming);
+// Stands in for _signal.signal. asyncio and uvicorn set a handler for a while, and then put the
+// default back. uvicorn raises the signal in its next line, so no later look would be in time.
+static PyObject* Signal(PyObject* original, PyObject* arguments) {
+  PyObject* replaced = PyObject_CallObject(original, arguments);
+  InstallIfDefault();
+  return replaced;
+}
+
+static PyObject* WrapSignal(PyObject* module, PyObject* original) {
+  static PyMethodDef stand_in = {"signal", Signal, METH_VARARGS, NULL};
+  return PyCFunction_NewEx(&stand_in, original, NULL);
 }
 
 // Until the signal, this thread allocates nothing, and so takes none of the host's malloc arenas.
 static void* AwaitSignal(void* unused) {
-  for (struct timespec until;; InstallAgain()) {
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += 1;
-    if (sem_timedwait(&arrival, &until) == 0) break;
-  }
+  while (sem_wait(&arrival) != 0) continue;
   PyGILState_Ensure();
   PyObject_CallNoArgs(last_work);
   Die();
@@ -132,24 +127,22 @@ static PyObject* Arm(PyObject* module, PyObject* arguments) {
   Py_INCREF(may_hold);
   has_arrived = 0;  // this and the rest may be a parent's
   sem_init(&arrival, 0, 0);
-  pthread_mutex_init(&disarming, NULL);
   if (StartThread()) owner = getpid();
-  InstallIfDefault(NULL);
+  InstallIfDefault();
   Py_RETURN_NONE;
 }
 
 static PyObject* Disarm(PyObject* module, PyObject* unused) {
   if (owner != getpid()) Py_RETURN_NONE;
   if (has_arrived) AwaitDeath();
-  pthread_mutex_lock(&disarming);
   Uninstall();
-  pthread_mutex_unlock(&disarming);
   Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
     {"arm", Arm, METH_VARARGS, NULL},
     {"disarm", Disarm, METH_NOARGS, NULL},
+    {"wrap_signal", WrapSignal, METH_O, NULL},
     {NULL},
 };
 

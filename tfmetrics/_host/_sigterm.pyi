@@ -9,3 +9,6 @@ def arm(last_work: Callable[[], None], may_hold: Callable[[], bool], /) -> None:
 
 def disarm() -> None:
     """Call it before the interpreter goes. If the signal has arrived, it never returns."""
+
+def wrap_signal(original: Callable[..., object], /) -> Callable[..., object]:
+    """A stand-in for `_signal.signal`, after which a default that was put back is armed again."""

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import signal
 import sys
 from collections.abc import Callable
 
@@ -22,6 +23,13 @@ def before_dying(last_work: Callable[[], None]) -> None:
     # The kernel never ends pid 1 by a signal that is at its default.
     if sys.platform == "linux" and os.getpid() != 1:
         _sigterm.arm(last_work, _may_hold)
+        _follow_changes_of_handler()
+
+
+@functools.cache
+def _follow_changes_of_handler() -> None:
+    native = vars(signal)["_signal"]  # which signal.signal looks up at each call
+    native.signal = _sigterm.wrap_signal(native.signal)
 
 
 def _may_hold() -> bool:
