@@ -42,6 +42,7 @@ class _Settings:
 
     is_passive = False
     reports_keras = False
+    are_children_watched = False
 
 
 class _Life:
@@ -63,7 +64,8 @@ def _read_runtime() -> Runtime | None:
 def _blind_spots() -> dict[Blindness, str]:
     if _settings.is_passive:
         return {"passive": ""}
-    spots: dict[Blindness, str] = {"children": ""} if _life.has_tensorflow_children else {}
+    misses_children = _life.has_tensorflow_children and not _settings.are_children_watched
+    spots: dict[Blindness, str] = {"children": ""} if misses_children else {}
     if missing := _installer.missing():
         spots["probes"] = ", ".join(missing[:3]) + (" and more" if missing[3:] else "")
     if imported("keras") and (backend := _keras.backend()) != "tensorflow":
@@ -97,6 +99,9 @@ _monitor = Monitor(
         "usage": lambda since: _usage.usage(),
         "blind": lambda since: _blind_spots(),
         "is_forked_from_tensorflow": lambda since: _devices.is_inherited(),
+        "has_workers": lambda since: (
+            _life.has_tensorflow_children and _settings.are_children_watched
+        ),
     },
     _recorder.age,
     costly={"runtime"},
@@ -178,6 +183,11 @@ def report_keras() -> None:
     """`--keras`: as if every fit, evaluate and predict had the callback."""
     _settings.reports_keras = True
     _apply_settings()
+
+
+def expect_watched_children() -> None:
+    """`--children`: they are no blind spot, since each reports for itself."""
+    _settings.are_children_watched = True
 
 
 def install_probes() -> None:

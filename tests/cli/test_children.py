@@ -67,6 +67,9 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
     assert sum(values(job.url, "app_requests_total")) == 20
     assert "app_requests_total{process=1,run=a}" in scrape(job.url)
     assert answered <= {each["run"]["pid"] for each in status_of(job.url)["processes"]}
+    if "--preload" in command:
+        wait_until(lambda: status_of(job.url)["processes"][0]["state"] == "idle")
+    assert status_of(job.url)["blind_spots"] == []
 
     job.process.send_signal(signal.SIGHUP)
     wait_until(lambda: values(job.url, "app_requests_total") == [0] * processes, 120)

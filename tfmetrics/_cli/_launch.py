@@ -72,6 +72,7 @@ def _start(settings: dict[str, Any]) -> None:
     options = _options.resolve(settings.get("given", {}), FOR_START)
     if "program" in settings:  # by `run --children`, whose port is another process's
         options = options.replace(port=None)
+        _watching.expect_watched_children()
     server = _serving.start_as_guest(options, _go_on_without)
     if settings["keras"]:
         _watching.report_keras()

@@ -14,7 +14,7 @@ _SENTENCES: dict[Blindness, str] = {
     "loss": "The loss of fit is not read, so one that is NaN or never moves goes unnoticed. Pass "
     "--keras, or set TFMETRICS_KERAS=1.",
     "children": "Child processes use TensorFlow, and their work is in none of these figures. "
-    "Watch each with the option directory, and show them together with tfmetrics serve.",
+    "Pass --children to tfmetrics run to watch them too.",
     "source": "The Monitor cannot read its {}, so those figures are out of date. The log has the "
     "reason.",
 }

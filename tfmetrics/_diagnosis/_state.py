@@ -34,7 +34,8 @@ class Verdict:
         if _is_grave(findings):
             state = "problem"
         elif window.now.training.started is None:
-            state = "starting"
+            # A server's parent never works, and would keep all of its workers at "starting".
+            state = "idle" if window.now.has_workers else "starting"
         elif _is_idle(window):
             state = "idle"
         elif self._has_evidence:

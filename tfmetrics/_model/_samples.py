@@ -301,3 +301,4 @@ class Sample:
     usage: Usage = field(default_factory=Usage)
     blind: Mapping[Blindness, str] = field(default_factory=dict)  # each with what it concerns
     is_forked_from_tensorflow: bool = False  # from a process in which TensorFlow had run
+    has_workers: bool = False  # children that use TensorFlow, and are watched themselves
