@@ -53,6 +53,7 @@ def test_a_worker_that_is_killed_freezes_or_fails_stays_listed(page, serve, work
     expect(page.locator("#processes .state")).to_contain_text(states)
     expect(page).to_have_title("Problem · tfmetrics")
     expect(page.locator("#verdict")).to_contain_text("Process 0 has vanished")
+    expect(page.locator("#processes td:nth-child(3)")).to_contain_text(["\N{EN DASH}"] * 3)
     page.get_by_role("button", name="0", exact=True).click()
     expect(page.locator("#run")).to_contain_text(f"pid {killed.process.pid}")
     expect(legend(page, "Loss")).to_have_text("0.11")

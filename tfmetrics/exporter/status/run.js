@@ -75,7 +75,7 @@ function showProcesses(status) {
       "tr", "",
       element("td", "", button),
       element("td", `state ${each.of_earlier_run ? "plain" : tone}`, words, note && element("small", "", ` (${note})`)),
-      element("td", "", shown(latest.step_rate, number)),
+      element("td", "", shown(each.up ? latest.step_rate : null, number)),
       element("td", "", shown(latest.input_wait, percent)),
       element("td", "", latest.loss_not_finite ? NOT_FINITE : shown(latest.loss, precise)),
     ));
@@ -104,7 +104,7 @@ function showRun(status, isCurrent) {
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
   const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.` : "";
   const facts = {
-    Ending: isOfWorkers(status) && endingOf(status)?.explanation.join(" "),
+    Ending: isOfWorkers(status) && endingOf(status) && explanationOf(endingOf(status)),
     Command: code("", run.command),
     Labels: labelText(run.labels) && code("", labelText(run.labels)),
     Process: `pid ${run.pid} on ${run.host}, started ${moment(run.started_at)}`,

@@ -10,6 +10,8 @@ const ageOf = (process) => process.age_seconds != null && `${duration(process.ag
 const titleOf = (ending) => WORDS.endings[ending.how] ?? WORDS.endings[ending.outcome];
 const titleOfWorker = (worker) => (endingOf(worker) ? titleOf(endingOf(worker)) : WORDS.endings.unknown);
 const isCutShort = (ending) => Boolean(ending) && (ending.how !== "exit" || ending.outcome === "failure");
+// An exception's message may have no full stop.
+const explanationOf = ({ explanation }) => explanation.map((each) => each.replace(/(?<![.!?])$/, ".")).join(" ");
 const isOfWorkers = (status) => "process" in status;
 const whereReportIs = ({ processes: [{ report }], run }) =>
   report && element("p", "soft", "The report of this run is ", code("", report), ` on ${run.host}.`);
@@ -110,7 +112,7 @@ function sentenceOf(worker, isOfSome, stateOfAll) {
   if (worker.fate === "killed") {
     return joined(`${name} has vanished without ending, so it was killed or has crashed.`, worker.memory_warning, age);
   }
-  if (isCutShort(ending)) return joined(`${name} has ${worker.fate === "failed" ? "failed" : "ended"}.`, ...ending.explanation);
+  if (isCutShort(ending)) return joined(`${name} has ${worker.fate === "failed" ? "failed" : "ended"}.`, explanationOf(ending));
   if (worker.fate === "finished") return worker.is_lost && `${name} has ended with ${kindsOf(worker.findings)}.`;
   if (worker.is_lost) return joined(`${name} does not answer.`, age);
   if (worker.fate === "no_answer") return `${name} does not answer yet, as is usual while TensorFlow is imported.`;
