@@ -65,6 +65,40 @@ def test_fail_over_is_held_against_the_time_of_a_step(compare, ratio, status):
     assert "Findings that went\n  input_bound: " in text
 
 
+def service(*calls):
+    keys = "model version function count errors seconds per_second median_seconds p99_seconds"
+    listed = [dict(zip(keys.split(), each, strict=False)) for each in calls]
+    return changed(workload="inference", steady=None, calls=listed)
+
+
+def test_services_are_compared_by_the_calls_of_their_busiest_versions(compare, tmp_path):
+    warm_up = ("", "", "set_up", 1, 0, 0.1)
+    old = service(("ranker", "3", "score", 1000, 0, 2.0, 50, 0.002, 0.004), warm_up)
+    (tmp_path / "old.json").write_text(old)
+    new = service(
+        ("ranker", "4", "score", 500, 5, 1.5, 25, 0.002, 0.012),
+        ("ranker", "3", "score", 30, 0, 9.0),
+        ("asr", "", "decode", 40, 0, 1.0),
+        (*warm_up[:5], 5.0),
+    )
+    code, text, _ = compare(new, "--fail-over=49")
+    assert (code, text.splitlines()[-1]) == (1, "Failed: calls are over 49% slower.")
+    assert [" ".join(line.split()) for line in text.splitlines()[:7]] == [
+        "ranker/3/score, and now ranker/4/score",
+        "old new change",
+        "calls a second 50 25 -50%",
+        "errors 0.00% 1.00% from none",
+        "mean 2 ms 3 ms +50%",
+        "median 2 ms 2 ms +0%",
+        "99th percentile 4 ms 12 ms +200%",
+    ]
+    assert "Only the new run called asr/decode." in text and "step" not in text
+    code, text, _ = compare(new, "--fail-over=51", "--json")
+    assert (code, json.loads(text)["calls"][0]["new_version"]) == (0, "4")
+    code, _, errors = compare(service(warm_up), "--fail-over=10")
+    assert (code, "no function has 20 calls" in errors) == (2, True)
+
+
 @pytest.mark.parametrize(
     "saved",
     [
@@ -91,6 +125,7 @@ def test_a_report_opens_as_people_save_it(compare, saved):
         ("[1]", "names no format"),
         (changed(format=2), "format 2, and this release reads up to 1"),
         (changed(steady=7), "damaged"),
+        (changed(workload="inference", calls=[{"count": 1}]), "damaged"),
         (changed(steady=None), "fewer than two training steps"),
     ],
     ids=lambda each: each[:12],

@@ -3,33 +3,20 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+from tfmetrics._cli._change import Change, amount, heading, row
+from tfmetrics._cli._compare_calls import LEAST_CALLS, CallComparison, Service, service_of
 from tfmetrics._model._errors import ConfigError
 from tfmetrics._model._wording import duration, size
 from tfmetrics.exporter.status import _report_files
-
-
-class Change(NamedTuple):
-    name: str
-    old: float
-    new: float
-
-    @property
-    def percent(self) -> float | None:
-        """None where something has come from nothing."""
-        if self.old:
-            return (self.new / self.old - 1) * 100
-        return None if self.new else 0.0
-
-    def as_json(self) -> dict[str, Any]:
-        return {**self._asdict(), "percent": self.percent}
 
 
 @dataclass(frozen=True)
 class Run:
     path: str
     per_step: dict[str, float]  # seconds by activity; empty without two training steps
+    service: Service  # empty unless the workload is inference
     totals: dict[str, float]
     findings: dict[tuple[str, str], dict[str, Any]]  # above info, at any time
     is_finished: bool
@@ -58,8 +45,9 @@ class Run:
         }
         return cls(
             path,
-            {name: _amount(seconds / steady["steps"]) for name, seconds in spent.items()},
-            {name: _amount(total) for name, total in totals.items()},
+            {name: amount(seconds / steady["steps"]) for name, seconds in spent.items()},
+            service_of(report),
+            {name: amount(total) for name, total in totals.items()},
             findings,
             report["ended"] == "exit" and ending.get("outcome") != "failure",
         )
@@ -68,6 +56,9 @@ class Run:
 class Comparison:
     def __init__(self, old: Run, new: Run) -> None:
         self._runs = old, new
+        self.calls = (
+            CallComparison(old.service, new.service) if old.service and new.service else None
+        )
         self.step: Change | None = None
         self.activities: list[Change] = []
         if all(sum(run.per_step.values()) for run in self._runs):
@@ -83,6 +74,12 @@ class Comparison:
         self.went = [each for key, each in old.findings.items() if key not in new.findings]
 
     def is_slower_by_over(self, percent: float) -> bool:
+        if self.calls:
+            if slowdowns := self.calls.slowdowns():
+                return max(slowdowns) > percent
+            raise ConfigError(
+                f"--fail-over cannot judge: no function has {LEAST_CALLS} calls in both runs."
+            )
         if self.step is None:
             raise ConfigError(f"--fail-over cannot judge: {self._why_no_step()}")
         return (self.step.percent or 0) > percent
@@ -91,13 +88,16 @@ class Comparison:
         return {
             "step": self.step and self.step.as_json(),
             "activities": [each.as_json() for each in self.activities],
+            "calls": self.calls.as_json() if self.calls else [],
             "totals": [each.as_json() for each in self.totals],
             "findings_that_came": self.came,
             "findings_that_went": self.went,
         }
 
     def lines(self) -> Iterator[str]:
-        if self.step is None:
+        if self.calls:
+            yield from self.calls.lines()
+        elif self.step is None:
             yield f"Steps cannot be compared: {self._why_no_step()}"
         else:
             percent, old, new = self.step.percent or 0, self.step.old, self.step.new
@@ -105,16 +105,15 @@ class Comparison:
                 f"A step took {duration(old)} and now takes {duration(new)}: "
                 f"{abs(percent):.1f}% {'more' if percent >= 0 else 'less'} time."
             )
-            yield f"\n{'In each step':18}{'old':>12}{'new':>12}{'change':>12}"
+            yield f"\n{heading('In each step')}"
             for each in self.activities:
                 if max(each.old, each.new) > min(old, new) / 1000:
                     sign = "+" if each.new >= each.old else "-"
-                    yield _row(each.name, each, duration, sign + duration(abs(each.new - each.old)))
-        yield f"\n{'In the whole run':18}{'old':>12}{'new':>12}{'change':>12}"
+                    yield row(each.name, each, duration, sign + duration(abs(each.new - each.old)))
+        yield f"\n{heading('In the whole run')}"
         for each in self.totals:
-            change = "from none" if each.percent is None else f"{each.percent:+.0f}%"
             title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
-            yield _row(title, each, shown, change)
+            yield row(title, each, shown, each.in_percent())
         for title, findings in (("came", self.came), ("went", self.went)):
             if findings:
                 yield f"\nFindings that {title}"
@@ -132,13 +131,3 @@ _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
     "startup_seconds": ("start-up", duration),
     "peak_memory_bytes": ("peak memory", size),
 }
-
-
-def _row(title: str, each: Change, shown: Callable[[float], str], change: str) -> str:
-    return f"  {title:16}{shown(each.old):>12}{shown(each.new):>12}{change:>12}"
-
-
-def _amount(value: float) -> float:
-    if not 0 <= value < math.inf:
-        raise ValueError(f"{value} is no amount")
-    return value

@@ -76,7 +76,7 @@ def _parser() -> _Parser:
         "--fail-over",
         type=_percent,
         metavar="PERCENT",
-        help="exit with status 1 if a step takes over this much longer",
+        help="exit with status 1 if a step, or a service's call, takes over this much longer",
     )
     compare.add_argument("--json", action="store_true", help="print JSON rather than text")
 
@@ -138,7 +138,8 @@ def _compare(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps({**comparison.as_json(), "failed": has_failed}, indent=2))
     else:
-        verdict = [f"\nFailed: steps are over {limit:g}% slower."] if has_failed else []
+        work = "calls" if comparison.calls else "steps"
+        verdict = [f"\nFailed: {work} are over {limit:g}% slower."] if has_failed else []
         text = "\n".join([*comparison.lines(), *verdict])
         print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     return int(has_failed)

@@ -13,7 +13,7 @@ from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._samples import Workload
 
 FORMAT = 1
-_MOST_INFOS = 3
+_MOST_INFOS, _MOST_CALLEES = 3, 5
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal["starting", "too_early", "healthy", "problem", "idle", "finished"]
@@ -81,6 +81,15 @@ class CallTotal:
     median_seconds: float | None = None  # this and the next are right within a factor of 2
     p99_seconds: float | None = None
 
+    def __str__(self) -> str:
+        figures = [f"{_wording.counted(self.errors, 'error')} in {self.count:,}"]
+        if self.per_second:
+            figures.insert(0, f"{_wording.rate(self.per_second)} calls a second")
+        for name, seconds in ("median", self.median_seconds), ("99th percentile", self.p99_seconds):
+            if seconds is not None:
+                figures.append(f"{name} about {_wording.duration(float(f'{seconds:.2g}'))}")
+        return f"{_wording.callee(self.model, self.version, self.function)}: {', '.join(figures)}."
+
 
 @dataclass(frozen=True, repr=False)
 class Status(Frozen):
@@ -122,40 +131,54 @@ class Status(Frozen):
         return list(worst.values())
 
     def headline(self) -> str:
-        """For a run that was cut short, the cause; for any other, its steps."""
+        """For a run that was cut short, the cause; for any other, its steps or calls."""
         age = _wording.duration(self.wall_seconds)
         began = f"{self.ending.title} after {age}" if self.ending else f"Running for {age}"
         if self.ending and self.ending.is_cut_short:
             return f"{began}. {self.ending.explanation[0]}"
-        separator = ":" if any(self.steps.values()) else "."
-        return f"{began}{separator} {self._steps_made()}"
+        separator = ":" if self._counts() else "."
+        return f"{began}{separator} {self._work_done()}"
 
     def __str__(self) -> str:
         shares = (f"{name} {share:.0%}" for name, share in _wording.shares(self.time).items())
         lines = [
             self.headline(),
             *(f"  {each}" for each in self._rest_of_ending()),
+            *self._call_lines(),
             f"Time: {', '.join(shares)}.",
             *self._finding_lines(),
             *(f"Blind spot: {each}" for each in self.blind_spots),
         ]
         return "\n".join(lines)
 
-    def _steps_made(self) -> str:
+    def _counts(self) -> list[str]:
         counts = [_wording.counted(n, f"{phase} step") for phase, n in self.steps.items() if n]
-        if not counts:
+        if self.workload == "inference":
+            counts.insert(0, _wording.counted(sum(each.count for each in self.calls), "call"))
+        return counts
+
+    def _work_done(self) -> str:
+        if not (counts := self._counts()):
             return _wording.NO_STEPS
         seconds = sum(self.steady.time.values()) if self.steady else 0
         if not self.steady or not seconds:
             return f"{', '.join(counts)}."
-        rate = float(f"{self.steady.steps / seconds:.3g}")
-        return f"{', '.join(counts)}. Training made {rate:,g} steps a second."
+        rate = _wording.rate(self.steady.steps / seconds)
+        return f"{', '.join(counts)}. Training made {rate} steps a second."
+
+    def _call_lines(self) -> Iterator[str]:
+        if self.workload == "inference":
+            busiest = sorted(self.calls, key=lambda each: -each.count)
+            yield from map(str, busiest[:_MOST_CALLEES])
+            if rest := busiest[_MOST_CALLEES:]:
+                errors = _wording.counted(sum(each.errors for each in rest), "error")
+                yield f"And {_wording.counted(len(rest), 'more function')}, with {errors}."
 
     def _rest_of_ending(self) -> tuple[str, ...]:
         if self.ending is None:
             return ()
         if self.ending.is_cut_short:
-            return (*self.ending.explanation[1:], self._steps_made())
+            return (*self.ending.explanation[1:], self._work_done())
         return self.ending.explanation
 
     def _finding_lines(self) -> Iterator[str]:
@@ -178,7 +201,7 @@ class Status(Frozen):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return _notebook.of_status(self)
+        return _notebook.of_status(self, self._call_lines())
 
 
 def _plain(value: Any) -> Any:

@@ -3,12 +3,19 @@
 from collections.abc import Mapping
 
 STATES = {
-    "starting": ("Starting", "No step has been seen yet."),
+    "starting": ("Starting", "No step has been seen yet, nor any recurring call."),
     "too_early": ("Too early to tell", "Steps have begun, but they do not yet show how it goes."),
     "healthy": ("Healthy", "Steps are running, and no check has found a problem."),
     "problem": ("Problem", "Time is being lost, or the run itself."),
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
+}
+_CALLS_HAVE_BEGUN = "Calls have begun, but they do not yet show how it goes."
+SERVICE_STATES = STATES | {
+    "starting": (STATES["starting"][0], _CALLS_HAVE_BEGUN),
+    "too_early": (STATES["too_early"][0], _CALLS_HAVE_BEGUN),
+    "healthy": (STATES["healthy"][0], "Calls are being made, and no check has found a problem."),
+    "idle": (STATES["idle"][0], "The process is alive, but has had no call for a minute or more."),
 }
 # By how a run has ended, or else by its outcome.
 ENDINGS = {
@@ -48,6 +55,14 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def rate(per_second: float) -> str:
+    return f"{float(f'{per_second:.3g}'):,g}"
+
+
+def callee(model: str, version: str, function: str) -> str:
+    return "/".join(filter(None, (model, version, function)))
 
 
 def size(amount: float) -> str:

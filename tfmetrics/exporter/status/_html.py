@@ -18,6 +18,7 @@ _FILES = {
         "charts.js",
         "search.js",
         "metrics.js",
+        "service.js",
         "verdict.js",
         "run.js",
         "page.js",
@@ -42,6 +43,7 @@ def _template() -> tuple[str, str]:
 
     words = {
         "states": _wording.STATES,
+        "serviceStates": _wording.SERVICE_STATES,
         "endings": _wording.ENDINGS,
         "notTheCause": _wording.NOT_THE_CAUSE,
         "noSteps": _wording.NO_STEPS,

@@ -16,6 +16,7 @@ let isAwaitingEnd = false;
 function show(status, isReport) {
   find("#data").hidden = !status.processes.length;
   showVerdict(...verdictOf(status, isReport));
+  showService(status);
   showFindings(status);
   showBlindSpots(status);
   showProcesses(status);

@@ -1,7 +1,5 @@
 // What is said of a run below its verdict: its findings, processes, calls and time budget.
 
-const MOST_CALLS = 10;
-
 function showFindings(status) {
   // Once a run is over, what went wrong earlier is as much its verdict as what held at the end.
   const isOver = status.state === "finished";
@@ -45,11 +43,12 @@ function showBlindSpots({ blind_spots: sentences = [] }) {
   fill(find("#blind-spots"), sentences.length ? [card] : []);
 }
 
-function showCalls({ calls = [] }) {
-  find("#calls").hidden = !calls.length;
+function showCalls(status) {
+  const { calls = [] } = status;
+  find("#calls").hidden = !calls.length || isService(status);
   const longest = [...calls].sort((a, b) => b.seconds - a.seconds).slice(0, MOST_CALLS);
   fill(find("#calls tbody"), longest.map((call) => {
-    const name = [call.model, call.version, call.function].filter(Boolean).join("/");
+    const name = nameOfCall(call);
     return keyed(name, element(
       "tr", "",
       element("td", "", code("", name)),
@@ -63,8 +62,10 @@ function showCalls({ calls = [] }) {
 
 function showProcesses(status) {
   find("#processes").hidden = !status.processes.some((each) => each.process);
+  const figures = isService(status) ? ["Calls/s", "Errors", "99th pct."] : ["Steps/s", "Input wait", "Loss"];
+  fill(find("#processes thead tr"), ["Process", "State", ...figures].map((title) => element("th", "", title)));
   fill(find("#processes tbody"), status.processes.map((each) => {
-    const { process, latest = {} } = each;
+    const { process, calls = [] } = each;
     const button = element("button", "", process);
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
@@ -75,11 +76,17 @@ function showProcesses(status) {
       "tr", "",
       element("td", "", button),
       element("td", `state ${each.of_earlier_run ? "plain" : tone}`, words, note && element("small", "", ` (${note})`)),
-      element("td", "", shown(each.up ? latest.step_rate : null, number)),
-      element("td", "", shown(latest.input_wait, percent)),
-      element("td", "", latest.loss_not_finite ? NOT_FINITE : shown(latest.loss, precise)),
+      ...(isService(status) ? callCells(calls) : stepCells(each)),
     ));
   }));
+}
+
+function stepCells({ up, latest = {} }) {
+  return [
+    element("td", "", shown(up ? latest.step_rate : null, number)),
+    element("td", "", shown(latest.input_wait, percent)),
+    element("td", "", latest.loss_not_finite ? NOT_FINITE : shown(latest.loss, precise)),
+  ];
 }
 
 // A worker's tone, and a few words.
@@ -100,7 +107,8 @@ function showRun(status, isCurrent) {
   if (!status.run) return fill(find("#run"), []);
   const { run, progress, steady } = status;
   const isRunning = isCurrent && status.processes.some((each) => each.up && each.process === (status.process ?? ""));
-  const steps = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
+  const work = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
+  if (isService(status)) work.unshift(counted(totalOf(status.calls ?? [], "count"), "call"));
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
   const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.` : "";
   const facts = {
@@ -114,7 +122,7 @@ function showRun(status, isCurrent) {
     element("h2", "", `Where the time ${status.process ? `of process ${status.process} ` : ""}went`),
     element(
       "div", "card",
-      element("p", "", `${duration(status.wall_seconds)} in all. `, steps.length ? `${steps.join(", ")}.${rate}` : WORDS.noSteps),
+      element("p", "", `${duration(status.wall_seconds)} in all. `, work.length ? `${work.join(", ")}.${rate}` : WORDS.noSteps),
       ...budgetBar(status),
       progress && !endingOf(status) && keyed("progress", progressBar(progress, isRunning)),
       keyed("facts", element("dl", "", ...Object.entries(facts).flatMap(([name, value]) =>

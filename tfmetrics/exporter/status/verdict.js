@@ -31,7 +31,8 @@ function verdictOf(status, isReport) {
 }
 
 function verdictOfState(status) {
-  const [title, meaning] = WORDS.states[status.state] ?? WORDS.states.too_early;
+  const states = isService(status) ? WORDS.serviceStates : WORDS.states;
+  const [title, meaning] = states[status.state] ?? states.too_early;
   const kinds = kindsOf(status.findings);
   if (status.state === "problem") return ["bad", kinds ? `${title}: ${kinds}` : title];
   if (status.state === "finished") return [hadProblems(status) ? "bad" : "plain", title, ofWholeRun(status)];
@@ -99,13 +100,13 @@ function verdictOfWorkers(status) {
   // "No step has been seen yet" and its like must not be said of all when it holds for some.
   const isOfSome = ["starting", "too_early"].includes(status.state) &&
     current.some((each) => each.state !== status.state || each.fate !== "up");
-  const named = current.map((each) => sentenceOf(each, isOfSome, status.state));
+  const named = current.map((each) => sentenceOf(each, isOfSome, status));
   const earlier = status.processes.filter((each) => each.of_earlier_run).map((each) => each.process);
   const before = earlier.length > 0 && `An earlier run had ended badly: see process ${earlier.join(", ")}.`;
   return [tone, ended || title, ...(isOfSome ? [] : reasons), ...named, before];
 }
 
-function sentenceOf(worker, isOfSome, stateOfAll) {
+function sentenceOf(worker, isOfSome, all) {
   const [name, ending] = [`Process ${worker.process}`, endingOf(worker)];
   const age = ageOf(worker) && `Its data is ${ageOf(worker)}.`;
   const joined = (...sentences) => sentences.filter(Boolean).join(" ");
@@ -116,8 +117,9 @@ function sentenceOf(worker, isOfSome, stateOfAll) {
   if (worker.fate === "finished") return worker.is_lost && `${name} has ended with ${kindsOf(worker.findings)}.`;
   if (worker.is_lost) return joined(`${name} does not answer.`, age);
   if (worker.fate === "no_answer") return `${name} does not answer yet, as is usual while TensorFlow is imported.`;
-  if (worker.state === "starting" && (isOfSome || stateOfAll !== "starting")) return `${name} has made no step yet.`;
-  return worker.state === "too_early" && isOfSome && `The steps of process ${worker.process} do not yet show how it goes.`;
+  const [work, nothing] = isService(all) ? ["calls", "has had few calls or none so far"] : ["steps", "has made no step yet"];
+  if (worker.state === "starting" && (isOfSome || all.state !== "starting")) return `${name} ${nothing}.`;
+  return worker.state === "too_early" && isOfSome && `The ${work} of process ${worker.process} do not yet show how it goes.`;
 }
 
 function showVerdict(tone, title, ...reasons) {
