@@ -15,7 +15,7 @@ keras = tf.keras
 ROWS = np.ones((8, 4), "float32"), np.ones((8, 1), "float32")
 SPEC = tf.TensorSpec([8, 4]), tf.TensorSpec([8, 1])
 own = collections.Counter()
-marks = []
+marks, device_began = [], []
 
 
 def mark():
@@ -50,7 +50,7 @@ def device(x, seconds):
     """Waits inside the graph, as for a GPU."""
 
     def wait(x):
-        own["device began"] = time.monotonic()
+        device_began.append(time.monotonic())
         time.sleep(seconds)
 
     with tf.control_dependencies([tf.numpy_function(wait, [x], [])]):
@@ -59,8 +59,9 @@ def device(x, seconds):
 
 def count_step(began):
     """A step that fetches its own batch waits for input until its device begins."""
-    own["input"] += own["device began"] - began
-    own["compute"] += time.monotonic() - own["device began"]
+    first = min(each for each in device_began if each > began)  # of the replicas
+    own["input"] += first - began
+    own["compute"] += time.monotonic() - first
 
 
 def step_of(seconds):
@@ -112,7 +113,7 @@ def unrecorded_script():
         with timed("compute"):
             step(x)
         with timed("python"):
-            time.sleep(0.015)
+            sum(range(500_000))
 
 
 def custom_loop_with_everything():
@@ -268,12 +269,12 @@ def session_with_feeds():
 def asynchronous_device(reader):
     """The device is never idle, so all the time is its own."""
     tf.config.experimental.set_synchronous_execution(False)
-    step, read = step_of(0.05), {"float": float, "numpy": np.asarray}[reader]
+    step = step_of(0.05)
     loss = step(ROWS[0])
     for number in tfmetrics.steps(time.sleep(0.03) or each for each in range(160)):
         if number == 30:
             mark()
-        read(loss)
+        np.asarray(loss) if reader == "numpy" else float(loss)
         loss = step(ROWS[0])
     own["compute"] += time.monotonic() - marks[0][0]
 

@@ -43,8 +43,7 @@ def test_a_gradient_that_changes_variables_is_a_step(wrap, update, steps):
 
 
 def test_a_change_of_variables_without_a_gradient_is_no_step():
-    metric = keras.metrics.Mean()
-    update = tf.function(metric.update_state)
+    update = tf.function(tf.Variable(X).assign_add)
     for _ in range(5):
         update(X)
     assert tfmetrics.status().steps == {}
