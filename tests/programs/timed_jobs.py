@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import os
 import sys
 import time
 
@@ -15,7 +16,7 @@ keras = tf.keras
 ROWS = np.ones((8, 4), "float32"), np.ones((8, 1), "float32")
 SPEC = tf.TensorSpec([8, 4]), tf.TensorSpec([8, 1])
 own = collections.Counter()
-marks, device_began = [], []
+marks, device_began, kept = [], [], []
 
 
 def mark():
@@ -225,7 +226,7 @@ def two_replicas():
 def mirrored():
     strategy = two_replicas()
     step = tf.function(lambda x: strategy.run(lambda part: device(part, 0.04), [x]))
-    batches = iter(strategy.experimental_distribute_dataset(slowly(0.15)))
+    kept.append(batches := iter(strategy.experimental_distribute_dataset(slowly(0.15))))
     for number in range(60):
         if number == 5:
             mark()
@@ -240,6 +241,7 @@ def mirrored():
 def mirrored_that_fetches_in_its_graph(loading):
     strategy = two_replicas()
     batches = iter(strategy.experimental_distribute_dataset(slowly(float(loading))))
+    kept.append(batches)
     step = tf.function(lambda: strategy.run(lambda x, y: device(x, 0.04), next(batches)))
     for number in tfmetrics.steps(range(120)):
         if number == 30:
@@ -288,4 +290,6 @@ account = {
     "told": {name: after.time[name] - before.time[name] for name in after.time},
     "warnings": [e.kind for e in tfmetrics.status().all_findings() if e.severity != "info"],
 }
-print(json.dumps(account))
+print(json.dumps(account), flush=True)
+# TensorFlow deadlocks if it frees a strategy's iterator while that waits for a generator.
+os._exit(0)

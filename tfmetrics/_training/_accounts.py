@@ -146,7 +146,7 @@ class Accounts:
             and any("trace" in each for each in open_doors.values())
         ):
             return "tracing"  # the calls of other threads wait for it, or for the GIL
-        if activity := activity_in(own, loop.activity if loop else None):
+        if (own or loop) and (activity := activity_in(own, loop.activity if loop else None)):
             return activity
         if loop and loop.phase == "train":
             if self.is_passive and loop.source != "keras":
