@@ -4,6 +4,7 @@ from unittest import mock
 
 from support import ROOT
 
+from tfmetrics import _watching
 from tfmetrics._training._sampler import Sampler
 
 
@@ -21,7 +22,7 @@ def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time():
     for thread in threads:
         thread.start()
     with mock.patch("tfmetrics._training._sampler.mark", lambda _, each, __: read.append(each)):
-        Sampler(None, lambda: None)._others()
+        Sampler(_watching.recorder(), lambda: None)._others()
     done.set()
     for thread in threads:
         thread.join()

@@ -316,7 +316,7 @@ class Accounts:
         self.steps.follow(
             event.thread, reading if sample.stack else None, now, bool(self.doors.open)
         )
-        if not sample.stack:
+        if not sample.stack and event.thread == self._caller:
             self._caller = self._main_thread
         if event.thread != self.thread or not sample.stack:
             return

@@ -40,12 +40,12 @@ class Recorder:
         """With all the events until now worked off, and no other thread at them."""
         with self._lock:
             now = time.monotonic()
-            self.feed(events.popleft() for _ in range(len(events)))
+            self._feed(events.popleft() for _ in range(len(events)))
             if not events:
                 self._accounts.advance(now)
             yield self._accounts
 
-    def feed(self, fresh: Iterator[Event]) -> None:
+    def _feed(self, fresh: Iterator[Event]) -> None:
         """Only with the lock held. An event that fails is lost, and no more than that."""
         if self._is_feeding:  # a signal handler has interrupted us, and records a step
             return
@@ -58,6 +58,10 @@ class Recorder:
                     warn_once("accounts", f"cannot account for an event: {describe(error)}")
         finally:
             self._is_feeding = False
+
+    def work_off(self, most: int) -> None:
+        with self._lock:
+            self._feed(events.popleft() for _ in range(min(most, len(events))))
 
     def catch_up(self) -> None:
         with self.accounts():

@@ -11,7 +11,6 @@ from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._host._rationing import Rationed
 from tfmetrics._model._events import Event, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
-from tfmetrics._training._budget import GAPS
 from tfmetrics._training._recorder import Recorder
 
 # The budget's error falls as samples add up, so a run's first minute is sampled more often.
@@ -23,6 +22,7 @@ _OTHERS_SECONDS = 0.4
 _COST_SHARE, _OTHERS_COST_SHARE = 0.01, 0.003
 _MOST_OTHERS, _OTHERS_DEPTH = 16, 40  # threads that are read at a time, and their frames
 _ASLEEP_SECONDS = 0.0003
+_EVENTS_AT_A_TIME, _LONGEST_WORK_SECONDS = 8, 0.015  # then the rest go at once
 
 
 class Sampler:
@@ -33,7 +33,8 @@ class Sampler:
         self._others_at = self._counters_at = self._cost = 0.0
         self._cpu_times: dict[int, float] = {}
         self._period = _PERIOD_SECONDS
-        self._leading, self._is_passive = 0, False
+        with recorder.accounts() as accounts:
+            self._follow(accounts)
 
     def run(self) -> None:
         """For the life of the process, unless it becomes passive."""
@@ -50,10 +51,10 @@ class Sampler:
     def sample(self, waited: float, seconds: float) -> None:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
         moment = time.monotonic() - waited
+        self._sample_leading(moment, seconds)
+        self._work_off_events()
         with self._recorder.accounts() as accounts:
-            self._is_passive = accounts.is_passive
-            if not events and not self._is_passive:  # or else the thread has moved on
-                self._sample_leading(accounts, moment, seconds)
+            self._follow(accounts)
             is_young = self._is_young(accounts)
             self._period = max(self._usual_period(accounts, is_young), self._cost / _COST_SHARE)
             # One counter holds all the waits inside graphs, so it is read where the phase changes.
@@ -61,21 +62,35 @@ class Sampler:
                 accounts.has_crossed_phases
                 or (is_young and moment - self._counters_at > _COUNTERS_SECONDS)
             )
-            self._leading = accounts.thread
         if wants_counters:
             self._counters_at = moment
             self._read_counters()
         if moment - self._others_at >= _OTHERS_SECONDS:
             self._sample_others()
 
-    def _sample_leading(self, accounts: Accounts, moment: float, seconds: float) -> None:
-        thread, now, began = accounts.thread, time.monotonic(), time.thread_time()
+    def _follow(self, accounts: Accounts) -> None:
+        self._leading, self._is_in_loop = accounts.thread, accounts.steps.leading is not None
+        self._is_async, self._is_passive = accounts.is_async, accounts.is_passive
+
+    def _sample_leading(self, moment: float, seconds: float) -> None:
+        """Before the events are worked off, during which the thread would move on."""
+        now, began, latest = time.monotonic(), time.thread_time(), _latest_event()
+        # Outside a loop, the lead passes to whichever thread has called last.
+        is_called = latest and latest.kind == "call" and not self._is_in_loop
+        thread = latest.thread if latest and is_called else self._leading
         stack = _stacks.stack_of(_sampling.stacks([thread]).get(thread, ()))
-        may_wait = accounts.is_async and accounts.bucket in GAPS and stack[:1]
-        is_asleep = bool(may_wait) and stack[0].uses == "numpy" and _is_asleep(thread)
-        sample = StackSample(stack, seconds, now - moment, is_asleep)
-        self._recorder.feed(iter([Event("sample", sample, thread, now)]))
+        may_wait = self._is_async and bool(stack) and stack[0].uses == "numpy"
+        sample = StackSample(stack, seconds, now - moment, may_wait and _is_asleep(thread))
+        if _latest_event() is latest and not self._is_passive:  # or else it has moved on
+            events.append(Event("sample", sample, thread, now))
         self._cost += (time.thread_time() - began - self._cost) / 20
+
+    def _work_off_events(self) -> None:
+        """A few at a time, so that a thread that needs the GIL never waits long for it."""
+        deadline = time.monotonic() + _LONGEST_WORK_SECONDS
+        while len(events) > _EVENTS_AT_A_TIME and time.monotonic() < deadline:
+            self._recorder.work_off(_EVENTS_AT_A_TIME)
+            _sampling.sleep(0)
 
     def _others(self) -> None:
         """Those that have run since the last time come first, and the rest take turns."""
@@ -112,6 +127,13 @@ def take_last_look() -> None:
     """Ends the loops that have been left, without waiting for the next sample."""
     stacks = {thread: _stacks.stack_of(each) for thread, each in _sampling.stacks(None).items()}
     mark("last look", stacks)
+
+
+def _latest_event() -> Event | None:
+    try:
+        return events[-1]
+    except IndexError:
+        return None
 
 
 def _is_asleep(thread: int) -> bool:
