@@ -90,7 +90,7 @@ def test_on_a_taken_port_run_warns_and_the_rest_goes_on(launch, tmp_path):
         ("run job.py", {"TFMETRICS_KERAS": "3"}, "TFMETRICS_KERAS='3': expected true or false"),
         ("run --report none/run.html job.py", {}, "cannot write in"),
         ("run --report run.pdf job.py", {}, "expected a .html or .json file"),
-        ("run --mute slow job.py", {}, "expected a kind of finding: checkpoint_bound"),
+        ("run --mute slow job.py", {}, "expected a kind of finding: calls_failing"),
         ("demo --seconds soon", {}, "'soon'"),
         ("demo --scenario fire", {}, "'fire'"),
         ("serve", {}, "serve needs --directory"),
