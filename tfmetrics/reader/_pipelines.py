@@ -112,13 +112,19 @@ def _stage(dataset: Any) -> Stage:
     if kind == "other" or wrapper is None:
         return Stage(kind, kind, location)
     ops = {op.type for op in wrapper.function.graph.get_operations()}
-    if kind == "map" and ops <= {"Placeholder", "Identity"}:
+    if kind == "map" and _changes_nothing(wrapper.function.graph):
         return Stage("other", "other", location)  # TensorFlow drops it, and a strategy adds one
     does = "python" if ops & _PYTHON_OPS else "storage" if ops & _STORAGE_OPS else ""
     method = "flat_map" if "FlatMap" in name else kind
     is_named = type(wrapper._func) in (types.FunctionType, types.MethodType)
     function = (wrapper._func if is_named else type(wrapper._func)).__name__
     return Stage(kind, f"{method}({function})", location, "Parallel" in name, does)
+
+
+def _changes_nothing(graph: Any) -> bool:
+    if any(op.type not in ("Placeholder", "Identity") for op in graph.get_operations()):
+        return False
+    return [each.op.inputs[0].name for each in graph.outputs] == [e.name for e in graph.inputs]
 
 
 def _cache_size(dataset: Any) -> int | None:
