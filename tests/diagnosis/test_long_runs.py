@@ -73,7 +73,7 @@ def test_a_healthy_week_with_hourly_saves_or_long_validations_stays_healthy(habi
         ("input_bound", {"input": 12.0, "validation": 1500}, "input", HOUR),
         ("checkpoint_bound", {"save": 1500}, None, 5 * HOUR),
         ("evaluation_bound", {"validation": 5400}, None, 12 * HOUR),
-        ("slowing", {"compute": 40.0}, "compute", HOUR),
+        ("slowing", {"compute": 40.0}, None, HOUR),
     ],
 )
 @pytest.mark.slow

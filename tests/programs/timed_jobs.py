@@ -187,7 +187,7 @@ def short_epochs_of_slow_batches():
     data = untuned(slowly(0.1, 20).apply(tf.data.experimental.assert_cardinality(20)))
     held_out = untuned(tf.data.Dataset.from_tensors(ROWS))
     model = model_of(0.003)
-    model.fit(data, epochs=9, validation_data=held_out, verbose=0, callbacks=[Stopwatch()])
+    model.fit(data, epochs=14, validation_data=held_out, verbose=0, callbacks=[Stopwatch()])
 
 
 def short_epochs_that_fetch_in_their_graph():

@@ -12,7 +12,7 @@ slow = pytest.mark.slow
     ("job", "finding"),
     [
         ("beside_other_iterators 0.37", None),
-        pytest.param("beside_other_iterators 0.5 260", "input_bound", marks=slow),
+        pytest.param("beside_other_iterators 0.5 420", "input_bound", marks=slow),
         pytest.param("unrecorded_script", None, marks=slow),
         pytest.param("custom_loop_with_everything", None, marks=slow),
         pytest.param("fit_with_validation_and_saves", None, marks=slow),
