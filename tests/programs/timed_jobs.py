@@ -103,18 +103,18 @@ def unrecorded_script():
     step = step_of(0.03)
 
     def batches():
-        for _ in range(150):
+        for _ in range(250):
             with timed("input"):
                 time.sleep(0.025)
             yield ROWS[0]
 
     for number, x in enumerate(batches()):
-        if number == 5:
+        if number == 10:
             mark()
         with timed("compute"):
             step(x)
         with timed("python"):
-            sum(range(500_000))
+            sum(range(400_000))
 
 
 def custom_loop_with_everything():

@@ -9,7 +9,6 @@
 enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kLookSlots = 251, kDeepestNesting = 3 };
 // Reached only if our own thread has stopped. Calls then pass unseen, and memory stays bounded.
 enum { kLongestQueue = 200000 };
-// The first look at a stack costs far more than the next, so its cost must not put them off for long.
 static const double kLookSeconds = 0.25, kLongestLookSeconds = 2, kLookCostShare = 0.002;
 
 typedef struct {
@@ -20,7 +19,7 @@ typedef struct {
 
 static PyObject *queue, *append, *event_type, *shape_getters, *class_name, *method_type;
 static int enabled_groups;
-static double look_due[kLookSlots];
+static double look_due[kLookSlots], look_cost[kLookSlots];
 
 // Counts, and no stack, since greenlets leave doors in any order.
 static _Thread_local struct {
@@ -108,11 +107,14 @@ static PyObject* Subject(Probe* self, PyObject* args, PyObject* kwargs) {
 }
 
 static PyObject* Look(Probe* self, PyObject* subject) {
-  double* due = &look_due[(size_t)subject % kLookSlots];
+  const size_t slot = (size_t)subject % kLookSlots;
+  double* due = &look_due[slot];
   const double began = self->look == Py_None ? 0 : Now();
   if (began <= *due) return Py_NewRef(Py_None);
   PyObject* site = PyObject_CallNoArgs(self->look);
-  const double affordable = (Now() - began) / kLookCostShare;
+  // The first look at a stack costs far more than the next, so the cheaper of two counts.
+  const double cost = Now() - began, affordable = Py_MIN(cost, look_cost[slot]) / kLookCostShare;
+  look_cost[slot] = cost;
   *due = began + Py_MIN(Py_MAX(affordable, kLookSeconds), kLongestLookSeconds);
   return site;
 }
