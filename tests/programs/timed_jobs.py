@@ -100,10 +100,16 @@ def beside_other_iterators(share, steps=120):
 
 
 def unrecorded_script():
-    step = step_of(0.03)
+    weight = tf.Variable(1.0)
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(device(x, 0.03) * weight)
+        weight.assign_sub(0.01 * tape.gradient(loss, weight))
 
     def batches():
-        for _ in range(250):
+        for _ in range(150):
             with timed("input"):
                 time.sleep(0.025)
             yield ROWS[0]
@@ -114,7 +120,7 @@ def unrecorded_script():
         with timed("compute"):
             step(x)
         with timed("python"):
-            sum(range(400_000))
+            time.sleep(0.015)
 
 
 def custom_loop_with_everything():

@@ -3,6 +3,7 @@
 import bisect
 import dis
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from types import CodeType
@@ -62,7 +63,13 @@ def _loops(instructions: list[dis.Instruction], lines: list[int]) -> list[tuple[
     position = {each.offset: index for index, each in enumerate(instructions)}
     last_by_first: dict[int, int] = {}
     for jump in _backward_jumps(instructions):
-        body = [line for line in lines[position[jump.argval] : position[jump.offset] + 1] if line]
+        start, end = position[jump.argval], position[jump.offset] + 1
+        body = [line for line in lines[start:end] if line]
+        if body and instructions[start].opname == "FOR_ITER":
+            # A branch that ends in `break` may stand after the last jump back.
+            leaves = position[instructions[start].argval]
+            following = min((line for line in lines[leaves:] if line > max(body)), default=math.inf)
+            body += [line for line in lines[end:leaves] if max(body) < line < following]
         if body:  # each `continue` is a jump of the same loop
             last_by_first[min(body)] = max(last_by_first.get(min(body), 0), *body)
     return sorted(last_by_first.items())

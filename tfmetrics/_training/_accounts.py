@@ -329,7 +329,7 @@ class Accounts:
                 sighting.waits_on in ("thread", "other") or sighting.detail == "framework"
             ):
                 sighting = Sighting("compute", "graph", sighting.frames)  # it waits for that call
-            elif ran_python and sample.waited > _HELD_SECONDS and _gives_up_gil(sighting):
+            elif ran_python and sample.waited > _HELD_SECONDS and sighting.detail == "eager":
                 sighting = Sighting("python", "unseen")
             elif sample.is_asleep:
                 self.overlap.wait_sampled(now)
@@ -371,8 +371,3 @@ class Accounts:
             self.call_began
         ):
             self.progress.latest = now
-
-
-def _gives_up_gil(sighting: Sighting) -> bool:
-    """An op does, and so does a loader that waits. The Python before either was the loop's."""
-    return sighting.detail == "eager" or (sighting.activity == "input" and bool(sighting.waits_on))
