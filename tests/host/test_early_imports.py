@@ -7,7 +7,7 @@ import pytest
 from support import TFMETRICS, free_port, http, scrape, wait_until
 
 WEB_CONFIG = "http_server_config: {headers: {X-Frame-Options: deny}}"
-OWN = ("secrets", "yaml", "h11", "uuid", "json")
+OWN = ("secrets", "yaml", "h11", "uuid")
 
 
 def test_a_job_can_still_set_prometheus_clients_variables(pair):
