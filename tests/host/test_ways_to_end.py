@@ -83,7 +83,7 @@ def test_the_job_can_use_a_system_exit_as_before(pair):
         print(error.code, vars(error), sys.excepthook is sys.__excepthook__)
         sys.exit(1, 2)
         """
-    assert pair(code, "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
 
 
 def test_no_code_of_the_users_runs_for_a_message(pair, ending):
@@ -96,7 +96,7 @@ def test_no_code_of_the_users_runs_for_a_message(pair, ending):
                 return print("str") or "mine"
         raise Mine("cannot reach https://me:hunter2@db", Loud())
         """
-    assert pair(code, "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
     assert (ending()["exception"], ending()["message"]) == ("Mine", "cannot reach https://***@db")
 
 
