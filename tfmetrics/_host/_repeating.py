@@ -53,5 +53,7 @@ def wait_for_bell(bell: Bell, seconds: float) -> Wait:
 
 def repeat(name: str, one_round: Callable[[], Wait | None]) -> Thread:
     """Calls `one_round` now, and again after each wait that it returns. Each round has a thread of
-    its own. That works in a handler of atexit too, where Python starts no threads."""
+    its own, except under gevent or eventlet.
+
+    That works in a handler of atexit too, where Python starts no threads."""
     return Thread(name, one_round, start=_rounds.start)

@@ -9,6 +9,7 @@
 #include <Python.h>
 #include <poll.h>
 #include <pthread.h>
+#include <unistd.h>
 
 typedef struct {
   PyObject* function;
@@ -59,6 +60,26 @@ static int CallOnce(Rounds* rounds) {
   return 0;
 }
 
+// Under these, a round that uses TLS or a lock gets greenlets. Ending such threads again and again
+// crashed the process.
+static int HasGreenThreads(void) {
+  PyObject* modules = PyImport_GetModuleDict();
+  return PyDict_GetItemString(modules, "gevent") || PyDict_GetItemString(modules, "eventlet");
+}
+
+// With the GIL before and after, and the thread's state kept meanwhile.
+static void WaitInPython(Rounds* rounds) {
+  Py_BEGIN_ALLOW_THREADS
+  WaitAsTold(rounds);
+  PyThread_acquire_lock(gate, WAIT_LOCK);
+  if (is_exiting || !Py_IsInitialized()) {
+    PyThread_release_lock(gate);
+    for (;;) pause();
+  }
+  Py_END_ALLOW_THREADS
+  PyThread_release_lock(gate);
+}
+
 static void* Run(void* rounds) {
   int goes_on;
   do {
@@ -70,7 +91,7 @@ static void* Run(void* rounds) {
     }
     PyGILState_STATE state = PyGILState_Ensure();
     PyThread_release_lock(gate);
-    goes_on = CallOnce(rounds);
+    while ((goes_on = CallOnce(rounds)) && HasGreenThreads()) WaitInPython(rounds);
     PyGILState_Release(state);
   } while (goes_on && StartThread(rounds) != 0);  // at the limit of threads, this one goes on
   return NULL;

@@ -52,8 +52,8 @@ class Thread:
         finally:
             # A log record or a collector may have had a stand-in listed, which cannot be joined.
             vars(threading)["_active"].pop(_unpatched.get_ident(), None)
-            _unpatched.destroy_gevent_hub()
             if result is None:
+                _unpatched.destroy_gevent_hub()
                 self._ended.set()
         return result
 
