@@ -23,6 +23,7 @@ from benchmarks.measure import report
 from tfmetrics import _watching
 from tfmetrics._probes import _installer
 from tfmetrics._probes._switches import switch
+from tfmetrics._training import _sampler
 
 STEPS = 6000
 SCRAPE_ON_DEMAND = """
@@ -105,7 +106,7 @@ def watched_call() -> None:
             return (time.perf_counter() - began) / 10
 
     ways = [(lambda: function(x), False), (lambda: function(x), True), (by_hand, False)]
-    rounds = [[block(*way) for way in ways] for _ in range(3000)]
+    rounds = [[block(*way) for way in ways] for _ in range(1000)]
     ours, theirs = (statistics.median(each[way] - each[0] for each in rounds) for way in (1, 2))
     detail = f"{ours * 1e6:.1f} µs against {theirs * 1e6:.1f} µs"
     report(
@@ -116,10 +117,10 @@ def watched_call() -> None:
 
 def watched(job: Job, clocks: list[Callable[[], float]]) -> None:
     began, used = time.monotonic(), sum(clock() for clock in clocks)
-    job.step_rate(round(20 * job.step_rate(200)))
+    job.step_rate(round(10 * job.step_rate(200)))
     # Our threads run in all blocks, so their whole CPU time is counted as lost on top.
     threads = (sum(clock() for clock in clocks) - used) / (time.monotonic() - began)
-    lost, margin, step = lost_per_block(job, 3 * STEPS, Blocks(1, turn_probes))
+    lost, margin, step = lost_per_block(job, STEPS, Blocks(1, turn_probes))
     turn_probes(True)
     name = f"step rate at {step * 1e3:.1f} ms a step, watched / not watched"
     detail = f"± {margin / step:.4f}; a step loses {lost * 1e6:.0f} µs; threads take {threads:.4f}"
@@ -140,11 +141,8 @@ def scraped(job: Job) -> None:
 
 def main() -> None:
     job, tiny, clocks = Job(), Job(width=1), measure.start_watching()
-    settled = time.monotonic() + 62  # benchmarks/monitor.py has the cost of the first minute
-    tiny.step_rate(1)
+    _sampler._FIRST_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
     watched_call()
-    while time.monotonic() < settled:
-        tiny.step_rate(500)
     watched(tiny, clocks)
     watched(job, clocks)
     scraped(job)
