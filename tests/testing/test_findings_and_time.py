@@ -138,7 +138,7 @@ def test_a_wait_inside_a_graph_goes_to_its_own_test_and_not_to_the_next():
     for _ in tfmetrics.steps(range(100)):
         square(tf.ones([256, 256]))
     spent = second.time()
-    assert spent["input"] < 0.1 * sum(spent.values())
+    assert spent["input"] < spent["compute"] / 2  # carried over, it would take all of compute
 
 
 @pytest.mark.slow

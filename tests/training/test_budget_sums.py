@@ -1,5 +1,6 @@
 from typing import get_args
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,3 +29,13 @@ def test_whatever_happens_no_total_falls_and_together_they_equal_the_clock(stret
         assert abs(sum(totals.values()) - now) < 1e-6
         assert all(totals[each] >= before[each] for each in ACTIVITIES)
         before = totals
+
+
+def test_the_samples_of_one_test_do_not_divide_the_time_of_the_next():
+    budget = Budget()
+    budget.timed["python gap"] += 0.1
+    budget.add_sample("python gap", "input", 0.025)
+    budget.begin_anew()
+    budget.timed["python gap"] += 0.4
+    estimate = budget.estimate([])
+    assert (estimate["input"], estimate["python"]) == pytest.approx((0.1, 0.4))

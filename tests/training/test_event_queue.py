@@ -1,5 +1,7 @@
+import sys
 import threading
 
+import pytest
 import tensorflow as tf
 
 import tfmetrics
@@ -11,6 +13,18 @@ def test_a_loop_that_outruns_our_thread_keeps_the_queue_short_and_loses_nothing(
     longest = max(len(events) for _ in tfmetrics.steps(range(100_000)))
     assert longest <= _loops._LONGEST_QUEUE + 10
     assert tfmetrics.status().steps == {"train": 100_000}
+
+
+def test_what_a_signal_handler_raises_while_events_are_added_up_reaches_the_job():
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_name == "item_done":  # as Python runs a handler: between two bytecodes
+            raise TimeoutError
+
+    with (recorder := _watching.recorder()).accounts():
+        list(tfmetrics.steps(range(3)))
+        sys.setprofile(interrupt)
+        with pytest.raises(TimeoutError):
+            recorder.catch_up()
 
 
 def test_a_step_does_not_wait_for_a_reader():

@@ -169,3 +169,36 @@ def test_run_keras_records_an_unchanged_script_and_sums_it_up(launch, tmp_path):
         assert f'steps_total{{textfile="job.prom",phase="{phase}"}} {steps}\n' in text
     assert ": 10 train steps, 10 evaluate steps, 2 predict steps. Training made" in job.stderr
     assert f"loss_not_finite (critical) at {tmp_path}/job.py:5: " in job.stderr
+
+
+def test_the_pipeline_that_each_predict_optimises_is_no_compilation():
+    built = model()
+    built.predict(X, verbose=0)
+    later = tfmetrics.Streamz()
+    for _ in range(8):
+        built.predict(X, verbose=0)
+    optimising = later.read("/tensorflow/core/function_graph_optimization_time_usecs") / 1e6
+    assert later.time()["compiling"] < optimising / 2
+
+
+def test_a_step_on_a_device_that_python_does_not_wait_for_is_timed_whole(launch, tmp_path):
+    (tmp_path / "job.py").write_text(ON_A_DEVICE)
+    said = launch(*TFMETRICS, "run", "--keras", "--port=0", "job.py").succeeds().stdout
+    assert float(said.splitlines()[-1]) >= 0.15
+
+
+ON_A_DEVICE = """
+import time, tensorflow as tf, tfmetrics
+tf.config.experimental.set_synchronous_execution(False)
+
+def work(x):
+    with tf.control_dependencies([tf.numpy_function(lambda: time.sleep(0.2), [], [])]):
+        return tf.identity(x)
+
+layers = [tf.keras.Input((1,)), tf.keras.layers.Lambda(work, (1,)), tf.keras.layers.Dense(1)]
+model = tf.keras.Sequential(layers)
+model.compile("sgd", "mse", jit_compile=False)
+model.fit(tf.ones([6, 1]), tf.ones([6, 1]), batch_size=1)
+steps = tfmetrics.snapshot()["/tfmetrics/model/step_duration_seconds"].cells["train",]
+print(f"\\n{steps.sum / steps.num}")
+"""

@@ -7,6 +7,7 @@
 #include <time.h>
 
 enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kLookSlots = 251, kDeepestNesting = 3 };
+enum { kEventFields = 7 };
 // Reached only if our own thread has stopped. Calls then pass unseen, and memory stays bounded.
 enum { kLongestQueue = 200000 };
 static const double kLookSeconds = 0.25, kLongestLookSeconds = 2, kLookCostShare = 0.002;
@@ -41,16 +42,28 @@ static PyObject* ByAddress(PyObject* table, void* address) {
   return found;
 }
 
-// Steals `end`.
+// Steals `end`. An event can be in no cycle, so the collector is spared from walking it.
 static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* error,
                  PyObject* value) {
-  PyObject* fields = Py_BuildValue("((OOkdNOO))", self->kind, subject, PyThread_get_thread_ident(),
-                                   start, end, error ? error : Py_None, value ? value : Py_None);
-  const newfunc new_tuple = PyType_GetSlot(&PyTuple_Type, Py_tp_new);
-  PyObject* event = fields ? new_tuple((PyTypeObject*)event_type, fields, NULL) : NULL;
-  Py_XDECREF(event ? PyObject_CallFunctionObjArgs(append, event, NULL) : NULL);
+  PyObject* fields[kEventFields] = {Py_NewRef(self->kind),
+                                    Py_NewRef(subject),
+                                    PyLong_FromUnsignedLong(PyThread_get_thread_ident()),
+                                    PyFloat_FromDouble(start),
+                                    end,
+                                    Py_NewRef(error ? error : Py_None),
+                                    Py_NewRef(value ? value : Py_None)};
+  PyObject* event = PyType_GenericAlloc((PyTypeObject*)event_type, kEventFields);
+  int is_whole = event != NULL;
+  for (int at = 0; at < kEventFields; at++) {
+    is_whole &= fields[at] != NULL;
+    if (event) PyTuple_SetItem(event, at, fields[at]);
+    else Py_XDECREF(fields[at]);
+  }
+  if (is_whole) {
+    PyObject_GC_UnTrack(event);
+    Py_XDECREF(PyObject_CallFunctionObjArgs(append, event, NULL));
+  }
   Py_XDECREF(event);
-  Py_XDECREF(fields);
   PyErr_Clear();
 }
 
@@ -89,7 +102,10 @@ static PyObject* RowsOfCall(PyObject* args, PyObject* kwargs) {
 
 static int IsWatched(Probe* self) {
   if (!(enabled_groups >> self->group & 1) || inside.groups & self->hidden_by) return 0;
-  if (self->emits && PyObject_Size(queue) > kLongestQueue) return 0;
+  return !self->emits || PyObject_Size(queue) <= kLongestQueue;
+}
+
+static int IsEager(Probe* self) {
   if (self->is_eager == Py_None) return 1;
   PyObject* is_eager = PyObject_CallNoArgs(self->is_eager);
   Py_XDECREF(is_eager);
@@ -97,12 +113,19 @@ static int IsWatched(Probe* self) {
   return is_eager != Py_False;
 }
 
+// None if there is nothing to tell. Asking TensorFlow for its mode costs most, so it comes last.
 static PyObject* Subject(Probe* self, PyObject* args, PyObject* kwargs) {
-  if (self->before == Py_None) return Py_NewRef(self->subject);
-  if (self->subjects != Py_None && PyTuple_Size(args)) {
-    PyObject* known = ByAddress(self->subjects, PyTuple_GetItem(args, 0));
-    if (known) return Py_NewRef(known);
+  PyObject* known = self->before == Py_None ? self->subject : NULL;
+  if (!known && self->subjects != Py_None && PyTuple_Size(args)) {
+    known = ByAddress(self->subjects, PyTuple_GetItem(args, 0));
   }
+  if (known == Py_None) return Py_NewRef(Py_None);
+  Py_XINCREF(known);
+  if (!IsEager(self)) {
+    Py_XDECREF(known);
+    return Py_NewRef(Py_None);
+  }
+  if (known) return known;
   return PyObject_CallFunctionObjArgs(self->before, args, kwargs ? kwargs : Py_None, NULL);
 }
 

@@ -115,6 +115,7 @@ class Graph(NamedTuple):
     fetches: bool = False  # from an iterator
     ops_added: int = 0  # to a Session's graph since its run before
     added_at: Location | None = None
+    trains_in_loop: bool = False  # so that one run makes many updates
 
 
 class Iteration(NamedTuple):

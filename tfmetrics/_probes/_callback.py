@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from tfmetrics._host._event_queue import mark
 from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._stacks import is_the_hosts
 from tfmetrics._model._events import Mark, PhaseName, Report
-from tfmetrics._probes import _installer, _keras, _site
+from tfmetrics._probes import _keras, _site
 from tfmetrics._probes._switches import is_inside
 from tfmetrics._probes._table import HOOK_GROUPS
 
@@ -24,7 +25,7 @@ def _contained(method: Callable[..., None]) -> Callable[..., None]:
         try:
             method(*args, **kwargs)
         except Exception as error:
-            if _installer.is_the_hosts(error):
+            if is_the_hosts(error):
                 raise
             warn_once("callback", f"MetricsCallback has failed: {describe(error)}")
 

@@ -23,6 +23,7 @@ _CALLS_BY = {
     "While": ["body"],
     "If": ["then_branch", "else_branch"],
 }
+_LOOPS = ("While", "ReduceDataset", "ScanDataset")
 _MOST_RUNS = 64  # different ones that are remembered for a Session
 
 
@@ -38,7 +39,11 @@ _sessions: ByIdentity[_Session] = ByIdentity()
 def of_function(arguments: Arguments, _: Keywords) -> Graph | None:
     """None for one that there is nothing to say of."""
     graph = fields(arguments[0])["_func_graph"]
-    found = _graph_of(_with_called(graph, graph.get_operations()))
+    ops = list(_with_called(graph, graph.get_operations()))
+    if _trains(found := _graph_of(ops)):
+        loops = (op for op in ops if op.type.endswith(_LOOPS))
+        bodies = (_graph_of(_with_called(op.graph, [op])) for op in loops)
+        found = found._replace(trains_in_loop=any(map(_trains, bodies)))
     return functions.set(arguments[0], found if any(found) else None)
 
 
@@ -71,6 +76,10 @@ def of_first_replica(arguments: Arguments, _: Keywords) -> str | None:
     """An eager strategy runs the same step in a thread for each replica."""
     thread = vars(threading)["_active"].get(_unpatched.get_ident())
     return None if fields(thread).get("replica_id") else ""
+
+
+def _trains(graph: Graph) -> bool:
+    return graph.has_gradients and graph.changes_variables
 
 
 def _graph_of(ops: Iterable[Any]) -> Graph:

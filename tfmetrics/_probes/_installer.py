@@ -3,7 +3,6 @@
 import functools
 import operator
 import sys
-import traceback
 import types
 from collections.abc import Callable
 from typing import Any
@@ -120,18 +119,12 @@ def _contained(hook: Callable[..., object], row: Row) -> Callable[..., object]:
         try:
             return hook(*arguments)
         except Exception as error:
-            if is_the_hosts(error):
+            if _stacks.is_the_hosts(error):
                 raise
             _report(row, error)
             return None
 
     return contained
-
-
-def is_the_hosts(error: Exception) -> bool:
-    """We call no code of the host's, so its frame in a traceback is that of a signal handler."""
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return bool(files) and any(_stacks.origin(file) == "user" for file in files[1:])
 
 
 def _report(row: Row, error: Exception) -> None:

@@ -222,6 +222,7 @@ class Accounts:
 
     def _call_ends(self, now: float, event: Event, seconds: float) -> None:
         call, self.last_call = self.doors.call_ends(now, event, seconds), now
+        self.counters.call_seconds += seconds
         if self.steps.started is None and call and call.tally:
             self.steps.started = now if call.tally.ended >= _RECURRING_CALLS else None
         if event.error or call is None:

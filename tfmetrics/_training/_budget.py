@@ -47,6 +47,10 @@ class _Division:
             self._divided = self.shares(seconds)
             self._samples, self._count = {}, 0
 
+    def begin_anew(self, seconds: float) -> None:
+        self._divided = self.shares(seconds)
+        self._latest, self._samples, self._count = self._usual, {}, 0
+
     def shares(self, seconds: float) -> dict[Share, float]:
         found = dict(self._divided)
         weights: Mapping[Share, float] = self._samples or self._latest
@@ -69,6 +73,11 @@ class Budget:
     def settle(self) -> None:
         for gap, division in self._divisions.items():
             division.settle(self.timed[gap])
+
+    def begin_anew(self) -> None:
+        """The samples until now divide only the time until now."""
+        for gap, division in self._divisions.items():
+            division.begin_anew(self.timed[gap])
 
     def correct(self, move: Move) -> None:
         self._corrections[move.source] -= move.seconds

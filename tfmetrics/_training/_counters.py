@@ -27,6 +27,7 @@ class _Reading(NamedTuple):
     now: float
     timed: dict[Bucket, float]
     fetch_seconds: float
+    call_seconds: float
     call_age: float  # how long the call had run that was under way
 
     def counter(self, path: str) -> float:
@@ -37,6 +38,7 @@ class Counters:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.fetch_seconds = 0.0  # of the eager fetches of all threads, which doors have timed
+        self.call_seconds = 0.0  # likewise, of the calls that have ended
         self.may_hide_fetches = False  # in a call since the latest reading
         self.fetches_in_graph = False  # as of the latest reading that had any call to go by
         self._latest: _Reading | None = None
@@ -47,7 +49,8 @@ class Counters:
     def read(self, runtime: Runtime, now: float, call_began: float | None) -> None:
         """`call_began` is the start of the leading thread's call, if it is in one."""
         age = 0.0 if call_began is None else now - call_began
-        reading = _Reading(runtime, now, dict(self._budget.timed), self.fetch_seconds, age)
+        timed = dict(self._budget.timed)
+        reading = _Reading(runtime, now, timed, self.fetch_seconds, self.call_seconds + age, age)
         before, self._latest = self._latest, reading
         if before is None:
             self._at_arrival = reading
@@ -83,12 +86,14 @@ class Counters:
 
     def _correct_compiling(self, before: _Reading, now: _Reading) -> None:
         spent = {each: now.timed[each] - before.timed[each] for each in now.timed}
+        # Each new iterator has its graph optimised too, and that part stays where it was spent:
+        # in input, or in an evaluation between its calls.
+        called = max(0.0, now.call_seconds - before.call_seconds)
+        opening = spent["input"] + max(0.0, spent["evaluation"] - called)
+        spent["evaluation"] = min(spent["evaluation"], called)
         if not (running := sum(spent[each] for each in _RUNNING)):
             return
-        # Each new iterator has its graph optimised too, and that part stays with the input.
-        optimising = (
-            _rise(before, now, _paths.OPTIMISING_TIME) * running / (running + spent["input"])
-        )
+        optimising = _rise(before, now, _paths.OPTIMISING_TIME) * running / (running + opening)
         seconds = (_rise(before, now, _paths.XLA_TIME) + optimising) / 1e6
         seconds = min(seconds, running + before.call_age)  # several threads may compile at once
         for source in _RUNNING:

@@ -110,6 +110,8 @@ class InferredLoops:
             self.gradient(began, site)
         if graph.changes_variables:
             self.variable_changed(now, thread)
+        if graph.trains_in_loop and self._steps.trained:
+            self._steps.trained.hides_steps = self._steps.trained.source == "updates"
 
     def variable_changed(self, now: float, thread: int) -> None:
         if self._gradient_began is not None:

@@ -7,7 +7,7 @@ from tfmetrics._model._events import Callee, Door, Event, Graph, ModelCall, Phas
 from tfmetrics._model._findings import Location
 from tfmetrics._model._samples import Activity, GraphGrowth, Repeats, RunningCall
 from tfmetrics._training._calls import Calls, Tally
-from tfmetrics._training._loads import Loads
+from tfmetrics._training._loads import Loads, put_latest
 from tfmetrics._training._reading import read
 
 # Of two doors that a thread is in, the one that comes first here says what it is doing.
@@ -38,7 +38,6 @@ _KERAS_FUNCTIONS = {
     "train_function",
     "test_function",
 }
-_MODELS_REMEMBERED = 16
 
 
 @functools.lru_cache(maxsize=512)
@@ -80,25 +79,21 @@ class Doors:
     def enter(self, thread: int, door: Door) -> None:
         self.open[thread] = (*self.open.get(thread, ()), door)
 
-    def leave(self, thread: int, door: Door) -> bool:
-        """False if it was entered before a fork."""
-        doors = self.open.get(thread, ())
-        if doors == (door,):
+    def leave(self, thread: int, door: Door) -> None:
+        if len(doors := self.open[thread]) == 1:
             del self.open[thread]
-        elif door in doors:  # not the innermost only among greenlets
+        else:  # not the innermost only among greenlets
             position = len(doors) - 1 - doors[::-1].index(door)
             self.open[thread] = doors[:position] + doors[position + 1 :]
-        return door in doors
 
-    def call_begins(self, now: float, event: Event) -> OpenCall:
+    def call_begins(self, now: float, event: Event) -> None:
         callee: Callee = event.subject
         around = self._model_calls.get(event.thread)
         if around and callee.function in _KERAS_FUNCTIONS:
             callee = around[-1].subject.callee  # the user has called fit or evaluate
         is_inner = around and any(each.tally for each in around)
         tally = None if is_inner else self.calls.begin(callee, now, event.value)
-        call = self.open_calls[event.thread] = OpenCall(now, tally, event.value)
-        return call
+        self.open_calls[event.thread] = OpenCall(now, tally, event.value)
 
     def call_ends(self, now: float, event: Event, seconds: float) -> OpenCall | None:
         call = self.open_calls.pop(event.thread, None)
@@ -134,10 +129,8 @@ class Doors:
         tally = self.calls.begin(subject.callee, now, event.value) if is_call else None
         begun = _OpenModelCall(subject, tally, event.value, is_repeat=not self.is_new(subject))
         self._model_calls.setdefault(event.thread, []).append(begun)
-        earlier = self._called.pop(subject, None)
-        self._called[subject] = read(event.value.stack).location if event.value else earlier
-        if len(self._called) > _MODELS_REMEMBERED:
-            del self._called[next(iter(self._called))]
+        place = read(event.value.stack).location if event.value else self._called.get(subject)
+        put_latest(self._called, subject, place)
 
     def model_call_ends(self, now: float, event: Event, seconds: float) -> None:
         ended = (around := self._model_calls[event.thread]).pop()

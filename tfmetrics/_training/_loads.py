@@ -37,11 +37,13 @@ class Loads:
 
     def loaded(self, thread: int, source: Callee, seconds: float, site: Site | None) -> None:
         if source in self._places:
-            _put(self._reloaded, thread, (source, seconds))
-        _put(self._places, source, read(site.stack).location if site else self._places.get(source))
+            put_latest(self._reloaded, thread, (source, seconds))
+        put_latest(
+            self._places, source, read(site.stack).location if site else self._places.get(source)
+        )
 
     def first_call_begins(self, thread: int, site: Site) -> None:
-        _put(self._making_first_call, thread, site)
+        put_latest(self._making_first_call, thread, site)
 
     def call_ended(
         self, now: float, thread: int, callee: Callee, seconds: float, site: Site | None
@@ -54,7 +56,7 @@ class Loads:
             # A loop of the user's works through data, and no request waits for it.
             if not any(frame.loops for frame in first_site.stack if frame.origin == "user"):
                 frames = read(first_site.stack).sighting.frames
-                _put(self._first_calls, callee, _FirstCall(frames, seconds))
+                put_latest(self._first_calls, callee, _FirstCall(frames, seconds))
         elif first := self._first_calls.get(callee):
             first.later_calls += 1
             first.later_seconds += seconds
@@ -72,7 +74,7 @@ class Loads:
             self.cold_start = ColdStart(callee, first.seconds, usual, now, is_again, place)
 
 
-def _put(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
+def put_latest(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
     """The oldest entry makes way."""
     table.pop(key, None)
     table[key] = value

@@ -18,6 +18,7 @@ class Loop:
         self.end_is_seen = source == "steps"  # an event tells it, whatever the stacks show
         self.activity: Activity | None = None  # now, as far as the loop itself tells
         self.is_between_epochs = False
+        self.hides_steps = False  # each of its steps is a graph that makes many
         self.step_began: float | None = None
         self.first_seconds: float | None = None  # of its first step, which may have compiled
         self.latest_seconds = 0.0

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from tfmetrics._host import _fork
 from tfmetrics._host._event_queue import events, mark
 from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._stacks import is_the_hosts
 from tfmetrics._host._threads import main_ident
 from tfmetrics._model._events import Event
 from tfmetrics._model._samples import Runtime, Training
@@ -55,6 +56,8 @@ class Recorder:
                 try:
                     return self._accounts.feed(fresh)
                 except Exception as error:
+                    if is_the_hosts(error):
+                        raise
                     warn_once("accounts", f"cannot account for an event: {describe(error)}")
         finally:
             self._is_feeding = False
@@ -71,7 +74,9 @@ class Recorder:
         mark("counters", dataclasses.replace(runtime, profiles=()))
 
     def look_closely(self) -> None:
-        """Have the stacks sampled as often as at the start of a run."""
+        """For a short stretch: it gets samples of its own, as often as the start of a run."""
+        with self.accounts() as accounts:
+            accounts.budget.begin_anew()
         self.watched_since = self.age()
 
     def metrics(self) -> list[Metric]:

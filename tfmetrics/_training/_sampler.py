@@ -15,7 +15,7 @@ from tfmetrics._training._recorder import Recorder
 
 # The budget's error falls as samples add up, so a run's first minute is sampled more often.
 _FIRST_PERIOD_SECONDS, _PERIOD_SECONDS, _FIRST_SECONDS = 0.025, 0.1, 60
-_KERAS_PERIOD_SECONDS = 0.2  # its events tell most of what a sample would
+_SPARSE_PERIOD_SECONDS = 0.2  # the events of Keras or a service tell most of what a sample would
 _COUNTERS_SECONDS = 0.25  # in that minute, where a graph fetches its own batches
 _OTHERS_SECONDS = 0.4
 # Of a core, at most, however many threads there are and however deep their stacks.
@@ -120,7 +120,8 @@ class Sampler:
         loop = accounts.steps.running.get("train")
         if is_young:
             return _FIRST_PERIOD_SECONDS
-        return _KERAS_PERIOD_SECONDS if loop and loop.source == "keras" else _PERIOD_SECONDS
+        is_told = loop.source == "keras" if loop else accounts.steps.trained is None
+        return _SPARSE_PERIOD_SECONDS if is_told and accounts.steps.started else _PERIOD_SECONDS
 
 
 def take_last_look() -> None:
