@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import TFMETRICS, Child, free_port, http, outside, wait_until
 
-from tfmetrics._host import _faults
+from tfmetrics._host import _faults, _rank
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -18,7 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 for variable in list(os.environ):
-    if variable.startswith(("TFMETRICS_", "SLURM_")) or variable == "TF_CONFIG":
+    if variable.startswith(("TFMETRICS_", "SLURM_")) or variable in ("TF_CONFIG", *_rank.VARIABLES):
         del os.environ[variable]
 
 _paths = (f"/test/metric{number}" for number in itertools.count())

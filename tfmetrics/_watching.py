@@ -1,5 +1,6 @@
 """Watches this process: builds its accounts and its one Monitor, and runs what feeds them."""
 
+import dataclasses
 import math
 import os
 import time
@@ -8,7 +9,7 @@ import weakref
 from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._diagnosis._monitor import PERIOD_SECONDS, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _children, _fork, _usage
+from tfmetrics._host import _children, _fork, _rank, _usage
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._host._imports import imported
 from tfmetrics._host._rationing import Rationed
@@ -17,14 +18,14 @@ from tfmetrics._host._sources import Source
 from tfmetrics._host._threads import spawn
 from tfmetrics._model import _paths
 from tfmetrics._model._errors import UnsupportedError
-from tfmetrics._model._samples import Blindness, Runtime
+from tfmetrics._model._samples import Blindness, Runtime, Usage
 from tfmetrics._model._snapshot import Metric
 from tfmetrics._probes import _installer, _keras
 from tfmetrics._probes._switches import GROUPS, switch
 from tfmetrics._training import _counters
 from tfmetrics._training._recorder import Recorder
 from tfmetrics.exporter.options import _options
-from tfmetrics.reader import _devices, _pipelines, _registry, _runtime, _traces
+from tfmetrics.reader import _devices, _pipelines, _pools, _registry, _runtime, _traces
 
 _REGISTRY_COST_SHARE = 0.01  # of a core; a huge registry is read less often
 _REGISTRY_LONGEST_PAUSE_SECONDS = 10  # the checks need two readings of it within 30 s
@@ -48,6 +49,7 @@ class _Settings:
 class _Life:
     is_watched = False
     has_tensorflow_children = False
+    usage: Usage | None = None  # at the latest tick, which spares each scrape the reading
 
 
 def _read_runtime() -> Runtime | None:
@@ -102,6 +104,7 @@ _monitor = Monitor(
         "has_workers": lambda since: (
             _life.has_tensorflow_children and _settings.are_children_watched
         ),
+        "pools": lambda since: _pools.pools(),
     },
     _recorder.age,
     costly={"runtime"},
@@ -110,6 +113,7 @@ SOURCES: dict[str, Source] = {
     "traces": _trace_metrics,
     "training": _recorder.metrics,
     "device_memory": _devices.memory_metrics,
+    "machine": lambda: [*_usage.metrics(_life.usage or _usage.usage()), *_rank.metrics()],
 }
 _episodes: weakref.WeakSet[Episode] = weakref.WeakSet()
 
@@ -144,7 +148,13 @@ def recorder() -> Recorder:
 def episode() -> Episode:
     """It is followed for as long as the caller keeps it."""
     training = recorder().observer_from_now()
-    begun = Episode(_monitor.branch(runtime=lambda since: _read_runtime(), training=training))
+    branch = _monitor.branch(
+        runtime=lambda since: _read_runtime(),
+        training=training,
+        # A test judges code, and must not fail because the machine that runs it is busy.
+        usage=lambda since: dataclasses.replace(_usage.usage(), wait_seconds=None),
+    )
+    begun = Episode(branch)
     with _lock:
         _episodes.add(begun)
     return begun
@@ -239,7 +249,7 @@ def _start() -> None:
 def _tick() -> Wait:
     try:
         sample = _monitor.tick()
-        training = sample.training
+        training, _life.usage = sample.training, sample.usage
         is_resting = training.started is None or sample.time - training.last_call > _RESTING_SECONDS
         if is_resting and not training.standstill.place and not _life.has_tensorflow_children:
             _life.has_tensorflow_children = bool(_rationed_children())

@@ -13,6 +13,7 @@ from tfmetrics._diagnosis._check import Timeline
 from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._host._command import command
+from tfmetrics._host._rank import rank
 from tfmetrics._host._sources import gather
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
@@ -47,7 +48,9 @@ def status_as(options: Options | None, ending: Ending | None) -> Status:
     started_at = time.time() - _watching.age()
     given = [options] if options else _delivering
     labels = {name: value for each in given for name, value in each.labels.items()}
-    run = Run(command(), os.getpid(), socket.gethostname(), started_at, labels, named)
+    run = Run(
+        command(), os.getpid(), socket.gethostname(), started_at, labels, named, rank() or None
+    )
     return _watching.monitor().status(run, ending, mutes(options))
 
 

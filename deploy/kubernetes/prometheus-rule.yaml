@@ -59,6 +59,17 @@ spec:
           }} {{ . }}{{ end }}: A cold start{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#cold_start
         description: After each load of a model, a request waits for its warm-up.
+    - alert: TensorFlowCpuStarved
+      expr: last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: Short of cores{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#cpu_starved
+        description: A CPU quota or other processes keep the job waiting for a core.
     - alert: TensorFlowEagerExecution
       expr: last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -233,6 +244,17 @@ spec:
           }} {{ . }}{{ end }}: Stalled{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#stalled
         description: The job has stopped making progress.
+    - alert: TensorFlowTooManyThreads
+      expr: last_over_time(tfmetrics_finding_active{kind="too_many_threads", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: Too many threads{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#too_many_threads
+        description: TensorFlow's thread pools are sized for far more cores than the job may use.
     - alert: TensorFlowJobLost
       expr: (tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
         == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed

@@ -1,5 +1,7 @@
 """A job that exists only as events, on a fake clock, so that days of it take seconds."""
 
+import collections
+import dataclasses
 import math
 
 from recordings import MAIN_THREAD
@@ -34,6 +36,9 @@ class Job:
         self.now, self.period, self.due = 10.0, 240, 0.0
         self.memory, self.leak, self.limit = memory, 0.0, 64_000 * MIB  # `leak` is per second
         self.cores, self._cpu_seconds, self._events, self._serial = 1.0, 0.0, [], 0
+        # In cores, like `cores`, on a machine of four.
+        self.allowed, self.waiting, self.throttled, self.neighbours = 4.0, 0.0, 0.0, 0.0
+        self.pools, self._core_seconds = None, collections.Counter()
 
     def epoch(self, steps, **seconds):
         """Each step takes the given seconds in each activity."""
@@ -68,6 +73,7 @@ class Job:
             passed = min(end, max(self.due, self.now)) - self.now
             self.now = min(end, max(self.due, self.now))
             self._cpu_seconds += passed * self.cores
+            self._use_cores(passed)
             self.memory += passed * self.leak
             if passed:
                 self._mark("sample", StackSample(stack or _stack(activity, uses), passed))
@@ -79,6 +85,14 @@ class Job:
     def look_closely(self):
         self.period, self.due = 2, self.now
 
+    def _use_cores(self, seconds):
+        self._core_seconds.update(
+            wait_seconds=seconds * self.waiting,
+            throttled_seconds=seconds * self.throttled,
+            neighbour_seconds=seconds * self.neighbours,
+            spare_seconds=seconds * (4 - self.cores - self.neighbours),
+        )
+
     def _mark(self, kind, subject, value=None):
         self._events.append(Event(kind, subject, MAIN_THREAD, self.now, value=value))
 
@@ -86,4 +100,5 @@ class Job:
         events, self._events, self.due = self._events, [], self.now + self.period
         memory = math.floor(self.memory)
         usage = Usage(self._cpu_seconds, memory, memory, self.limit - memory, "machine")
-        return events, Sample(self.now, usage=usage)
+        usage = dataclasses.replace(usage, cores=self.allowed, **self._core_seconds)
+        return events, Sample(self.now, usage=usage, pools=self.pools)

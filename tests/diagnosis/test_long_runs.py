@@ -11,6 +11,7 @@ from simulation import DAY, HOUR, LINES, MIB, Job
 
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._events import Frame
+from tfmetrics._model._samples import Pools
 from tfmetrics._model._status import Run
 
 CASES = cases()
@@ -88,6 +89,26 @@ def test_a_slow_fault_from_the_third_day_on_is_found_and_stays(kind, fault, acti
     seconds, finding = comes_and_stays(told(week())[0], kind, began[0])
     assert seconds < within
     assert activity is None or finding.location.line == LINES[activity]
+
+
+@pytest.mark.parametrize(
+    ("kind", "machine"),
+    [
+        ("cpu_starved", {"cores": 0.5, "waiting": 0.5, "neighbours": 3.5}),
+        ("too_many_threads", {"allowed": 1, "waiting": 9, "throttled": 3, "period": 7}),
+    ],
+)
+@pytest.mark.slow
+def test_a_machine_that_is_short_from_the_third_day_on_is_blamed_and_not_the_code(kind, machine):
+    def run():
+        yield from hours(job, 48)
+        vars(job).update(machine, due=job.now)
+        began.append(job.now)
+        yield from hours(job, 1 if "period" in machine else 48, compute=38.0, python=25.0)
+
+    job, began = Job(), []
+    job.pools = Pools(64, 64)
+    assert comes_and_stays(told(run())[0], kind, began[0])[0] < HOUR
 
 
 @pytest.mark.slow

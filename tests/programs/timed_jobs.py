@@ -294,7 +294,7 @@ account = {
     "wall": ended - began,
     "own": {name: own_after[name] - own_before[name] for name in after.time},
     "told": {name: after.time[name] - before.time[name] for name in after.time},
-    "warnings": [e.kind for e in tfmetrics.status().all_findings() if e.severity != "info"],
+    "findings": [[each.kind, each.severity] for each in tfmetrics.status().all_findings()],
 }
 print(json.dumps(account), flush=True)
 # TensorFlow deadlocks if it frees a strategy's iterator while that waits for a generator.

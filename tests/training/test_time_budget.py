@@ -6,6 +6,7 @@ import pytest
 from support import PROGRAMS, TFMETRICS, by_the_clock
 
 slow = pytest.mark.slow
+OF_MACHINE = {"cpu_starved", "too_many_threads"}
 
 
 @pytest.mark.parametrize(
@@ -38,4 +39,7 @@ def test_each_activity_is_within_5_points_and_the_sum_within_1_percent(launch, j
     print({name: (round(own[name], 3), round(told[name], 3)) for name in own})
     assert told == pytest.approx(own, abs=0.05)
     assert sum(told.values()) == pytest.approx(1, abs=0.01)
-    assert account["warnings"] == ([finding] if finding else [])
+    warnings = {kind for kind, severity in account["findings"] if severity != "info"}
+    # Other tests may be busy neighbours, and a finding about the code then yields.
+    yielded = {kind for kind, _ in account["findings"] if kind == finding and warnings & OF_MACHINE}
+    assert (warnings | yielded) - OF_MACHINE == ({finding} if finding else set())

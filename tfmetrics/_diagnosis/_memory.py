@@ -2,6 +2,7 @@
 
 import collections
 
+from tfmetrics._diagnosis._starving import demand
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model import _paths
 from tfmetrics._model._samples import Sample
@@ -65,4 +66,17 @@ class Memory:
             training.input_overhead,
             sample.usage.neighbour_seconds,
             sample.usage.spare_seconds,
+            sample.usage.cpu_seconds,
+            *self._lost_until(sample),
+        )
+
+    def _lost_until(self, sample: Sample) -> tuple[float, float]:
+        """To a quota, and to the neighbours."""
+        if not self._recent:
+            return 0.0, 0.0
+        before, point = self._recent[-1]
+        wanted, seconds = demand(before, sample), sample.time - before.time
+        return (
+            point.lost_to_quota + wanted.lost(wanted.held_by_quota) * seconds,
+            point.lost_to_neighbours + wanted.lost(wanted.held_by_neighbours) * seconds,
         )

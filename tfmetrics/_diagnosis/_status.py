@@ -9,7 +9,7 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import ACTIVITIES, CallCount
-from tfmetrics._model._status import CallTotal, Point, Progress, Run, State, Status, Steady
+from tfmetrics._model._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
 
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # a step rate is taken over at least this long
@@ -54,6 +54,7 @@ def status(
         workload=now.training.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
         calls=tuple(map(_call_total, now.training.calls)),
+        machine=_machine(window),
     )
 
 
@@ -104,6 +105,20 @@ def _steady(window: Window) -> Steady | None:
     return Steady(steps, spent, sum(first.time.values()))
 
 
+def _machine(window: Window) -> Machine | None:
+    usage, training = window.now.usage, window.now.training
+    if not usage.cores:
+        return None
+    began = sum(training.warm_up.time.values()) if training.warm_up else training.started
+    first = window.point_at(window.now.time if began is None else began)
+    last = window.point_at(max(training.last_step, training.last_call))
+    if (seconds := last.time - first.time) <= 0:
+        return Machine(usage.cores, usage.limit_bytes, None, None)
+    used = (last.cpu_seconds - first.cpu_seconds) / seconds
+    starved = None if usage.wait_seconds is None else (last.starved - first.starved) / seconds
+    return Machine(usage.cores, usage.limit_bytes, used, starved)
+
+
 def _progress(window: Window) -> Progress | None:
     training = window.now.training
     total = _aftermath.real_total(training.total)
@@ -122,10 +137,11 @@ def _progress(window: Window) -> Progress | None:
 
 
 def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
-    """`time` and the activities are in seconds; those and the counts are totals so far."""
+    """`time`, `starved` and the activities are in seconds. Those and the counts are totals."""
     columns: dict[str, list[float | None]] = {
         "time": [round(each.time, 2) for each in points],
         **{name: [round(each.budget[name], 2) for each in points] for name in ACTIVITIES},
+        "starved": [round(each.starved, 2) for each in points],
         "step_rate": [_short(step_rate(points, index)) for index in range(len(points))],
         "loss": [_short(each.loss) for each in points],
         "loss_not_finite": [int(not math.isfinite(each.loss or 0)) for each in points],

@@ -1,23 +1,28 @@
-"""What Linux says of this process: its age, its CPU time and its memory."""
+"""What Linux says of this process: its age, and the cores and memory that it uses and may use."""
 
 import contextlib
-import functools
-import mmap
 import os
 import re
+import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from tfmetrics._host import _descriptors
+from tfmetrics._host._cgroups import Cgroups
+from tfmetrics._host._core_waits import CoreWaits
+from tfmetrics._host._kernel_files import field, reread
+from tfmetrics._model import _paths
 from tfmetrics._model._samples import Usage
+from tfmetrics._model._snapshot import Cells, Metric
 
-_CGROUPS = Path("/sys/fs/cgroup")
-# The files with the limit and the use, and the part of the use that the kernel can take back.
-_CGROUP_FILES = [
-    ("memory.max", "memory.current", "inactive_file"),
-    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
-]
+if sys.platform != "win32":
+    import resource
+
+_CORES_HELP = "The cores that the process may use: the least of machine, affinity and quota."
+_WAIT_HELP = "The time for which its threads were ready but not running, summed over them."
+_THROTTLED_HELP = "The time for which a quota has held its cgroup back, summed over the cores."
+_MEMORY_HELP = "The memory that the process may use: the least of machine, cgroup and ulimit -v."
+
+_cgroups, _waits = Cgroups(), CoreWaits()
 
 
 def age() -> float:
@@ -28,58 +33,53 @@ def age() -> float:
     return 0.0
 
 
-def usage() -> Usage:
-    status = _reread("/proc/self/status")
-    limits = [(_field(_reread("/proc/meminfo"), "MemAvailable") * 1024, "machine")]
-    limits += [(free, "container") for free in _free_in_cgroups(_CGROUPS, "/proc/self/cgroup")]
-    resident, peak = (_field(status, name) * 1024 for name in ("VmRSS", "VmHWM"))
-    used, (busy, spare) = time.process_time(), _time_of_cores()
-    return Usage(used, resident, peak, *min(limits), busy - used, spare)
+def usage(cgroups: Cgroups = _cgroups) -> Usage:
+    status, allowed = reread("/proc/self/status"), os.sched_getaffinity(os.getpid())
+    limits, quotas = _memory_limits(status, cgroups), cgroups.quotas()
+    _, free, nearest = min(limits, key=lambda each: each[1])
+    used, (busy, spare) = time.process_time(), _time_of_cores(allowed)
+    return Usage(
+        cpu_seconds=used,
+        resident_bytes=field(status, "VmRSS") * 1024,
+        peak_bytes=field(status, "VmHWM") * 1024,
+        free_bytes=free,
+        limit=nearest,
+        neighbour_seconds=busy - used,
+        spare_seconds=spare,
+        limit_bytes=min(limits)[0],
+        cores=min([float(len(allowed)), *(each.cores for each in quotas)]),
+        wait_seconds=_waits.seconds(),
+        throttled_seconds=sum((each.throttled_seconds for each in quotas), 0.0),
+    )
 
 
-def _time_of_cores() -> tuple[float, float]:
-    """The seconds for which the cores that this process may use have been busy, and idle."""
-    allowed, busy, idle = os.sched_getaffinity(os.getpid()), 0, 0
-    for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", _reread("/proc/stat")):
+def metrics(now: Usage) -> list[Metric]:
+    waited: Cells = {} if now.wait_seconds is None else {(): now.wait_seconds}
+    throttled: Cells = {(): now.throttled_seconds}
+    return [
+        Metric(_paths.CPU_LIMIT, _CORES_HELP, "gauge", "double", (), {(): now.cores}),
+        Metric(_paths.CPU_WAIT, _WAIT_HELP, "cumulative", "double", (), waited),
+        Metric(_paths.CPU_THROTTLED, _THROTTLED_HELP, "cumulative", "double", (), throttled),
+        Metric(_paths.MEMORY_LIMIT, _MEMORY_HELP, "gauge", "int", (), {(): now.limit_bytes}),
+    ]
+
+
+def _memory_limits(status: str, cgroups: Cgroups) -> list[tuple[int, int, str]]:
+    """Each limit in bytes, how many of them are free, and whose it is."""
+    info = reread("/proc/meminfo")
+    limits = [(field(info, "MemTotal") * 1024, field(info, "MemAvailable") * 1024, "machine")]
+    limits += [(*each, "container") for each in cgroups.memory_limits()]
+    if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) >= 0:  # ulimit -v
+        limits.append((most, max(0, most - field(status, "VmSize") * 1024), "address space"))
+    return limits
+
+
+def _time_of_cores(allowed: set[int]) -> tuple[float, float]:
+    """The seconds for which these cores have been busy, and idle."""
+    busy, idle = 0, 0
+    for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", reread("/proc/stat")):
         if int(core) in allowed:
             ticks = list(map(int, columns.split()[:8]))  # the later ones repeat some of these
             idle += (waiting := ticks[3] + ticks[4])
             busy += sum(ticks) - waiting
     return busy / os.sysconf("SC_CLK_TCK"), idle / os.sysconf("SC_CLK_TCK")
-
-
-def _free_in_cgroups(root: Path, membership: str) -> Iterator[int]:
-    for folder, (limit, use, reclaimable) in _limited_cgroups(root, membership):
-        with contextlib.suppress(OSError, ValueError):  # removed, or its limit lifted, since
-            spare = _field(_reread(folder / "memory.stat"), reclaimable)
-            used = int(_reread(folder / use)) - spare
-            yield max(0, int(_reread(folder / limit)) - used)
-
-
-@functools.cache
-def _limited_cgroups(root: Path, membership: str) -> list[tuple[Path, tuple[str, str, str]]]:
-    """Any ancestor may set the limit, as Slurm's job does. A container sees its own as the root."""
-    found = []
-    with contextlib.suppress(OSError):
-        for controller, path in re.findall(r"(?m)^\d+:(|memory):(.*)$", _read(membership)):
-            files = _CGROUP_FILES[bool(controller)]
-            for each in [Path(path), *Path(path).parents]:
-                folder = root / controller / str(each).lstrip("/")
-                with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-                    if int(_read(folder / files[0])) < 2**63 - mmap.PAGESIZE:
-                        found.append((folder, files))
-    return found
-
-
-def _read(path: str | Path) -> str:
-    with open(path, "rb", buffering=0) as file:
-        return file.read().decode(errors="replace")
-
-
-def _reread(path: str | Path) -> str:
-    return _descriptors.reread(str(path)).decode(errors="replace")
-
-
-def _field(text: str, name: str) -> int:
-    match = re.search(rf"(?m)^{name}:?\s+(\d+)", text)
-    return int(match[1]) if match else 0

@@ -3,6 +3,10 @@
 TRACES = "/tfmetrics/function/traces"
 DEVICE_MEMORY = "/tfmetrics/device/memory_bytes"
 DEVICE_MEMORY_PEAK = "/tfmetrics/device/memory_peak_bytes"
+CPU_LIMIT = "/tfmetrics/cpu/limit_cores"
+CPU_WAIT = "/tfmetrics/cpu/wait_seconds"
+CPU_THROTTLED = "/tfmetrics/cpu/throttled_seconds"
+MEMORY_LIMIT = "/tfmetrics/memory/limit_bytes"
 
 STEPS = "/tfmetrics/model/steps"
 STEP_DURATION = "/tfmetrics/model/step_duration_seconds"

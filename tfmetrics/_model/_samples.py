@@ -282,10 +282,21 @@ class Usage:
     resident_bytes: int = 0
     peak_bytes: int = 0
     free_bytes: int | None = None  # until the nearest limit
-    limit: str = ""  # "container" or "machine"
+    limit: str = ""  # "container", "machine" or "address space"
     # On the cores that the process may use: what others have used, and what nobody has.
     neighbour_seconds: float = 0.0
     spare_seconds: float = 0.0
+    limit_bytes: int = 0  # the lowest limit, which need not be the nearest
+    cores: float = 0.0  # that it may use
+    wait_seconds: float | None = None  # of threads that were ready, where the kernel tells
+    throttled_seconds: float = 0.0  # of its cgroups
+
+
+class Pools(NamedTuple):
+    """The threads that TensorFlow runs ops with."""
+
+    intra_op: int
+    inter_op: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -302,3 +313,4 @@ class Sample:
     blind: Mapping[Blindness, str] = field(default_factory=dict)  # each with what it concerns
     is_forked_from_tensorflow: bool = False  # from a process in which TensorFlow had run
     has_workers: bool = False  # children that use TensorFlow, and are watched themselves
+    pools: Pools | None = None

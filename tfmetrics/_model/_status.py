@@ -37,6 +37,13 @@ class Point(NamedTuple):
     input_overhead: float
     neighbour_seconds: float
     spare_seconds: float
+    cpu_seconds: float
+    lost_to_quota: float  # seconds of the wall clock, like the next
+    lost_to_neighbours: float
+
+    @property
+    def starved(self) -> float:
+        return self.lost_to_quota + self.lost_to_neighbours
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,17 @@ class Run(Frozen):
     started_at: float  # seconds since the epoch
     labels: Mapping[str, str]
     versions: Mapping[str, str]
+    rank: str | None = None
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What the run may use. The rest is of the time in which it made steps or calls."""
+
+    cores: float
+    memory_bytes: int
+    cores_used: float | None
+    starved_share: float | None  # lost to a quota or to other processes
 
 
 @dataclass(frozen=True)
@@ -115,6 +133,7 @@ class Status(Frozen):
     calls: tuple[CallTotal, ...] = ()
     ending: Ending | None = None
     memory_warning: str | None = None  # a sentence, while memory is near its limit
+    machine: Machine | None = None
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""

@@ -61,6 +61,11 @@ def rate(per_second: float) -> str:
     return f"{float(f'{per_second:.3g}'):,g}"
 
 
+def cores(count: float) -> str:
+    number = f"{round(count, 2 if count < 1 else 1):g}"
+    return f"{number} core" if number == "1" else f"{number} cores"
+
+
 def callee(model: str, version: str, function: str) -> str:
     return "/".join(filter(None, (model, version, function)))
 

@@ -13,7 +13,15 @@ from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._host import _values
 from tfmetrics._model._defined import Defined, path_of
 from tfmetrics._model._errors import ConfigError, UnsupportedError, WrongTypeError
-from tfmetrics._model._paths import FINDING_ACTIVE, SAVE_DURATION, TF_DATA_FUNCTIONS, TIME, TRACES
+from tfmetrics._model._paths import (
+    CPU_THROTTLED,
+    CPU_WAIT,
+    FINDING_ACTIVE,
+    SAVE_DURATION,
+    TF_DATA_FUNCTIONS,
+    TIME,
+    TRACES,
+)
 from tfmetrics._model._samples import Function
 from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
 from tfmetrics._testing import _calls, _messages, _readings
@@ -133,7 +141,7 @@ class Streamz:
         return _Block(_watching.episode, failure)
 
 
-_MOVE_UNASKED = (TIME, FINDING_ACTIVE)
+_MOVE_UNASKED = (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED)
 
 
 class _Block(Generic[_Before]):

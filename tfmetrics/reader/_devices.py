@@ -13,7 +13,7 @@ _inherited: Any = None
 def memory_metrics() -> list[Metric]:
     current: dict[Labels, int] = {}
     peak: dict[Labels, int] = {}
-    context = _initialised_context()
+    context = initialised_context()
     if context is not None and context is not _inherited:
         for device in context.list_logical_devices():
             try:
@@ -38,7 +38,7 @@ def memory_in_use() -> int | None:
 
 def works_asynchronously() -> bool:
     """Whether a call from this thread may return before its work is done."""
-    context = _initialised_context()
+    context = initialised_context()
     if context is None or context is _inherited:
         return False
     if any(device.device_type != "CPU" for device in context._logical_devices or ()):
@@ -57,7 +57,7 @@ def is_inherited() -> bool:
     return _inherited is not None
 
 
-def _initialised_context() -> Any:
+def initialised_context() -> Any:
     # Asking any other context would initialise it, after which the host can configure no device.
     context = imported("tensorflow.python.eager.context").get("_context")
     return context if getattr(context, "_initialized", False) else None
@@ -66,7 +66,7 @@ def _initialised_context() -> Any:
 def _disown_context() -> None:
     # A thread of the parent's may have held an allocator's lock at the fork.
     global _inherited
-    _inherited = _initialised_context()
+    _inherited = initialised_context()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Seen, Window, fraction, where, with_detail
-from tfmetrics._diagnosis.checks import _stages
+from tfmetrics._diagnosis.checks import _stages, cpu_starved
 from tfmetrics._model._findings import Finding, Location
 from tfmetrics._model._samples import Pipeline, Sample, Stage
 from tfmetrics._model._wording import duration
@@ -61,7 +61,7 @@ def _run(window: Window) -> Iterator[Finding]:
     summary = f"{stretch.share:.0%} of {duration(seconds)} went to waiting for input. {cause.says}"
     if window.now.training.fetches_in_graph:  # a step may run while the next batch is waited for
         summary = f"Up to {summary}"
-    severity = stretch.severity
+    severity = "info" if cpu_starved.may_be_the_cause(window) else stretch.severity
     if (
         pipeline
         and _is_before_cache(cause, pipeline)
@@ -162,6 +162,6 @@ CHECK = Check(
     "TensorFlowInputBound",
     "Training spends much of its time waiting for its input.",
     _run,
-    yields_to=("fit_in_loop", "input_ran_out"),
+    yields_to=("fit_in_loop", "input_ran_out", "cpu_starved"),
     needs=("backend", "device"),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
+from tfmetrics._diagnosis.checks import cpu_starved
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._wording import duration
 
@@ -27,9 +28,10 @@ def _run(window: Window) -> Iterator[Finding]:
     share = stretch.share * fraction(with_detail(seen, "", "unseen"), seen)
     if window.exceeds(share, SHARE) and own and window.seen(stretch.seconds, "compute"):
         location = where(own)
+        is_unsure = _may_be_growing(window, stretch.seconds) or cpu_starved.may_be_the_cause(window)
         yield Finding(
             CHECK.kind,
-            "info" if _may_be_growing(window, stretch.seconds) else stretch.severity,
+            "info" if is_unsure else stretch.severity,
             location.function if location else "",
             f"{share:.0%} of {duration(stretch.seconds)} went to Python between the steps.",
             ADVICE,
@@ -57,6 +59,7 @@ CHECK = Check(
         "input_ran_out",
         "eager_execution",
         "slowing",
+        "cpu_starved",
     ),
     needs=(*WHOLE_BUDGET, "device"),
 )

@@ -120,6 +120,6 @@ CHECK = Check(
     "TensorFlowSlowing",
     "Steps take longer than they did earlier in the run.",
     _run,
-    yields_to=("input_bound", "graph_growth"),
+    yields_to=("input_bound", "graph_growth", "cpu_starved"),
     needs=(*WHOLE_BUDGET, "device"),
 )

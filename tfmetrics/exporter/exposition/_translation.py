@@ -67,6 +67,8 @@ class Plan:
         labels = [metric.label_names[i] for i in self._kept]
         family_type, proposal = _naming.family_type(metric), _naming.propose(metric)
         suffixes = _naming.SUFFIXES.get(family_type, ())
+        # One of ours that has no cell is not measured, and 0 would be untrue.
+        starts_at_zero = family_type == "counter" and not (labels or path.startswith("/tfmetrics/"))
         self.template = Family(
             path=path,
             name=names.claim(path, proposal.stem, proposal.tail, suffixes),
@@ -75,7 +77,7 @@ class Plan:
             constant_labels=options.labels,
             label_names=_naming.label_names(labels, {*options.labels, *value_label}) + value_label,
             per_second=proposal.per_second,
-            cells=FrozenDict({(): 0} if family_type == "counter" and not labels else {}),
+            cells=FrozenDict({(): 0} if starts_at_zero else {}),
         )
         self.selected = _is_selected(self.template, options)
         sums_rest = family_type in ("counter", "histogram")

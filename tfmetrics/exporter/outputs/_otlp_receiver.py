@@ -9,12 +9,12 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
 
 from tfmetrics._host._faults import warn_once
+from tfmetrics._host._rank import rank
 from tfmetrics.exporter.exposition._client import to_client
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.outputs import _answers, _otlp_metrics
 from tfmetrics.exporter.outputs._otlp_client import Client
 from tfmetrics.exporter.outputs._otlp_metrics import Points
-from tfmetrics.exporter.outputs._rank import rank
 from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
 
 _PATH = "/v1/metrics"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Descriptor
+from tfmetrics._host._rank import rank
 from tfmetrics._model._errors import ConfigError
-from tfmetrics.exporter.outputs._rank import rank
 from tfmetrics.exporter.processes._slots import Slot, lowest_free
 
 

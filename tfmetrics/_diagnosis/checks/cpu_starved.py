@@ -1,0 +1,60 @@
+"""A quota, or other processes, keep the job from the cores that it is ready to use."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._window import Window
+from tfmetrics._model._findings import Finding
+from tfmetrics._model._status import Point
+from tfmetrics._model._wording import cores, duration
+
+SHARE = 0.25  # one busy thread beside two of the job's, on two cores, takes a third
+SPANS = (30, 20, 60, 300, 900, 3600)  # none so short that another job's start would fill it
+_LATEST_SECONDS = 6
+ADVICE = {
+    "quota": "Raise the CPU limit of its container or cgroup. Or give it less to do on the CPU, "
+    "such as decoding that could be done once, ahead of the job.",
+    "neighbours": "Stop or move the other processes, or give the job cores of its own, as with "
+    "taskset or a CPU request. Until then, its times say little about its code.",
+}
+
+
+def may_be_the_cause(window: Window) -> bool:
+    """For a check that could blame the code before this one is sure."""
+    return _share(window.point_at(window.now.time - _LATEST_SECONDS), window.points[-1]) > SHARE
+
+
+def _run(window: Window) -> Iterator[Finding]:
+    for bounds in window.parts(3, SPANS):
+        if all(window.exceeds(_share(*pair), SHARE) for pair in pairwise(bounds)):
+            yield _finding(window, bounds[0], bounds[-1])
+            return
+
+
+def _finding(window: Window, first: Point, last: Point) -> Finding:
+    seconds, share = last.time - first.time, _share(first, last)
+    if last.lost_to_quota - first.lost_to_quota > share * seconds / 2:
+        subject, cause = "quota", f"Its quota of {cores(window.now.usage.cores)} holds it back."
+    else:
+        taken = (last.neighbour_seconds - first.neighbour_seconds) / seconds
+        subject, cause = "neighbours", f"Other processes use {cores(taken)} of those it may use."
+    # "Up to", since a loader that waits may still keep up with a device.
+    summary = f"Up to {share:.0%} of {duration(seconds)} went to waiting for a core. {cause}"
+    evidence = {"share": share, "span_seconds": seconds}
+    return Finding(CHECK.kind, "warning", subject, summary, ADVICE[subject], None, evidence)
+
+
+def _share(before: Point, after: Point) -> float:
+    seconds = after.time - before.time
+    return (after.starved - before.starved) / seconds if seconds > 0 else 0.0
+
+
+CHECK = Check(
+    "cpu_starved",
+    "Short of cores",
+    "TensorFlowCpuStarved",
+    "A CPU quota or other processes keep the job waiting for a core.",
+    _run,
+    yields_to=("too_many_threads",),
+)
