@@ -18,6 +18,7 @@ from tfmetrics._host._sources import Source
 from tfmetrics._host._threads import spawn
 from tfmetrics._model import _paths
 from tfmetrics._model._errors import UnsupportedError
+from tfmetrics._model._gpus import Gpus
 from tfmetrics._model._samples import Blindness, Runtime, Usage
 from tfmetrics._model._snapshot import Metric
 from tfmetrics._probes import _installer, _keras
@@ -26,6 +27,7 @@ from tfmetrics._training import _counters
 from tfmetrics._training._recorder import Recorder
 from tfmetrics.exporter.options import _options
 from tfmetrics.reader import _devices, _pipelines, _pools, _registry, _runtime, _traces
+from tfmetrics.reader.gpus import _metrics, _poller
 
 _REGISTRY_COST_SHARE = 0.01  # of a core; a huge registry is read less often
 _REGISTRY_LONGEST_PAUSE_SECONDS = 10  # the checks need two readings of it within 30 s
@@ -50,6 +52,9 @@ class _Life:
     is_watched = False
     has_tensorflow_children = False
     usage: Usage | None = None  # at the latest tick, which spares each scrape the reading
+
+    def __init__(self) -> None:
+        self.gpu_poller = _poller.Poller()
 
 
 def _read_runtime() -> Runtime | None:
@@ -105,6 +110,7 @@ _monitor = Monitor(
             _life.has_tensorflow_children and _settings.are_children_watched
         ),
         "pools": lambda since: _pools.pools(),
+        "gpus": lambda since: _life.gpu_poller.gpus(),
     },
     _recorder.age,
     costly={"runtime"},
@@ -115,6 +121,8 @@ SOURCES: dict[str, Source] = {
     "device_memory": _devices.memory_metrics,
     "machine": lambda: [*_usage.metrics(_life.usage or _usage.usage()), *_rank.metrics()],
 }
+if _poller.has_driver():
+    SOURCES["gpus"] = lambda: _metrics.metrics(_life.gpu_poller.gpus())
 _episodes: weakref.WeakSet[Episode] = weakref.WeakSet()
 
 
@@ -151,8 +159,9 @@ def episode() -> Episode:
     branch = _monitor.branch(
         runtime=lambda since: _read_runtime(),
         training=training,
-        # A test judges code, and must not fail because the machine that runs it is busy.
+        # A test judges code, and must not fail because of the machine that runs it.
         usage=lambda since: dataclasses.replace(_usage.usage(), wait_seconds=None),
+        gpus=lambda since: Gpus(),
     )
     begun = Episode(branch)
     with _lock:
@@ -241,6 +250,7 @@ def _start() -> None:
 
             between_ticks = Rationed(_read_runtime, _REGISTRY_COST_SHARE, math.inf)
             spawn("sampler", Sampler(_recorder, between_ticks).run)
+            _life.gpu_poller.start()
     except Exception as error:
         _installer.record(False)
         warn_once("monitor", f"cannot start the Monitor: {describe(error)}")

@@ -7,6 +7,7 @@ import math
 from recordings import MAIN_THREAD
 
 from tfmetrics._model._events import Callee, Event, Frame, Iteration, Site, StackSample
+from tfmetrics._model._gpus import Gpus
 from tfmetrics._model._samples import Sample, Usage
 
 HOUR, DAY = 3600, 86400
@@ -38,6 +39,8 @@ class Job:
         self.cores, self._cpu_seconds, self._events, self._serial = 1.0, 0.0, [], 0
         # In cores, like `cores`, on a machine of four.
         self.allowed, self.waiting, self.throttled, self.neighbours = 4.0, 0.0, 0.0, 0.0
+        self.gpus, self.obstacle, self.device_leak = {}, "", 0.0  # a GpuReading by its number
+        self._gpus, self._device_bytes, self._ticked = Gpus(), 0.0, self.now
         self.pools, self._core_seconds = None, collections.Counter()
 
     def epoch(self, steps, **seconds):
@@ -101,4 +104,11 @@ class Job:
         memory = math.floor(self.memory)
         usage = Usage(self._cpu_seconds, memory, memory, self.limit - memory, "machine")
         usage = dataclasses.replace(usage, cores=self.allowed, **self._core_seconds)
-        return events, Sample(self.now, usage=usage, pools=self.pools)
+        passed, self._ticked = self.now - self._ticked, self.now
+        readings = [(None if self.obstacle else n, each) for n, each in self.gpus.items()]
+        self._gpus = self._gpus.after(passed, readings, self.obstacle)
+        self._device_bytes += passed * self.device_leak
+        # A reading falls now between two steps, and now among a step's activations.
+        in_use = round(self._device_bytes) + 4000 * MIB * (int(self.now) % 7 < 3)
+        sample = Sample(self.now, usage=usage, pools=self.pools, gpus=self._gpus)
+        return events, dataclasses.replace(sample, device_bytes=in_use if self.gpus else None)

@@ -11,6 +11,7 @@ from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._status import Run
 
 CASES = cases()
+OF_A_GPU = ("gpu_unused", "gpu_throttled", "gpu_fault")  # see test_gpus.py
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
 
 
@@ -27,7 +28,7 @@ def test_a_faulty_job_is_told_its_cause_and_line_and_no_job_gets_a_false_alarm(n
 
 def test_each_check_of_one_process_has_a_job_with_a_cure():
     cured = {case.expect for case in CASES.values() if case.cures}
-    assert {check.kind for check in CHECKS} - cured == {"straggler"}
+    assert {check.kind for check in CHECKS} - cured == {"straggler", *OF_A_GPU}
 
 
 def statuses(name):

@@ -58,7 +58,29 @@ def test_a_graph_that_loops_over_a_dataset_trains_too():
             step()
 
     epoch()
-    assert tfmetrics.status().workload == "training"
+    status = tfmetrics.status()
+    assert status.workload == "training"
+    assert "counts as one step" in status.blind_spots[0]
+    for _ in range(2):
+        epoch()
+        tfmetrics.record_step(steps=3)
+    assert tfmetrics.status().blind_spots == ()
+
+
+def test_a_loop_inside_one_step_hides_no_steps():
+    weight, draws = tf.Variable(1.0), tf.Variable(0)
+
+    @tf.function
+    def step():
+        with tf.GradientTape() as tape:
+            state = 1.0
+            for _ in tf.range(3):  # as in a recurrent layer, whose dropout moves its seed
+                draws.assign_add(1)
+                state *= weight
+        weight.assign_sub(tape.gradient(state, weight))
+
+    step()
+    assert (tfmetrics.status().steps, tfmetrics.status().blind_spots) == ({"train": 1}, ())
 
 
 def test_a_step_that_is_recorded_too_counts_once():

@@ -13,6 +13,10 @@ _SENTENCES: dict[Blindness, str] = {
     "python may be time in which the device was busy. Read the loss every few seconds to tell.",
     "loss": "The loss of fit is not read, so one that is NaN or never moves goes unnoticed. Pass "
     "--keras, or set TFMETRICS_KERAS=1.",
+    "steps": "The training loop is inside a tf.function, so each call of that counts as one step. "
+    "To count its updates, call tfmetrics.record_step(steps=n) after it.",
+    "gpus": "The GPUs are not measured, because their driver does not answer, or for a reason that "
+    "the log has. If nvidia-smi hangs or fails too, the machine needs its administrator.",
     "children": "Child processes use TensorFlow, and their work is in none of these figures. "
     "Pass --children to tfmetrics run to watch them too.",
     "source": "The Monitor cannot read its {}, so those figures are out of date. The log has the "
@@ -22,6 +26,10 @@ _SENTENCES: dict[Blindness, str] = {
 
 def of(sample: Sample) -> dict[Blindness, str]:
     concerns = {**dict.fromkeys(sample.training.blind, ""), **sample.blind}
+    if sample.gpus.is_silent:
+        concerns["gpus"] = ""
+    if sample.gpus.tell_utilization:  # which says whether the device is busy
+        concerns.pop("device", None)
     return {
         spot: text.format(concerns[spot]) for spot, text in _SENTENCES.items() if spot in concerns
     }

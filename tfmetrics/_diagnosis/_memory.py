@@ -68,6 +68,8 @@ class Memory:
             sample.usage.spare_seconds,
             sample.usage.cpu_seconds,
             *self._lost_until(sample),
+            sample.gpus.seconds,
+            sample.gpus.busy_seconds,
         )
 
     def _lost_until(self, sample: Sample) -> tuple[float, float]:

@@ -18,18 +18,18 @@ _LEFT = 'style="text-align:left;vertical-align:top"'
 _TONES = {"critical": "#d9483f", "warning": "#e8792b", "info": "#8d99a8"}
 
 
-def of_status(status: "Status", call_lines: Iterable[str]) -> str:
+def of_status(status: "Status", figures: Iterable[str]) -> str:
     title, _ = STATES[status.state]
     if status.state == "healthy" and status.blind_spots:
         title = PARTLY_MEASURED
     blind_spots = "".join(f"<p><b>Blind spot:</b> {_text(s)}</p>" for s in status.blind_spots)
-    calls = "".join(f"<p>{_text(line)}</p>" for line in call_lines)
+    lines = "".join(f"<p>{_text(line)}</p>" for line in figures)
     parts = shares(status.time).items()
     bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in parts)
     key = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in parts)
     cards = (_card(each, each in status.past_findings) for each in status.all_findings())
     return _whole(
-        f"<h3>{title}</h3><p>{_text(status.headline())}</p>{calls}{''.join(cards)}{blind_spots}"
+        f"<h3>{title}</h3><p>{_text(status.headline())}</p>{lines}{''.join(cards)}{blind_spots}"
         f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
         f"<p>{' &nbsp; '.join(key)}</p>"
     )

@@ -3,6 +3,7 @@
 TRACES = "/tfmetrics/function/traces"
 DEVICE_MEMORY = "/tfmetrics/device/memory_bytes"
 DEVICE_MEMORY_PEAK = "/tfmetrics/device/memory_peak_bytes"
+GPU = "/tfmetrics/gpu/"  # the start of several
 CPU_LIMIT = "/tfmetrics/cpu/limit_cores"
 CPU_WAIT = "/tfmetrics/cpu/wait_seconds"
 CPU_THROTTLED = "/tfmetrics/cpu/throttled_seconds"

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 from tfmetrics._model._events import Callee
 from tfmetrics._model._findings import Location
 from tfmetrics._model._frozen import Frozen
+from tfmetrics._model._gpus import Gpus
 
 Activity: TypeAlias = Literal[
     "startup",
@@ -43,7 +44,7 @@ Place: TypeAlias = Literal["", "first step", "a step", "between epochs", "a save
 Workload: TypeAlias = Literal["training", "inference"]
 DeviceType: TypeAlias = Literal["CPU", "accelerator"]
 Blindness: TypeAlias = Literal[
-    "passive", "probes", "backend", "device", "loss", "children", "source"
+    "passive", "probes", "backend", "device", "loss", "children", "source", "steps", "gpus"
 ]
 
 
@@ -314,3 +315,4 @@ class Sample:
     is_forked_from_tensorflow: bool = False  # from a process in which TensorFlow had run
     has_workers: bool = False  # children that use TensorFlow, and are watched themselves
     pools: Pools | None = None
+    gpus: Gpus = field(default_factory=Gpus)

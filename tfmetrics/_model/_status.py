@@ -10,6 +10,7 @@ from tfmetrics._model import _notebook, _wording
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
+from tfmetrics._model._gpus import GpuTotal
 from tfmetrics._model._samples import Workload
 
 FORMAT = 1
@@ -40,6 +41,8 @@ class Point(NamedTuple):
     cpu_seconds: float
     lost_to_quota: float  # seconds of the wall clock, like the next
     lost_to_neighbours: float
+    gpu_seconds: float  # this and the next: as in Gpus
+    gpu_busy_seconds: float
 
     @property
     def starved(self) -> float:
@@ -134,6 +137,7 @@ class Status(Frozen):
     ending: Ending | None = None
     memory_warning: str | None = None  # a sentence, while memory is near its limit
     machine: Machine | None = None
+    gpus: tuple[GpuTotal, ...] = ()
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""
@@ -165,6 +169,7 @@ class Status(Frozen):
             *(f"  {each}" for each in self._rest_of_ending()),
             *self._call_lines(),
             f"Time: {', '.join(shares)}.",
+            *map(str, self.gpus),
             *self._finding_lines(),
             *(f"Blind spot: {each}" for each in self.blind_spots),
         ]
@@ -220,7 +225,7 @@ class Status(Frozen):
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return _notebook.of_status(self, self._call_lines())
+        return _notebook.of_status(self, [*self._call_lines(), *map(str, self.gpus)])
 
 
 def _plain(value: Any) -> Any:

@@ -77,6 +77,11 @@ def size(amount: float) -> str:
     return f"{_rounded(amount / 2**20)} MiB"
 
 
+def energy(joules: float) -> str:
+    watt_hours = joules / 3600
+    return f"{rate(watt_hours / 1000)} kWh" if watt_hours >= 1000 else f"{rate(watt_hours)} Wh"
+
+
 def _rounded(amount: float) -> str:
     return f"{amount:.1f}" if amount < 10 else f"{amount:.0f}"
 

@@ -39,11 +39,10 @@ _sessions: ByIdentity[_Session] = ByIdentity()
 def of_function(arguments: Arguments, _: Keywords) -> Graph | None:
     """None for one that there is nothing to say of."""
     graph = fields(arguments[0])["_func_graph"]
-    ops = list(_with_called(graph, graph.get_operations()))
-    if _trains(found := _graph_of(ops)):
-        loops = (op for op in ops if op.type.endswith(_LOOPS))
-        bodies = (_graph_of(_with_called(op.graph, [op])) for op in loops)
-        found = found._replace(trains_in_loop=any(map(_trains, bodies)))
+    found = _graph_of(_with_called(graph, graph.get_operations()))
+    if found.has_gradients and found.changes_variables:
+        outside_loops = _graph_of(_with_called(graph, graph.get_operations(), skips=_LOOPS))
+        found = found._replace(trains_in_loop=not outside_loops.has_gradients)
     return functions.set(arguments[0], found if any(found) else None)
 
 
@@ -78,10 +77,6 @@ def of_first_replica(arguments: Arguments, _: Keywords) -> str | None:
     return None if fields(thread).get("replica_id") else ""
 
 
-def _trains(graph: Graph) -> bool:
-    return graph.has_gradients and graph.changes_variables
-
-
 def _graph_of(ops: Iterable[Any]) -> Graph:
     types, has_gradients = set(), False
     for op in ops:
@@ -91,14 +86,14 @@ def _graph_of(ops: Iterable[Any]) -> Graph:
     return Graph(has_gradients, any(map(_CHANGES_A_VARIABLE.match, types)), fetches)
 
 
-def _with_called(graph: Any, ops: Iterable[Any]) -> Iterator[Any]:
+def _with_called(graph: Any, ops: Iterable[Any], skips: tuple[str, ...] = ()) -> Iterator[Any]:
     """With the ops of the functions, loops and branches that these ops call, at any depth."""
     waiting, seen = [(graph, ops)], set()
     while waiting:
         graph, ops = waiting.pop()
         for op in ops:
             yield op
-            for name in _called_by(op):
+            for name in () if op.type.endswith(skips) else _called_by(op):
                 inner = getattr(graph._functions.get(name), "_cached_graph", None)
                 if inner is not None and name not in seen:
                     seen.add(name)

@@ -17,6 +17,7 @@ from tfmetrics._model._paths import (
     CPU_THROTTLED,
     CPU_WAIT,
     FINDING_ACTIVE,
+    GPU,
     SAVE_DURATION,
     TF_DATA_FUNCTIONS,
     TIME,
@@ -74,7 +75,7 @@ class Streamz:
         """Every cell that has moved: {path: {labels: change}}. A string or bool has its value."""
         baseline, metrics = self._readings.baseline, _wiring.snapshot().values()
         moved = ((each.name, _readings.moved(baseline, each)) for each in metrics)
-        return {path: cells for path, cells in moved if cells and path not in _MOVE_UNASKED}
+        return {path: cells for path, cells in moved if cells and not _moves_unasked(path)}
 
     def time(self) -> dict[str, float]:
         """The seconds of each activity. They add up to the time that has passed."""
@@ -141,7 +142,8 @@ class Streamz:
         return _Block(_watching.episode, failure)
 
 
-_MOVE_UNASKED = (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED)
+def _moves_unasked(path: str) -> bool:
+    return path in (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED) or path.startswith(GPU)
 
 
 class _Block(Generic[_Before]):

@@ -90,6 +90,7 @@ def _standstill(accounts: Accounts) -> Standstill:
 def _blind(accounts: Accounts) -> frozenset[Blindness]:
     spots: dict[Blindness, bool] = {
         "device": accounts.steps.trained is not None and accounts.overlap.is_blind(accounts.now),
+        "steps": bool(accounts.steps.trained and accounts.steps.trained.hides_steps),
         "loss": accounts.keras.is_loss_unread,
     }
     return frozenset(spot for spot, is_blind in spots.items() if is_blind)

@@ -1,13 +1,36 @@
 """What TensorFlow knows of its devices: their memory, and whether Python waits for them."""
 
 import os
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from tfmetrics._host._imports import imported
 from tfmetrics._model._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
 from tfmetrics._model._snapshot import Labels, Metric
 
 _inherited: Any = None
+
+
+class TensorFlowGpus(NamedTuple):
+    is_cuda_build: bool
+    found: int
+    numbers: Mapping[int, int]  # of those that it uses, by CUDA's ordinal
+
+
+def gpus() -> TensorFlowGpus | None:
+    """None until TensorFlow has chosen. A GPU that is split has the number of its first part."""
+    if not (build := imported("tensorflow.python.platform.build_info").get("build_info")):
+        return None
+    is_cuda_build, context = bool(build.get("is_cuda_build")), initialised_context()
+    if context is None or context is _inherited:
+        return None if is_cuda_build else TensorFlowGpus(False, 0, {})
+    found = [each for each in context._physical_devices or () if each.device_type == "GPU"]
+    numbers, number = {}, 0
+    for ordinal, device in enumerate(found):
+        if device in context._visible_device_list:
+            numbers[ordinal] = number
+            number += len(context._virtual_device_map.get(device) or [device])
+    return TensorFlowGpus(is_cuda_build, len(found), numbers)
 
 
 def memory_metrics() -> list[Metric]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._diagnosis.checks import _gpus
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._status import Point
 from tfmetrics._model._wording import cores, duration
@@ -12,6 +13,7 @@ from tfmetrics._model._wording import cores, duration
 SHARE = 0.25  # one busy thread beside two of the job's, on two cores, takes a third
 SPANS = (30, 20, 60, 300, 900, 3600)  # none so short that another job's start would fill it
 _LATEST_SECONDS = 6
+_GPU_IDLE_SHARE = 0.1  # with less, the threads that wait still keep up with the GPU
 ADVICE = {
     "quota": "Raise the CPU limit of its container or cgroup. Or give it less to do on the CPU, "
     "such as decoding that could be done once, ahead of the job.",
@@ -55,6 +57,6 @@ CHECK = Check(
     "Short of cores",
     "TensorFlowCpuStarved",
     "A CPU quota or other processes keep the job waiting for a core.",
-    _run,
+    _gpus.unless_hidden(_run, _GPU_IDLE_SHARE),
     yields_to=("too_many_threads",),
 )

@@ -10,7 +10,10 @@ from tfmetrics._model._wording import duration
 
 SHARE = 0.5
 OPS_PER_SECOND = 2000  # at this rate, dispatching an op from Python rivals running it
-ADVICE = "Move the step into a function, and decorate it with @tf.function."
+ADVICE = (
+    "Move the step into a function, and decorate it with @tf.function. If the loop is inside a "
+    "library, only an option of that library can do so."
+)
 ADVICE_FOR_FLAG = (
     "Remove run_eagerly=True from compile(), or tf.config.run_functions_eagerly(True)."
 )

@@ -9,18 +9,21 @@ from tfmetrics._model._wording import duration
 
 SHARE = 0.5
 ADVICE = "Evaluate less often or on less data: in Keras, set validation_freq or validation_steps."
+ADVICE_FOR_PREDICT = "Predict less often, or for more rows in each call."
 
 
 def _run(window: Window) -> Iterator[Finding]:
     if window.now.training.workload == "training" and (
         stretch := window.lasting("evaluation", SHARE)
     ):
+        steps = window.now.training.steps
+        only_predicts = steps.get("predict") and not steps.get("evaluate")
         yield Finding(
             CHECK.kind,
             stretch.severity,
             "evaluation",
             f"{stretch.share:.0%} of {duration(stretch.seconds)} went to evaluation.",
-            ADVICE,
+            ADVICE_FOR_PREDICT if only_predicts else ADVICE,
             where(window.seen(stretch.seconds, "evaluation"), least=0.9),
             stretch.evidence,
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Seen, Window, fraction, where, with_detail
-from tfmetrics._diagnosis.checks import _stages, cpu_starved
+from tfmetrics._diagnosis.checks import _gpus, _stages, cpu_starved
 from tfmetrics._model._findings import Finding, Location
 from tfmetrics._model._samples import Pipeline, Sample, Stage
 from tfmetrics._model._wording import duration
@@ -161,7 +161,7 @@ CHECK = Check(
     "Waiting for input",
     "TensorFlowInputBound",
     "Training spends much of its time waiting for its input.",
-    _run,
+    _gpus.unless_hidden(_run, SHARE),
     yields_to=("fit_in_loop", "input_ran_out", "cpu_starved"),
     needs=("backend", "device"),
 )

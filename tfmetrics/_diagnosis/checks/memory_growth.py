@@ -1,12 +1,13 @@
-"""Resident memory keeps growing."""
+"""Resident memory keeps growing, or that in use on a GPU."""
 
+import dataclasses
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._diagnosis.checks import _stages
+from tfmetrics._diagnosis.checks import _device_memory, _stages
 from tfmetrics._model import _paths
 from tfmetrics._model._findings import Finding, Location, Severity
 from tfmetrics._model._status import Point
@@ -38,6 +39,16 @@ class Cause(NamedTuple):
 
 
 def _run(window: Window) -> Iterator[Finding]:
+    yield from _of_process(window)
+    if finding := _device_memory.growth(window):
+        left = finding.evidence["seconds_left"]
+        if left < min(WARNING_LEFT_SECONDS, _time_to_end(window)):
+            severity: Severity = "critical" if left < CRITICAL_LEFT_SECONDS else "warning"
+            finding = dataclasses.replace(finding, severity=severity)
+        yield finding
+
+
+def _of_process(window: Window) -> Iterator[Finding]:
     usage, last = window.now.usage, window.points[-1]
     spans = window.parts(4, SPANS, since=_began(window))
     bounds = next((each for each in spans if _is_steady(window, each)), None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
-from tfmetrics._diagnosis.checks import cpu_starved
+from tfmetrics._diagnosis.checks import _gpus, cpu_starved
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._wording import duration
 
@@ -50,7 +50,7 @@ CHECK = Check(
     "Python takes the time",
     "TensorFlowPythonBound",
     "The job spends much of its time in its own Python between the steps.",
-    _run,
+    _gpus.unless_hidden(_run, SHARE),
     yields_to=(
         "retracing",
         "predict_in_loop",

@@ -1,0 +1,1 @@
+"""Reads the NVIDIA GPUs of this process. It needs no TensorFlow."""

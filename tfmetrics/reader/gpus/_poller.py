@@ -1,0 +1,92 @@
+"""Reads the GPUs in a thread of its own, so that nothing else ever waits for the driver."""
+
+import ctypes
+import functools
+import os
+import time
+from typing import Any
+
+from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._imports import load_module
+from tfmetrics._host._repeating import Wait, repeat
+from tfmetrics._model._gpus import Gpus
+from tfmetrics.reader import _devices
+from tfmetrics.reader.gpus import _choice, _cuda
+
+PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 2, 10
+_COST_SHARE = 0.002  # of a core; many GPUs are read less often
+PATIENCE_SECONDS = 20  # with one round. The driver takes seconds to wake a GPU that was idle
+
+
+@functools.cache
+def has_driver() -> bool:
+    try:
+        return bool(ctypes.CDLL("libnvidia-ml.so.1"))
+    except OSError:
+        return False
+
+
+class Poller:
+    """Of one process. A forked child needs a new one."""
+
+    def __init__(self) -> None:
+        self._gpus = Gpus()
+        self._devices: dict[str, Any] = {}
+        self._given: list[str] | None = None
+        self._is_initialised = self._has_failed = False
+        self._read_at = 0.0
+        self._round_began: float | None = None
+
+    def start(self) -> None:
+        try:
+            if has_driver():
+                # Now, since a fork could come while our own thread imports.
+                self._nvml = load_module("tfmetrics.reader.gpus._nvml")
+                repeat("gpus", self._round)
+        except Exception as error:  # as when another package's pynvml has replaced NVIDIA's
+            self._fail(error)
+
+    def gpus(self) -> Gpus:
+        began = self._round_began
+        is_stuck = began is not None and time.monotonic() - began > PATIENCE_SECONDS
+        return self._gpus._replace(is_silent=is_stuck or self._has_failed)
+
+    def _round(self) -> Wait | None:
+        self._round_began, used = time.monotonic(), time.thread_time()
+        try:
+            if not self._read():
+                return None
+            self._has_failed = False
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._round_began = None
+        affordable = (time.thread_time() - used) / _COST_SHARE
+        return Wait(min(max(PERIOD_SECONDS, affordable), _LONGEST_PERIOD_SECONDS))
+
+    def _fail(self, error: Exception) -> None:
+        self._has_failed = True
+        warn_once("gpus", f"cannot read the GPUs: {describe(error)}")
+
+    def _read(self) -> bool:
+        """False if there is no driver after all."""
+        tensorflow, cuda = _devices.gpus(), _cuda.devices()
+        numbers: dict[str, int | None] = {**_choice.own(cuda, tensorflow)}
+        obstacle = "" if numbers else _choice.obstacle(cuda, tensorflow)
+        if not numbers and not obstacle:
+            return True  # the program may yet choose its devices, or has chosen none
+        if not self._is_initialised and not self._nvml.initialise():
+            return False
+        self._is_initialised = True
+        if obstacle:
+            if self._given is None:
+                self._given = _choice.given(self._nvml.listing(), os.environ)
+            numbers = dict.fromkeys(self._given)
+        for uuid in numbers.keys() - self._devices.keys():
+            self._devices[uuid] = self._nvml.Device(uuid)
+        readings = [(number, self._devices[uuid].read()) for uuid, number in numbers.items()]
+        before, self._read_at = self._read_at, time.monotonic()
+        # After a silence, a reading says nothing of the time that was missed.
+        seconds = min(self._read_at - before, _LONGEST_PERIOD_SECONDS)
+        self._gpus = self._gpus.after(seconds, readings, obstacle)
+        return True
