@@ -9,7 +9,6 @@ from collections.abc import Callable, Container, Mapping
 
 import tfmetrics
 from tfmetrics import _watching
-from tfmetrics._diagnosis._check import Timeline
 from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._host._command import command
@@ -18,7 +17,7 @@ from tfmetrics._host._sources import gather
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._snapshot import Metric, Snapshot
-from tfmetrics._model._status import Run, Status
+from tfmetrics._model._status import Json, Run, Status
 from tfmetrics.exporter._process import Failures, Process
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _registry
@@ -78,7 +77,7 @@ def stop_delivering(options: Options) -> None:
     _delivering.remove(options)
 
 
-def comparison(options: Options) -> Callable[[Mapping[str, Timeline]], list[Finding]]:
+def comparison(options: Options) -> Callable[[Mapping[str, Json]], list[Finding]]:
     """For `serve`, which has no job of its own, and so starts no Monitor."""
     return functools.partial(_watching.monitor(start=False).compare, mutes=mutes(options))
 

@@ -14,15 +14,22 @@ receivers:
 
 inhibit_rules:
   # A dead worker's other alerts are out of date.
-  - source_matchers: ['alertname=~"TensorFlowJobLost|TfmetricsDown"']
+  - source_matchers: ['alertname="TensorFlowJobLost"']
     target_matchers: ['alertname=~"TensorFlow.*|Tfmetrics.*"']
-    equal: [job, namespace, run, instance, rank, process, textfile]
+    equal: &worker [job, namespace, run, instance, rank, process, textfile]
+  - source_matchers: ['alertname="TfmetricsDown"']
+    target_matchers: ['alertname=~"TensorFlow.*|Tfmetrics.*"', 'alertname!~"TensorFlowStraggler|TensorFlowJobLost"']
+    equal: *worker
+  # That it stops its whole run says more than that it does not answer.
+  - source_matchers: ['alertname="TensorFlowStraggler"', 'severity="critical"']
+    target_matchers: ['alertname="TfmetricsDown"']
+    equal: *worker
   # Its peers stall because they wait for it. TfmetricsDown is not listed here: it is only a
   # warning, and also fires for a worker that has ended well.
-  - source_matchers: ['alertname=~"TensorFlowJobLost|TensorFlowJobFailed"', 'run!=""']
+  - source_matchers: ['alertname=~"TensorFlowJobLost|TensorFlowJobFailed|TensorFlowStraggler"', 'severity!="warning"', 'run!=""']
     target_matchers: ['alertname="TensorFlowStalled"']
     equal: [namespace, run]
-  # One slow input is one fault.
-  - source_matchers: ['alertname="TensorFlowInputBound"']
-    target_matchers: ['alertname="TensorFlowStraggler"']
-    equal: [job, namespace, run, instance, rank, process, textfile]
+  # One slow worker is one fault, and the alert that has its cause comes first.
+  - source_matchers: ['alertname=~"TensorFlowInputBound|TensorFlowPythonBound|TensorFlowCpuStarved"']
+    target_matchers: ['alertname="TensorFlowStraggler"', 'severity!="critical"']
+    equal: *worker

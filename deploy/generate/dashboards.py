@@ -113,7 +113,7 @@ def _table(shown: fleet.Table) -> table.Panel:
 
     # With any other unit, a label such as 4812345 would read 4.81 Mil, in its link too.
     built = table.Panel().title(shown.title).description(shown.description).unit("string")
-    who = [label for label in PROCESS.split(", ") if label != "run"]
+    who = [label for label in PROCESS.split(", ") if label not in ("run", *shown.more_labels)]
     order, hidden = ["run", *shown.more_labels], ["Time"]
     for key, column in shown.columns.items():
         target = prometheus.Dataquery().expr(column.query).instant().format(PromQueryFormat.TABLE)

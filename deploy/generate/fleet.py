@@ -6,26 +6,32 @@ from dataclasses import dataclass, field
 from deploy.generate.queries import (
     BUDGET,
     CALLS,
+    CPU_WAIT,
     ENDED,
     FINDINGS,
     INFO,
     IS_LAST,
     KILLED,
+    PLACE,
     PROCESS,
     PULSE,
     RUN,
+    WORKER,
     call_time,
     chosen,
     failing_share,
     gauge,
+    over_elapsed,
     per_run,
     rate,
     run_rate,
     silent,
     while_alive,
+    with_rank,
 )
 
 _STEPS, _TRAIN = "tfmetrics_model_steps_total", 'phase="train"'
+_ANY_RUN = 'run=~".*"'
 
 # A run has the last of these that any of its workers has.
 STATES = {
@@ -135,6 +141,21 @@ def _of_services(combine: str, query: Callable[[str], str], by: str = "") -> str
     return per_run(combine, lambda runs: f"({query(runs)}) and on ({PROCESS}) {_services()}", by)
 
 
+def _of_workers(query: str) -> str:
+    """A row for each process that has trained, with the rank that it told last."""
+    told = f"timestamp({chosen(WORKER)})"
+    latest = f"topk by ({PLACE}) (1, {told} or max_over_time({told}[$__range:]))"
+    unranked = "last_over_time({}[$__range])".format(chosen(INFO, 'rank=""'))
+    ranks = f"(group by ({PROCESS}) ({latest}) and on ({PLACE}) {unranked})"
+    trains = f"last_over_time({chosen(_STEPS, _TRAIN)}[$__range])"
+    return with_rank(f"({query}) and on ({PROCESS}) {trains}", ranks)
+
+
+def _workers_share(title: str, activities: str) -> Column:
+    seconds = rate(BUDGET, "", f'activity=~"{activities}"')
+    return Column(title, _of_workers(over_elapsed(seconds)), "percentunit")
+
+
 def _calls_column(title: str, query: str, unit: str) -> Column:
     return Column(title, f"{query} and {_of_services('group', _lived)}", unit)
 
@@ -170,6 +191,22 @@ TABLES = [
             **_findings_columns(_of_runs),
         },
         sorted_by="wasted",
+    ),
+    Table(
+        "Workers",
+        "One row for each process that has trained in the time range, with the figures at its "
+        "end. Synchronous workers make the same steps, and waiting for a peer counts as compute. "
+        "So the one that holds up the rest is the one with more input, Python or threads that wait "
+        "for a core. Normal: the workers of a run are alike.",
+        {
+            "state": Column("State", _of_workers(_state(_ANY_RUN)), meanings=STATES),
+            "steps": Column("Steps per second", _of_workers(_step_rate(_ANY_RUN)), "ops"),
+            "delay": _workers_share("Input and Python", "input|python"),
+            "input": _workers_share("Input alone", "input"),
+            "cores": Column("Threads waiting for a core", _of_workers(while_alive(rate(CPU_WAIT)))),
+        },
+        sorted_by="delay",
+        more_labels=("rank",),
     ),
     Table(
         "Services",

@@ -5,15 +5,18 @@ from collections.abc import Callable
 # What tells runs apart, and processes, whether they are scraped, merged, pushed or written.
 RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
+PLACE = PROCESS.replace(" rank,", "")
 
 BUDGET = "tfmetrics_time_seconds_total"
 CALLS = "tfmetrics_calls_total"
 CALL_BUCKETS = "tfmetrics_call_duration_seconds_bucket"
+CPU_WAIT = "tfmetrics_cpu_wait_seconds_total"
 ENDED = "tfmetrics_run_ended"
 FINDINGS = "tfmetrics_finding_active"
 INFO = "tfmetrics_build_info"
 IS_LAST = "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
+WORKER = "tfmetrics_worker_info"
 # A gateway or a text file repeats a dead job's last metrics. While the job lives, this one changes.
 PULSE = "tfmetrics_scrape_duration_seconds"
 # Deliveries may be a little over a minute apart, and scrapes a minute. Two scrapes can then find
@@ -37,6 +40,15 @@ def _by(label: str) -> str:
 def silent(pulse: str) -> str:
     """Not true of a young job, whose pulse has had no time to change."""
     return f"({pulse} == {pulse} offset {SILENCE} unless changes({pulse}[{SILENCE}]) > 0)"
+
+
+def with_rank(query: str, ranks: str) -> str:
+    """Gives each series the rank that `ranks` has for its place, if any. Only what is pushed has
+    that label from the start."""
+    return (
+        f"({query}) * on ({PLACE}) group_left (rank) {ranks}"
+        f" or ({query}) unless on ({PLACE}) {ranks}"
+    )
 
 
 def while_alive(query: str) -> str:

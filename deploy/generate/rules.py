@@ -14,21 +14,26 @@ from deploy.generate.queries import (
     INFO,
     IS_LAST,
     KILLED,
+    PLACE,
+    PROCESS,
     PULSE,
     RUN,
+    WORKER,
     silent,
+    with_rank,
 )
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis.checks import CHECKS, straggler
+from tfmetrics._diagnosis.checks import CHECKS, cpu_starved, stalled, straggler
 
 DOCS = "docs"
 
-_STRAGGLER_GAP = 0.2
 _INPUT_WAIT = "tfmetrics:input_wait:ratio_rate2m"
+_DELAY = "tfmetrics:input_or_python:ratio_rate2m"
 _STEPS = "tfmetrics:steps:rate2m"
 _FROZEN = "tfmetrics:page:frozen"
 _FAILED = "tfmetrics:run:failed"
 _KNOWN = "tfmetrics:process:known"
+_RANK = "tfmetrics:process:rank"
 _OBJECTIVE = "tfmetrics:call_p99_objective:seconds"  # recorded by the user, for each model
 _FIRST_BUCKET = 0.0001  # of a call's time; each further one is twice the last
 _OF_FINDING = "kind, severity, subject"
@@ -42,9 +47,9 @@ _WHO = (
 )
 
 
-def _share(activity: str) -> str:
+def _share(activities: str) -> str:
     return (
-        f'sum without (activity) (rate({BUDGET}{{activity="{activity}"}}[2m]))'
+        f'sum without (activity) (rate({BUDGET}{{activity=~"{activities}"}}[2m]))'
         f" / (sum without (activity) (rate({BUDGET}[2m])) > 0)"
     )
 
@@ -55,23 +60,33 @@ _UNANSWERED = (
 _FAILURE = f'{ENDED}{{outcome="failure"}}'
 _RECORDS = {
     _INPUT_WAIT: _share("input"),
+    _DELAY: _share("input|python"),
     "tfmetrics:evaluating:ratio_rate2m": _share("evaluation"),
     _STEPS: "rate(tfmetrics_model_steps_total[2m])",
     _FROZEN: f"1 + 0 * {silent(PULSE)} or 0 * {PULSE}",
-    # A gateway repeats a failure for ever. One that stood an hour ago is new only if a job has
-    # lived in its place since then.
-    _FAILED: f"{_FAILURE} unless (last_over_time({_FAILURE}[1h] offset 1h)"
-    f" unless ignoring (how, outcome) changes({PULSE}[1h]) > 0)",
     # `up` lacks the labels that a job gives itself, such as run. This keeps them while it is down.
     _KNOWN: f"group without (version, tensorflow, python) ({INFO} unless ignoring"
     f" (version, tensorflow, python) {IS_LAST}) or {_UNANSWERED}",
+    # Of the processes whose series lack that label. It is kept while one cannot tell it, and while
+    # its failure is shown beside a successor, which may have another.
+    _RANK: f"({_RANK} and on ({PLACE}) ({_UNANSWERED} or {KILLED} or {_FAILURE})) or on ({PLACE})"
+    f" topk by ({PLACE}) (1, group by ({PROCESS})"
+    f' ({WORKER} and on ({PLACE}) {INFO}{{rank=""}}))',
+    # A gateway repeats a failure for ever. One that stood an hour ago is new only if a job has
+    # lived in its place since then.
+    _FAILED: with_rank(
+        f"{_FAILURE} unless (last_over_time({_FAILURE}[1h] offset 1h)"
+        f" unless ignoring (how, outcome) changes({PULSE}[1h]) > 0)",
+        _RANK,
+    ),
 }
 
 
 def _alert(name: str, expression: str, wait: str, severity: str, summary: str) -> dict[str, Any]:
+    has_rank = _FAILED in expression
     return {
         "alert": name,
-        "expr": expression,
+        "expr": expression if has_rank else with_rank(expression, _RANK),
         "for": wait,
         **({"labels": {"severity": severity}} if severity else {}),
         "annotations": {
@@ -101,16 +116,39 @@ def _finding_alert(check: Check) -> dict[str, Any]:
     return alert
 
 
-def _straggler() -> str:
+def _workers_with(check: Check, severity: str = 'severity!="info"') -> str:
+    return f"group without ({_OF_FINDING}) ({_holds(check, severity)})"
+
+
+def _most_delayed(peers: str) -> str:
+    """Waiting for a peer looks like compute, so the one that is waited for has less of it."""
+    delay = f"({_DELAY} and ignoring (phase) {peers})"
+    return f"{delay} - on ({RUN}) group_left () min by ({RUN}) {delay} > {straggler.GAP}"
+
+
+def _unless_muted(found: str, severity: str) -> str:
     """`serve` compares the workers of one host. Only Prometheus sees those of several."""
+    by_serve = _workers_with(straggler.CHECK, f'severity="{severity}"')
+    muted = _workers_with(straggler.CHECK, 'severity="info"')
+    return f"{by_serve} or (({found}) unless {muted})"
+
+
+def _straggler() -> str:
     # A worker that makes no training steps, such as an evaluator, is nobody's peer.
-    wait = f'({_INPUT_WAIT}{{run!=""}} and ignoring (phase) {_STEPS}{{phase="train"}} > 0)'
-    muted = _holds(straggler.CHECK, 'severity="info"')
-    return (
-        f"group without ({_OF_FINDING}) ({_holds(straggler.CHECK)})"
-        f" or ({wait} - on ({RUN}) group_left () min by ({RUN}) {wait} > {_STRAGGLER_GAP}"
-        f" unless ignoring ({_OF_FINDING}) {muted})"
-    )
+    peers = f'({_STEPS}{{phase="train", run!=""}} > 0)'
+    starved = _workers_with(cpu_starved.CHECK)
+    alone = f"and on ({RUN}) ({peers} unless ignoring (phase) {starved})"
+    found = f"{_most_delayed(peers)} or {starved} and ignoring (phase) {peers} {alone}"
+    return _unless_muted(found, "warning")
+
+
+def _stopper() -> str:
+    """The one that a run which stands still waits for. One that has died has its own alert."""
+    peers = 'tfmetrics_model_steps_total{phase="train", run!=""}'
+    stalls = _workers_with(stalled.CHECK, 'severity!="info", run!=""')
+    stands = f"({stalls} unless on ({RUN}) ({peers} unless ignoring (phase) {stalls}))"
+    found = f"({_UNANSWERED} or {_most_delayed(peers)}) and on ({RUN}) {stands}"
+    return f"({_unless_muted(found, 'critical')}) unless on ({PLACE}) ({KILLED} or {_FAILURE})"
 
 
 def _over_objective() -> str:
@@ -145,7 +183,20 @@ def _fleet_alerts() -> list[dict[str, Any]]:
             "critical",
             "has failed ({{ $labels.how }})",
         ),
-        _alert(straggler.CHECK.alert, _straggler(), "5m", "warning", "lags behind its peers"),
+        _alert(
+            straggler.CHECK.alert,
+            _straggler(),
+            "5m",
+            "warning",
+            "lags behind its peers, or holds them up",
+        ),
+        _alert(
+            straggler.CHECK.alert,
+            _stopper(),
+            "2m",
+            "critical",
+            "is frozen, gone or stuck, and its peers stand still",
+        ),
         _alert(
             "TensorFlowCallsSlow",
             _over_objective(),

@@ -8,28 +8,45 @@ spec:
   - name: tfmetrics
     rules:
     - record: tfmetrics:input_wait:ratio_rate2m
-      expr: sum without (activity) (rate(tfmetrics_time_seconds_total{activity="input"}[2m])) / (sum without
-        (activity) (rate(tfmetrics_time_seconds_total[2m])) > 0)
-    - record: tfmetrics:evaluating:ratio_rate2m
-      expr: sum without (activity) (rate(tfmetrics_time_seconds_total{activity="evaluation"}[2m])) / (sum
+      expr: sum without (activity) (rate(tfmetrics_time_seconds_total{activity=~"input"}[2m])) / (sum
         without (activity) (rate(tfmetrics_time_seconds_total[2m])) > 0)
+    - record: tfmetrics:input_or_python:ratio_rate2m
+      expr: sum without (activity) (rate(tfmetrics_time_seconds_total{activity=~"input|python"}[2m]))
+        / (sum without (activity) (rate(tfmetrics_time_seconds_total[2m])) > 0)
+    - record: tfmetrics:evaluating:ratio_rate2m
+      expr: sum without (activity) (rate(tfmetrics_time_seconds_total{activity=~"evaluation"}[2m])) /
+        (sum without (activity) (rate(tfmetrics_time_seconds_total[2m])) > 0)
     - record: tfmetrics:steps:rate2m
       expr: rate(tfmetrics_model_steps_total[2m])
     - record: tfmetrics:page:frozen
       expr: 1 + 0 * (tfmetrics_scrape_duration_seconds == tfmetrics_scrape_duration_seconds offset 3m
         unless changes(tfmetrics_scrape_duration_seconds[3m]) > 0) or 0 * tfmetrics_scrape_duration_seconds
-    - record: tfmetrics:run:failed
-      expr: tfmetrics_run_ended{outcome="failure"} unless (last_over_time(tfmetrics_run_ended{outcome="failure"}[1h]
-        offset 1h) unless ignoring (how, outcome) changes(tfmetrics_scrape_duration_seconds[1h]) > 0)
     - record: tfmetrics:process:known
       expr: group without (version, tensorflow, python) (tfmetrics_build_info unless ignoring (version,
         tensorflow, python) tfmetrics_delivery_is_last) or (tfmetrics:process:known and on (job, namespace,
         instance) up == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
         == 0)
+    - record: tfmetrics:process:rank
+      expr: (tfmetrics:process:rank and on (job, namespace, run, instance, process, textfile) ((tfmetrics:process:known
+        and on (job, namespace, instance) up == 0) or (tfmetrics:process:known and on (job, namespace,
+        instance, process) tfmetrics_process_up == 0) or tfmetrics_process_killed or tfmetrics_run_ended{outcome="failure"}))
+        or on (job, namespace, run, instance, process, textfile) topk by (job, namespace, run, instance,
+        process, textfile) (1, group by (job, namespace, run, instance, rank, process, textfile) (tfmetrics_worker_info
+        and on (job, namespace, run, instance, process, textfile) tfmetrics_build_info{rank=""}))
+    - record: tfmetrics:run:failed
+      expr: (tfmetrics_run_ended{outcome="failure"} unless (last_over_time(tfmetrics_run_ended{outcome="failure"}[1h]
+        offset 1h) unless ignoring (how, outcome) changes(tfmetrics_scrape_duration_seconds[1h]) > 0))
+        * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (tfmetrics_run_ended{outcome="failure"} unless (last_over_time(tfmetrics_run_ended{outcome="failure"}[1h]
+        offset 1h) unless ignoring (how, outcome) changes(tfmetrics_scrape_duration_seconds[1h]) > 0))
+        unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     - alert: TensorFlowCallsFailing
-      expr: last_over_time(tfmetrics_finding_active{kind="calls_failing", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="calls_failing", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="calls_failing", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -38,9 +55,12 @@ spec:
         runbook_url: docs/findings.md#calls_failing
         description: Calls of a model keep raising exceptions.
     - alert: TensorFlowCheckpointBound
-      expr: last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s])
+        unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
+        == 1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -49,9 +69,12 @@ spec:
         runbook_url: docs/findings.md#checkpoint_bound
         description: The job spends much of its time saving.
     - alert: TensorFlowColdStart
-      expr: last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -60,9 +83,12 @@ spec:
         runbook_url: docs/findings.md#cold_start
         description: After each load of a model, a request waits for its warm-up.
     - alert: TensorFlowCpuStarved
-      expr: last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -71,9 +97,12 @@ spec:
         runbook_url: docs/findings.md#cpu_starved
         description: A CPU quota or other processes keep the job waiting for a core.
     - alert: TensorFlowEagerExecution
-      expr: last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -82,9 +111,12 @@ spec:
         runbook_url: docs/findings.md#eager_execution
         description: The steps run op by op, rather than as a graph.
     - alert: TensorFlowEvaluationBound
-      expr: last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s])
+        unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
+        == 1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -93,9 +125,12 @@ spec:
         runbook_url: docs/findings.md#evaluation_bound
         description: The job spends most of its time evaluating between stretches of training.
     - alert: TensorFlowFitInLoop
-      expr: last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -104,9 +139,12 @@ spec:
         runbook_url: docs/findings.md#fit_in_loop
         description: The job calls fit() for a few steps at a time, and its set-up takes the time.
     - alert: TensorFlowGraphGrowth
-      expr: last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -115,9 +153,12 @@ spec:
         runbook_url: docs/findings.md#graph_growth
         description: A Session's graph gains ops at each step, so that each run is slower than the last.
     - alert: TensorFlowInputBound
-      expr: last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -126,9 +167,12 @@ spec:
         runbook_url: docs/findings.md#input_bound
         description: Training spends much of its time waiting for its input.
     - alert: TensorFlowInputRanOut
-      expr: last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -137,9 +181,12 @@ spec:
         runbook_url: docs/findings.md#input_ran_out
         description: Epochs end far short of steps_per_epoch, so the model trains less than was meant.
     - alert: TensorFlowLoadingInLoop
-      expr: last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -149,9 +196,12 @@ spec:
         runbook_url: docs/findings.md#loading_in_loop
         description: The job loads the same model for each call, or for every few.
     - alert: TensorFlowLossNotFinite
-      expr: last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -160,9 +210,12 @@ spec:
         runbook_url: docs/findings.md#loss_not_finite
         description: The training loss is NaN or infinite.
     - alert: TensorFlowMemoryGrowth
-      expr: last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -171,9 +224,12 @@ spec:
         runbook_url: docs/findings.md#memory_growth
         description: The job's memory keeps growing towards its limit.
     - alert: TensorFlowNotLearning
-      expr: last_over_time(tfmetrics_finding_active{kind="not_learning", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="not_learning", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="not_learning", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -182,9 +238,12 @@ spec:
         runbook_url: docs/findings.md#not_learning
         description: The training loss has had the same value since the first step.
     - alert: TensorFlowPredictInLoop
-      expr: last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -193,9 +252,12 @@ spec:
         runbook_url: docs/findings.md#predict_in_loop
         description: The job calls predict() for little data at a time, and its set-up takes the time.
     - alert: TensorFlowPythonBound
-      expr: last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -204,9 +266,12 @@ spec:
         runbook_url: docs/findings.md#python_bound
         description: The job spends much of its time in its own Python between the steps.
     - alert: TensorFlowRecompiling
-      expr: last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -215,8 +280,12 @@ spec:
         runbook_url: docs/findings.md#recompiling
         description: XLA compiles a function again and again, and that takes much of the time.
     - alert: TensorFlowRetracing
-      expr: last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless ignoring
-        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
+      expr: (last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless
+        on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -225,8 +294,12 @@ spec:
         runbook_url: docs/findings.md#retracing
         description: A tf.function is traced again and again, and that takes much of the time.
     - alert: TensorFlowSlowing
-      expr: last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
-        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
+      expr: (last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
+        (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank or
+        (last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless
+        on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -235,8 +308,12 @@ spec:
         runbook_url: docs/findings.md#slowing
         description: Steps take longer than they did earlier in the run.
     - alert: TensorFlowStalled
-      expr: last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
-        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)
+      expr: (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
+        (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank or
+        (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless
+        on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -245,9 +322,12 @@ spec:
         runbook_url: docs/findings.md#stalled
         description: The job has stopped making progress.
     - alert: TensorFlowTooManyThreads
-      expr: last_over_time(tfmetrics_finding_active{kind="too_many_threads", severity!="info"}[75s]) unless
+      expr: (last_over_time(tfmetrics_finding_active{kind="too_many_threads", severity!="info"}[75s])
+        unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
+        == 1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="too_many_threads", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
-        1)
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
@@ -256,10 +336,14 @@ spec:
         runbook_url: docs/findings.md#too_many_threads
         description: TensorFlow's thread pools are sized for far more cores than the job may use.
     - alert: TensorFlowJobLost
-      expr: (tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
+      expr: ((tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
         == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed
         and tfmetrics_process_killed offset 1m unless last_over_time(tfmetrics_process_killed[5m] offset
-        1h))
+        1h))) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or ((tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
+        == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed
+        and tfmetrics_process_killed offset 1m unless last_over_time(tfmetrics_process_killed[5m] offset
+        1h))) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 30s
       labels:
         severity: critical
@@ -279,23 +363,75 @@ spec:
           }} {{ . }}{{ end }}: has failed ({{ $labels.how }})'
         runbook_url: docs/runbook.md#tensorflowjobfailed
     - alert: TensorFlowStraggler
-      expr: group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
-        severity!="info"}[75s])) or ((tfmetrics:input_wait:ratio_rate2m{run!=""} and ignoring (phase)
-        tfmetrics:steps:rate2m{phase="train"} > 0) - on (job, namespace, run) group_left () min by (job,
-        namespace, run) (tfmetrics:input_wait:ratio_rate2m{run!=""} and ignoring (phase) tfmetrics:steps:rate2m{phase="train"}
-        > 0) > 0.2 unless ignoring (kind, severity, subject) last_over_time(tfmetrics_finding_active{kind="straggler",
-        severity="info"}[75s]))
+      expr: (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="warning"}[75s])) or (((tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics:steps:rate2m{phase="train",
+        run!=""} > 0)) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
+        and ignoring (phase) (tfmetrics:steps:rate2m{phase="train", run!=""} > 0)) > 0.2 or group without
+        (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]))
+        and ignoring (phase) (tfmetrics:steps:rate2m{phase="train", run!=""} > 0) and on (job, namespace,
+        run) ((tfmetrics:steps:rate2m{phase="train", run!=""} > 0) unless ignoring (phase) group without
+        (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]))))
+        unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="info"}[75s])))) * on (job, namespace, run, instance, process, textfile) group_left (rank)
+        tfmetrics:process:rank or (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="warning"}[75s])) or (((tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics:steps:rate2m{phase="train",
+        run!=""} > 0)) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
+        and ignoring (phase) (tfmetrics:steps:rate2m{phase="train", run!=""} > 0)) > 0.2 or group without
+        (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]))
+        and ignoring (phase) (tfmetrics:steps:rate2m{phase="train", run!=""} > 0) and on (job, namespace,
+        run) ((tfmetrics:steps:rate2m{phase="train", run!=""} > 0) unless ignoring (phase) group without
+        (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]))))
+        unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="info"}[75s])))) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 5m
       labels:
         severity: warning
       annotations:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
           }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: lags behind its peers'
+          }} {{ . }}{{ end }}: lags behind its peers, or holds them up'
+        runbook_url: docs/runbook.md#tensorflowstraggler
+    - alert: TensorFlowStraggler
+      expr: ((group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="critical"}[75s])) or ((((tfmetrics:process:known and on (job, namespace, instance) up
+        == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
+        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) tfmetrics_model_steps_total{phase="train",
+        run!=""}) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
+        and ignoring (phase) tfmetrics_model_steps_total{phase="train", run!=""}) > 0.2) and on (job,
+        namespace, run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s])) unless on (job, namespace, run) (tfmetrics_model_steps_total{phase="train",
+        run!=""} unless ignoring (phase) group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="info"}[75s])))) unless on (job, namespace, run, instance, process, textfile) (tfmetrics_process_killed
+        or tfmetrics_run_ended{outcome="failure"})) * on (job, namespace, run, instance, process, textfile)
+        group_left (rank) tfmetrics:process:rank or ((group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="critical"}[75s])) or ((((tfmetrics:process:known and on (job, namespace, instance) up
+        == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
+        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) tfmetrics_model_steps_total{phase="train",
+        run!=""}) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
+        and ignoring (phase) tfmetrics_model_steps_total{phase="train", run!=""}) > 0.2) and on (job,
+        namespace, run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s])) unless on (job, namespace, run) (tfmetrics_model_steps_total{phase="train",
+        run!=""} unless ignoring (phase) group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        severity="info"}[75s])))) unless on (job, namespace, run, instance, process, textfile) (tfmetrics_process_killed
+        or tfmetrics_run_ended{outcome="failure"})) unless on (job, namespace, run, instance, process,
+        textfile) tfmetrics:process:rank
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: is frozen, gone or stuck, and its peers stand still'
         runbook_url: docs/runbook.md#tensorflowstraggler
     - alert: TensorFlowCallsSlow
-      expr: histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
-        () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6)
+      expr: (histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
+        () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6))
+        * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
+        () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6))
+        unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 10m
       labels:
         severity: warning
@@ -306,10 +442,15 @@ spec:
           }} take longer than their objective'
         runbook_url: docs/runbook.md#tensorflowcallsslow
     - alert: TfmetricsDown
-      expr: (tfmetrics:process:known{job="tensorflow"} and on (job, namespace, instance) up == 0) or on
-        (job, namespace, instance) up{job="tensorflow"} == 0 or ((tfmetrics:process:known and on (job,
+      expr: ((tfmetrics:process:known{job="tensorflow"} and on (job, namespace, instance) up == 0) or
+        on (job, namespace, instance) up{job="tensorflow"} == 0 or ((tfmetrics:process:known and on (job,
         namespace, instance, process) tfmetrics_process_up == 0) or on (job, namespace, instance, process)
-        tfmetrics_process_up == 0)
+        tfmetrics_process_up == 0)) * on (job, namespace, run, instance, process, textfile) group_left
+        (rank) tfmetrics:process:rank or ((tfmetrics:process:known{job="tensorflow"} and on (job, namespace,
+        instance) up == 0) or on (job, namespace, instance) up{job="tensorflow"} == 0 or ((tfmetrics:process:known
+        and on (job, namespace, instance, process) tfmetrics_process_up == 0) or on (job, namespace, instance,
+        process) tfmetrics_process_up == 0)) unless on (job, namespace, run, instance, process, textfile)
+        tfmetrics:process:rank
       for: 3m
       labels:
         severity: warning
@@ -319,8 +460,11 @@ spec:
           }} {{ . }}{{ end }}: does not answer scrapes'
         runbook_url: docs/runbook.md#tfmetricsdown
     - alert: TfmetricsCannotRead
-      expr: tfmetrics_source_up{source="registry"} == 0 unless ignoring (source) (tfmetrics:page:frozen
-        == 1 or tfmetrics_delivery_is_last == 1)
+      expr: (tfmetrics_source_up{source="registry"} == 0 unless ignoring (source) (tfmetrics:page:frozen
+        == 1 or tfmetrics_delivery_is_last == 1)) * on (job, namespace, run, instance, process, textfile)
+        group_left (rank) tfmetrics:process:rank or (tfmetrics_source_up{source="registry"} == 0 unless
+        ignoring (source) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless on (job,
+        namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 5m
       labels:
         severity: warning

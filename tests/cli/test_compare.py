@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from support import ROOT, TFMETRICS, by_the_clock
@@ -65,6 +66,32 @@ def test_fail_over_is_held_against_the_time_of_a_step(compare, ratio, status):
     assert "Findings that went\n  input_bound: " in text
 
 
+def on_machine(ratio=1.0, cores=2, used=1.8, starved=0.01):
+    steady = json.loads(STORED)["steady"]
+    steady["steps"] /= ratio
+    machine = {"cores": cores, "cores_used": used, "starved_share": starved}
+    return changed(steady=steady, machine=machine)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "says"),
+    [
+        ({}, {"ratio": 1.5, "starved": 0.34}, 0, "new run .* core for 34% .* take 50% more time"),
+        ({}, {"ratio": 1.7, "starved": 0.34}, 1, "new run had less of the machine"),
+        ({}, {"ratio": 1.9, "cores": 1, "used": 1}, 0, "may use 1 core, and the other used 1.8"),
+        ({"cores": 8}, {"ratio": 1.2}, 1, None),
+        ({"starved": 0.3}, {"ratio": 1.2}, 1, "old run had less .* may hide a regression"),
+        ({"starved": None}, {"ratio": 1.2, "starved": 0.3}, 1, None),
+    ],
+    ids=["neighbours", "and slower code", "fewer cores", "cores it never used", "old", "unknown"],
+)
+def test_less_of_the_machine_is_no_regression(compare, tmp_path, old, new, status, says):
+    (tmp_path / "old.json").write_text(on_machine(**old))
+    code, text, _ = compare(on_machine(**new), "--fail-over=10")
+    assert code == status
+    assert re.search(says, text) if says else "machine" not in text
+
+
 def service(*calls):
     keys = "model version function count errors seconds per_second median_seconds p99_seconds"
     listed = [dict(zip(keys.split(), each, strict=False)) for each in calls]
@@ -125,6 +152,7 @@ def test_a_report_opens_as_people_save_it(compare, saved):
         ("[1]", "names no format"),
         (changed(format=2), "format 2, and this release reads up to 1"),
         (changed(steady=7), "damaged"),
+        (on_machine(cores="two"), "damaged"),
         (changed(workload="inference", calls=[{"count": 1}]), "damaged"),
         (changed(steady=None), "fewer than two training steps"),
     ],

@@ -10,6 +10,7 @@ from support import ROOT, http, outside
 
 from tfmetrics._training._calls import Tally
 
+FASTER = 20
 DEPLOY = ROOT / "deploy"
 RULES_FILE = DEPLOY / "prometheus/rules.yml"
 RULES = yaml.safe_load(RULES_FILE.read_text())
@@ -39,6 +40,16 @@ def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def shortened(text, faster=FASTER):
+    """With every wait and range in it that many times shorter."""
+
+    def shorter(duration):
+        seconds = int(duration[1]) * {"s": 1, "m": 60, "h": 3600}[duration[2]]
+        return f"{seconds * 1000 // faster}ms"
+
+    return re.sub(r"(?<=[ \[])(\d+)([smh])\b", shorter, text)
 
 
 def filled(expression, window="4m", **variables):

@@ -164,6 +164,75 @@ def test_a_straggler_waits_more_than_the_training_workers_of_its_own_run(tmp_pat
     assert_gives(tmp_path, unrelated, {FIRING: {}})
 
 
+def ranked(number):
+    return {f'tfmetrics_worker_info{{rank="worker-{number}"}}': "1x30"}
+
+
+def gone(changes):
+    """The series of a worker that answers no more from the tenth minute on."""
+    names = [INFO, PULSE, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *budget()]
+    return dict.fromkeys([*names, *ranked(1)], GONE) | changes
+
+
+STANDS = {
+    finding("stalled", "critical", "a step"): "_x10 1x20",
+    'tfmetrics_model_steps_total{phase="train"}': "0+600x9 5400x20",
+}
+STARVED = {finding("cpu_starved", "warning", "neighbours"): "1x30"}
+HANGS = {
+    'tfmetrics_time_seconds_total{activity="input"}': "0+1x9 69+60x20",
+    'tfmetrics_time_seconds_total{activity="compute"}': "0+59x9 531x20",
+}
+
+
+@pytest.mark.parametrize(
+    ("culprit", "peers", "severity"),
+    [
+        pytest.param(budget(input=30), {}, "warning", id="a slow loader"),
+        pytest.param(budget(python=30), {}, "warning", id="a slow callback"),
+        pytest.param(STARVED, {}, "warning", id="a starved core"),
+        pytest.param(STARVED, STARVED, None, id="all are starved"),
+        pytest.param(gone({"up": "1x9 0x20"}), STANDS, "critical", id="frozen"),
+        pytest.param(gone({"up": "1x9 0x20"}), {}, None, id="frozen, and not waited for"),
+        pytest.param(gone({KILLED: "_x10 1x20"}), STANDS, None, id="lost, which has its own alert"),
+        pytest.param(STANDS | HANGS, STANDS, "critical", id="its loader hangs"),
+        pytest.param(STANDS, STANDS, None, id="all wait in a step"),
+    ],
+)
+def test_the_worker_that_holds_up_its_run_is_named_by_its_rank(tmp_path, culprit, peers, severity):
+    processes = [
+        process(f'run="a",instance="host{n}"', ranked(n) | (culprit if n == 1 else peers))
+        for n in range(3)
+    ]
+    fired = 'max_over_time(ALERTS{alertstate="firing",alertname="TensorFlowStraggler"}[30m])'
+    expected = {f'rank="worker-1",severity="{severity}"': 1} if severity else {}
+    assert_gives(tmp_path, processes, {f"count by (rank, severity) ({fired})": expected})
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {finding("input_bound", "warning"): "1x30"},
+        gone({"up": "1x9 0x20"}),
+        gone({KILLED: "_x10 1x20"}),
+        {FAILED: "_x10 1 stale", **dict.fromkeys(ranked(1), GONE)}
+        | dict.fromkeys(ranked(2), "_x10 1x20"),
+    ],
+    ids=["a finding", "down", "killed", "failed, and replaced by another rank"],
+)
+def test_an_alert_has_the_rank_of_its_worker_even_when_that_is_gone(tmp_path, changes):
+    fired = f"count by (rank) (max_over_time({FIRING}[30m]))"
+    assert_gives(tmp_path, [process(FIRST, ranked(1) | changes)], {fired: {'rank="worker-1"': 1}})
+
+
+def test_workers_that_push_from_one_host_keep_their_own_ranks(tmp_path):
+    slow = {finding("input_bound", "warning"): "1x30", "tfmetrics_worker_info": "1x30", "up": None}
+    processes = [process(f'{FIRST},process="0",rank="{rank}"', slow) for rank in "01"]
+    assert_gives(
+        tmp_path, processes, {f"count by (rank) ({FIRING})": {'rank="0"': 1, 'rank="1"': 1}}
+    )
+
+
 def test_a_straggler_that_serve_finds_raises_the_same_alert_once_unless_it_is_muted(tmp_path):
     found, muted = ({finding("straggler", each, "0"): "1x30"} for each in ("warning", "info"))
     check(tmp_path, ["TensorFlowStraggler"], found, {})

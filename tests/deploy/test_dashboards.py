@@ -199,6 +199,23 @@ def test_the_fleet_has_a_row_for_each_run_and_for_each_process_without_one(tmp_p
     assert_gives(tmp_path, FLEET, expected)
 
 
+def test_each_worker_has_a_row_with_the_rank_that_it_told_last(tmp_path):
+    def told(rank):
+        return f'tfmetrics_worker_info{{rank="{rank}"}}'
+
+    waits = {"tfmetrics_cpu_wait_seconds_total": "0+30x30"}
+    processes = [
+        process('run="a",instance="a"', {told(0): "1x30"} | budget(input=30, python=6) | waits),
+        process('run="a",instance="b"', {told(0): "1x22 stale", told(1): "_x23 1x3 stale"}),
+        process('run="a",instance="c",rank="2"', {"tfmetrics_worker_info": "1x30"} | budget()),
+        process('run="a",instance="evaluator"', {'tfmetrics_model_steps_total{phase="train"}': ""}),
+    ]
+    a, b, c = (f'instance="{name}",rank="{rank}"' for rank, name in enumerate("abc"))
+    expected = {"delay": {a: 0.6, b: 0.02, c: 0}, "cores": {a: 0.5}, "steps": {a: 10, b: 10, c: 10}}
+    columns = {shown("Workers", "instance, rank", k, window="10m"): v for k, v in expected.items()}
+    assert_gives(tmp_path, processes, columns)
+
+
 SERVING = calls(600, {0.001: 0.9, 0.02: 0.1}, errors=60)
 WITHOUT_STEPS = {'tfmetrics_model_steps_total{phase="train"}': None, **budget(idle=60)}
 TRAINING = {'tfmetrics_calls_total{function="step",status="ok"}': "0+600x30"}

@@ -67,7 +67,10 @@ def test_the_fleets_rows_are_joined_sorted_and_formatted_and_link_to_their_run(
     grafana, python, watch
 ):
     loads = [(SLURM, 0.1, "nan"), (SLURM, 0.1, "nan"), (ODD, 0.01, 1), ("", 0.01, 1)]
-    jobs = [python(JOB, *load) for load in loads]
+    jobs = [
+        python(JOB, *load, env={"SLURM_PROCID": str(number)} if load[0] == SLURM else {})
+        for number, load in enumerate(loads)
+    ]
     first, second, odd, unnamed = (job.url.split("/")[2] for job in jobs)
     prometheus = watch(*jobs)
     wait_until(lambda: len(ask(prometheus, "tfmetrics_model_steps_total offset 8s")) == len(jobs))
@@ -88,6 +91,13 @@ def test_the_fleets_rows_are_joined_sorted_and_formatted_and_link_to_their_run(
     assert instances_behind(by_run[SLURM]["run"], prometheus) == {first, second}
     assert instances_behind(by_run[ODD]["run"], prometheus) == {odd}
     assert instances_behind(by_run[""]["instance"], prometheus) == {unnamed}
+
+    workers = texts(rows_of("Workers", grafana, prometheus), "run", "rank", "State", "instance")
+    assert sorted(workers)[:3] == [
+        ("", "", "running", unnamed),
+        (SLURM, "0", "failing", first),
+        (SLURM, "1", "failing", second),
+    ]
 
     findings = rows_of("Findings", grafana, prometheus)
     assert texts(findings[:1], "run", "Workers") == [(SLURM, "2")]

@@ -1,17 +1,15 @@
 """Real jobs, Pushgateway, Prometheus and Alertmanager, with every wait in the files shortened."""
 
 import json
-import re
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
-from deployed import DEPLOY, RULES_FILE, STATES, ask, query_of
+from deployed import DEPLOY, FASTER, RULES_FILE, STATES, ask, query_of, shortened
 from support import TFMETRICS, by_the_clock, free_port, http, outside, wait_until
 
-FASTER = 20
 JOB = """
 import itertools, signal, sys, time, tensorflow as tf, tfmetrics
 run, rank, to = sys.argv[1:]
@@ -34,14 +32,6 @@ for number in tfmetrics.steps(itertools.count()):
     step()
     tfmetrics.record_values(loss=float("nan") if run == "nan" and number > 5 else 1.0)
 """
-
-
-def shortened(text):
-    def faster(duration):
-        seconds = int(duration[1]) * {"s": 1, "m": 60, "h": 3600}[duration[2]]
-        return f"{seconds * 1000 // FASTER}ms"
-
-    return re.sub(r"(?<=[ \[])(\d+)([smh])\b", faster, text)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -162,6 +152,11 @@ def test_a_dead_worker_inhibits_its_own_alerts_and_its_peers_stall(alertmanager)
         ("TensorFlowStalled", "c", "peer"): True,
         ("TensorFlowInputBound", "c", "slow"): True,
         ("TensorFlowStraggler", "c", "slow"): False,
+        ("TensorFlowCpuStarved", "e", "slow"): True,
+        ("TensorFlowStraggler", "e", "slow"): False,
+        ("TensorFlowStraggler", "f", "frozen"): True,
+        ("TfmetricsDown", "f", "frozen"): False,
+        ("TensorFlowStalled", "f", "peer"): False,
         ("TensorFlowJobFailed", "d", "dead"): True,
         ("TensorFlowStalled", "d", "peer"): False,
         ("TensorFlowJobLost", "", "dead"): True,
@@ -169,6 +164,9 @@ def test_a_dead_worker_inhibits_its_own_alerts_and_its_peers_stall(alertmanager)
     }
     names, url = ("alertname", "run", "instance"), f"http://{alertmanager}/api/v2/alerts"
     alerts = [{"labels": dict(zip(names, each, strict=True))} for each in arrives]
+    for labels in (each["labels"] for each in alerts):
+        is_slow = labels["instance"] == "slow" or labels["alertname"] == "TfmetricsDown"
+        labels["severity"] = "warning" if is_slow else "critical"
     http.post(url, json=alerts).raise_for_status()
 
     def states():

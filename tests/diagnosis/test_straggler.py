@@ -1,30 +1,166 @@
+"""What `serve` says of its workers, from their statuses."""
+
 import pytest
 import recordings
 
+from tfmetrics._model._samples import ACTIVITIES
+from tfmetrics.exporter.processes._roster import Roster
 
-def timeline(rate, seconds=30, waiting=0.0):
-    times = range(2, seconds, 2)
-    shares = {"compute": 1 - waiting, "input": waiting, "python": 0}
-    columns = {name: [time * share for time in times] for name, share in shares.items()}
-    return {"time": times, "steps": [time * rate for time in times], **columns}
+LINE = {"file": "job.py", "line": 12, "function": "load"}
 
 
-def compare(*timelines):
-    return recordings.Replay().monitor.compare({str(n): each for n, each in enumerate(timelines)})
+def worker(step, rank=None, seconds=60, stands=0, stands_in="compute", run="a", **changes):
+    """It makes steps of this many seconds, and then stands still. A change that is named for an
+    activity, or `starved`, is its share of a step; any other replaces a key of the status."""
+    times = range(2, seconds + stands, 2)
+    shares = {name: changes.pop(name, 0.0) for name in (*ACTIVITIES, "starved")}
+    shares["compute"] = 1 - shares["input"] - shares["python"]
+    timeline = {
+        name: [min(t, seconds) * share + max(0, t - seconds) * (name == stands_in) for t in times]
+        for name, share in shares.items()
+    }
+    steps = [int(min(time, seconds) / step) for time in times]
+    stall = {"kind": "stalled", "severity": "critical", "advice": "Mend it.", "location": LINE}
+    stall["subject"] = "a save" if stands_in == "checkpoint" else "a step"
+    return {
+        "run": {"pid": 1, "labels": {"run": run}, "rank": rank, "started_at": 0},
+        "steps": {"train": steps[-1]},
+        "findings": [stall] if stands else [],
+        "timeline": {**timeline, "time": times, "steps": steps},
+        **changes,
+    }
 
 
-def test_the_slow_worker_is_named_with_its_rate_and_the_activity_that_differs():
-    (finding,) = compare(timeline(70), timeline(2, waiting=0.9), timeline(68))
-    assert (finding.kind, finding.subject) == ("straggler", "1")
-    assert finding.summary.startswith("Process 1 makes 2 steps a second, and the others 69")
-    assert "Its input takes 450 ms a step" in finding.summary
+def roster_of(*statuses):
+    roster = Roster(recordings.Replay().monitor.compare)
+    for number, status in enumerate(statuses):
+        roster.answered(number, status)
+    return roster
+
+
+def found(roster):
+    roster.review()
+    return [each for each in roster.as_json(None)["findings"] if each["kind"] == "straggler"]
+
+
+def compare(*statuses):
+    return found(roster_of(*statuses))
+
+
+def test_an_independent_worker_is_named_with_its_rate_and_the_activity_that_differs():
+    (finding,) = compare(worker(1 / 70), worker(0.5, input=0.9), worker(1 / 68))
+    assert finding["subject"] == "1"
+    assert finding["summary"].startswith("Process 1 makes 2 steps a second, and the others 69")
+    assert "Its input takes 450 ms a step" in finding["summary"]
 
 
 @pytest.mark.parametrize(
-    "timelines",
-    [[timeline(2)], [timeline(70), timeline(40)], [timeline(70), timeline(2, seconds=8)],
-     [timeline(70), timeline(0)]],
-    ids=["alone", "a little slower", "just begun", "not training"],
-)  # fmt: skip
-def test_no_straggler(timelines):
-    assert compare(*timelines) == []
+    ("fault", "says"),
+    [
+        ({"input": 0.75}, "it waits 150 ms a step for input."),
+        ({"python": 0.5, "input": 0.1}, "it spends 100 ms a step in Python."),
+        ({"starved": 0.5, "input": 0.6}, "it waits 100 ms a step for a core."),
+    ],
+)
+def test_the_worker_that_the_others_wait_for_is_named_by_its_rank(fault, says):
+    others = [worker(0.2, rank, input=0.05) for rank in ("chief-0", "worker-0", "worker-2")]
+    (finding,) = compare(worker(0.2, "worker-1", **fault), *others)
+    assert finding["summary"] == f"Worker 1 holds up 3 others: {says}"
+    assert [finding[key] for key in ("subject", "worker", "process")] == ["worker 1"] * 2 + ["0"]
+
+
+def test_it_has_the_line_and_the_advice_of_the_workers_own_finding_or_else_its_costliest_line():
+    own = {"kind": "input_bound", "severity": "info", "advice": "Do so.", "location": LINE}
+    lines = [
+        {"activity": "compute", "location": LINE | {"line": 3}, "code": "step()"},
+        {"activity": "input", "location": LINE | {"line": 4}, "code": "next(rows)"},
+    ]
+    (told,) = compare(worker(0.2, "0"), worker(0.2, "1", input=0.5, findings=[own], lines=lines))
+    assert (told["location"], told["advice"]) == (LINE, "Do so.")
+    (untold,) = compare(worker(0.2, "0"), worker(0.2, "1", input=0.5, lines=lines))
+    assert (untold["location"]["line"], untold["code"]) == (4, "next(rows)")
+
+
+def test_a_worker_that_is_itself_waiting_for_a_slower_one_is_not_named():
+    (finding,) = compare(worker(0.2, "0"), worker(0.2, "1", input=0.3), worker(0.2, "2", input=0.7))
+    assert finding["summary"].startswith("Worker 2 holds up 2 others")
+
+
+def test_steps_of_fifteen_seconds():
+    (held,) = compare(worker(15, "0", 90), worker(15, "1", 90, input=0.4))
+    assert held["summary"] == "Worker 1 holds up 1 other: it waits 6.0 s a step for input."
+    (slow,) = compare(worker(4, seconds=90), worker(15, seconds=90))
+    assert slow["summary"].startswith("Process 1 makes 0.0667 steps a second")
+
+
+def test_one_hiccup_holds_up_nobody():
+    stumbling = worker(0.2, "1")
+    for name, seconds in ("input", 10), ("compute", -10):
+        stumbling["timeline"][name][-3:] = [e + seconds for e in stumbling["timeline"][name][-3:]]
+    assert compare(worker(0.2, "0"), stumbling) == []
+
+
+@pytest.mark.parametrize(
+    ("fate", "says"),
+    [("no_answer", "it is frozen"), ("killed", "it was killed"), ("finished", "ended before them")],
+)
+@pytest.mark.parametrize("stands", [20, 900])
+def test_when_all_stand_still_the_one_that_is_frozen_or_gone_is_named(fate, says, stands):
+    waiting = [worker(0.2, rank, stands=stands) for rank in "02"]
+    roster = roster_of(worker(0.2, "1", seconds=56), *waiting)
+    roster.answered(0, None) if fate == "no_answer" else roster.ended(roster.live()[0], fate)
+    (finding,) = found(roster)
+    assert finding["summary"].startswith("Worker 1 holds up 2 others, and no step is made")
+    assert (finding["severity"], says in finding["summary"]) == ("critical", True)
+
+
+def test_when_all_stand_still_the_one_that_hangs_outside_the_step_is_named_with_its_line():
+    (finding,) = compare(
+        worker(0.2, "0", stands=20), worker(0.2, "1", stands=20, stands_in="input")
+    )
+    assert (
+        finding["summary"] == "Worker 1 holds up 1 other, and no step is made: it hangs in input."
+    )
+    assert finding["location"] == LINE
+
+
+@pytest.mark.parametrize(
+    "others",
+    [[worker(0.2, "0", 90)], [worker(0.2, "0", 300, stands=20)]],
+    ids=["they go on", "they stall much later"],
+)
+def test_a_frozen_worker_that_nobody_waits_for_holds_up_nobody(others):
+    roster = roster_of(worker(0.2, "1"), *others)
+    roster.answered(0, None)
+    assert found(roster) == []
+
+
+@pytest.mark.parametrize(
+    "statuses",
+    [
+        pytest.param([worker(0.5)], id="alone"),
+        pytest.param([worker(1 / 70), worker(1 / 40)], id="a little slower"),
+        pytest.param([worker(1 / 70), worker(0.5, seconds=8)], id="just begun"),
+        pytest.param([worker(1 / 70), worker(1e9)], id="no step"),
+        pytest.param([worker(1 / 70), worker(0.5, stands=40)], id="no step any more"),
+        pytest.param([worker(0.2, rank, input=0.7) for rank in "01"], id="equally slow input"),
+        pytest.param([worker(0.2, rank, stands=20) for rank in "01"], id="all wait in a step"),
+        pytest.param([worker(0.2), worker(0.2, input=0.7)], id="no ranks"),
+        pytest.param([worker(0.2, "0"), worker(0.2, "1", input=0.7, run="b")], id="two runs"),
+        pytest.param([worker(0.2, "0"), worker(0.22, "1", input=0.7)], id="not in step"),
+    ],
+)
+def test_no_straggler(statuses, caplog):
+    assert compare(*statuses) == []
+    assert caplog.text == ""
+
+
+def test_a_chief_that_saves_after_the_others_have_ended_waits_for_nobody():
+    roster = roster_of(worker(0.2, "1"), worker(0.2, "0", stands=20, stands_in="checkpoint"))
+    roster.ended(roster.live()[0], "finished")
+    assert found(roster) == []
+
+
+def test_two_workers_with_one_rank_keep_their_numbers():
+    (finding,) = compare(worker(0.01, "0"), worker(0.5, "0", run="b"))
+    assert finding["subject"] == "1"

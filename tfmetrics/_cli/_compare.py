@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmetrics._cli._change import Change, amount, heading, row
 from tfmetrics._cli._compare_calls import LEAST_CALLS, CallComparison, Service, service_of
+from tfmetrics._cli._compare_machines import Machine, handicap, machine_of
 from tfmetrics._model._errors import ConfigError
 from tfmetrics._model._wording import duration, size
 from tfmetrics.exporter.status import _report_files
@@ -20,6 +21,7 @@ class Run:
     totals: dict[str, float]
     findings: dict[tuple[str, str], dict[str, Any]]  # above info, at any time
     is_finished: bool
+    machine: Machine | None
 
     @classmethod
     def read(cls, path: str) -> "Run":
@@ -50,6 +52,7 @@ class Run:
             {name: amount(total) for name, total in totals.items()},
             findings,
             report["ended"] == "exit" and ending.get("outcome") != "failure",
+            machine_of(report),
         )
 
 
@@ -72,8 +75,11 @@ class Comparison:
         self.totals.sort(key=lambda each: -abs(math.inf if each.percent is None else each.percent))
         self.came = [each for key, each in new.findings.items() if key not in old.findings]
         self.went = [each for key, each in old.findings.items() if key not in new.findings]
+        self.handicap = handicap(old.machine, new.machine)
 
     def is_slower_by_over(self, percent: float) -> bool:
+        if self.handicap and self.handicap.run == "new":
+            percent = (100 + percent) * self.handicap.factor - 100
         if self.calls:
             if slowdowns := self.calls.slowdowns():
                 return max(slowdowns) > percent
@@ -92,6 +98,7 @@ class Comparison:
             "totals": [each.as_json() for each in self.totals],
             "findings_that_came": self.came,
             "findings_that_went": self.went,
+            "less_of_the_machine": self.handicap and self.handicap.as_json(),
         }
 
     def lines(self) -> Iterator[str]:
@@ -118,6 +125,8 @@ class Comparison:
             if findings:
                 yield f"\nFindings that {title}"
                 yield from (f"  {each['kind']}: {each['summary']}" for each in findings)
+        if self.handicap:
+            yield f"\n{self.handicap}"
         for run in self._runs:
             if not run.is_finished:
                 yield f"\nThe run of {run.path} had failed, was killed or was still going."

@@ -1,14 +1,12 @@
 """What a file in checks/ declares."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import Blindness
-
-Timeline: TypeAlias = Mapping[str, Sequence[float]]  # as in a Status
+from tfmetrics._model._status import Json
 
 # The blind spots beside which the time budget cannot be trusted.
 WHOLE_BUDGET: tuple[Blindness, ...] = ("passive", "probes", "backend")
@@ -26,5 +24,5 @@ class Check:
     needs: tuple[Blindness, ...] = ()  # beside any of these blind spots, it is not run
     # Its finding is a fact, and no share of the time. It shows at once, and clears at once.
     is_immediate: bool = False
-    # Run by `serve` on its workers, by name. The subject of a finding is one of the names.
-    compare: Callable[[Mapping[str, Timeline]], Iterable[Finding]] = lambda timelines: ()
+    # Run by `serve` on the status and the `fate` of each worker. A finding's subject is a key.
+    compare: Callable[[Mapping[str, Json]], Iterable[Finding]] = lambda statuses: ()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tfmetrics._diagnosis import _blind_spots, _status
-from tfmetrics._diagnosis._check import Check, Timeline
+from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._holding import KEEPING_FACTOR, Holdings, Key, rank
 from tfmetrics._diagnosis._memory import Memory
 from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
@@ -20,7 +20,7 @@ from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._samples import Sample
 from tfmetrics._model._snapshot import Cells, Metric
-from tfmetrics._model._status import Run, Status
+from tfmetrics._model._status import Json, Run, Status
 
 PERIOD_SECONDS = 2
 _MOST_OF_A_KIND = 5
@@ -69,12 +69,12 @@ class Monitor:
         """Those that hold now, and those that held earlier."""
         return self._now(mutes)[1:]
 
-    def compare(self, timelines: Mapping[str, Timeline], mutes: Mutes = NO_MUTES) -> list[Finding]:
+    def compare(self, statuses: Mapping[str, Json], mutes: Mutes = NO_MUTES) -> list[Finding]:
         """The findings about other processes, among each other."""
         found: list[Finding] = []
         for check in self._checks:
             try:
-                found += map(mutes.apply, check.compare(timelines))
+                found += map(mutes.apply, check.compare(statuses))
             except Exception as error:
                 self._fault(check.kind, error)
         return found

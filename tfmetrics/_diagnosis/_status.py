@@ -112,11 +112,13 @@ def _machine(window: Window) -> Machine | None:
     began = sum(training.warm_up.time.values()) if training.warm_up else training.started
     first = window.point_at(window.now.time if began is None else began)
     last = window.point_at(max(training.last_step, training.last_call))
-    if (seconds := last.time - first.time) <= 0:
+    seconds = last.time - first.time - (last.budget["idle"] - first.budget["idle"])
+    if seconds <= 0:
         return Machine(usage.cores, usage.limit_bytes, None, None)
-    used = (last.cpu_seconds - first.cpu_seconds) / seconds
-    starved = None if usage.wait_seconds is None else (last.starved - first.starved) / seconds
-    return Machine(usage.cores, usage.limit_bytes, used, starved)
+    used = min(usage.cores, (last.cpu_seconds - first.cpu_seconds) / seconds)
+    starved = min(1.0, (last.starved - first.starved) / seconds)
+    is_told = usage.wait_seconds is not None
+    return Machine(usage.cores, usage.limit_bytes, used, starved if is_told else None)
 
 
 def _progress(window: Window) -> Progress | None:

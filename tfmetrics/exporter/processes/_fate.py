@@ -46,6 +46,14 @@ class Worker:
         return f"{self.number} (pid {self.pid or 'unknown'})"
 
     @property
+    def title(self) -> str | None:
+        """Such as "worker 1" or "chief 0". Its number is only the order in which it came."""
+        if not (rank := self.status.get("run", {}).get("rank")):
+            return None
+        role, _, index = str(rank).rpartition("-")
+        return f"{role or 'worker'} {index}"
+
+    @property
     def is_gone(self) -> bool:
         return self.fate not in ("up", "no_answer")
 

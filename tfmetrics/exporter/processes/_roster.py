@@ -1,5 +1,6 @@
 """What `serve` remembers of its workers, so that one that dies does not simply vanish."""
 
+import collections
 import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +16,7 @@ FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker c
 IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
 MOST_GONE = 100
 
-Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their timelines
+Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their statuses
 _STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")  # the first one wins
 
 
@@ -91,12 +92,11 @@ class Roster:
             if each not in gone[:-MOST_GONE]
             and (each.replaced is None or (each.has_ended_badly and each.replaced > expired))
         ]
-        running = {
-            each.name: each for each in self._workers if each.fate == "up" and each.pid is not None
-        }
+        peers = self._peers()
+        statuses = {name: each.status | {"fate": each.fate} for name, each in peers.items()}
         now, earlier, self.comparisons = time.time(), self.comparisons, {}
-        for finding in self._compare({name: w.status["timeline"] for name, w in running.items()}):
-            worker = running[finding.subject]
+        for finding in self._compare(statuses):
+            worker = peers[finding.subject]
             first_seen = earlier[worker].first_seen if worker in earlier else now
             self.comparisons[worker] = worker.compared = dataclasses.replace(
                 finding, first_seen=first_seen, last_seen=now
@@ -118,8 +118,9 @@ class Roster:
             is_current = not worker.is_of_earlier_run
             for key in findings:
                 for each in entry.get(key, []):
-                    holds = not worker.is_gone or (is_current and is_ruinous(each))
-                    named = {**each, "process": worker.name}
+                    is_compared = key == "findings" and self._is_comparison(worker, each)
+                    holds = not worker.is_gone or is_compared or (is_current and is_ruinous(each))
+                    named = {**each, "process": worker.name, "worker": worker.title}
                     findings[key if holds else "past_findings"].append(named)
         findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
         current = [each for each in listed.values() if not each["of_earlier_run"]]
@@ -131,6 +132,22 @@ class Roster:
             "state": min(states, key=_STATES.index, default="starting"),
             "process": shown and shown.name,
         }
+
+    def _peers(self) -> dict[str, Worker]:
+        """Those of this run that train, each by its rank unless it shares that with another."""
+        peers = [
+            each
+            for each in self._workers
+            if each.replaced is None and "train" in each.status.get("steps", ())
+        ]
+        holders = collections.Counter(each.title for each in peers)
+        return {
+            each.title if each.title and holders[each.title] == 1 else each.name: each
+            for each in peers
+        }
+
+    def _is_comparison(self, worker: Worker, finding: Json) -> bool:
+        return worker in self.comparisons and finding["kind"] == self.comparisons[worker].kind
 
     def _admit(self, number: int) -> Worker:
         for each in self._workers:
@@ -170,6 +187,7 @@ class Roster:
         is_silent = worker.fate == "no_answer" and not self._is_importing(worker)
         return entry | {
             "process": worker.name,
+            "worker": worker.title,
             "up": worker.fate == "up",
             "fate": worker.fate,
             "is_lost": is_silent or worker.has_ended_badly,

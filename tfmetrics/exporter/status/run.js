@@ -21,7 +21,7 @@ function findingCard(finding, hasEnded) {
   const lasted = hasEnded && `, for ${duration(finding.last_seen - finding.first_seen)}`;
   const facts = [
     finding.evidence?.muted ? "muted" : severity,
-    process && `process ${process}`,
+    process && nameOf(finding),
     finding.first_seen && `${hasEnded ? "from" : "since"} ${moment(finding.first_seen)}${lasted || ""}`,
   ];
   return element(
@@ -66,7 +66,7 @@ function showProcesses(status) {
   fill(find("#processes thead tr"), ["Process", "State", ...figures].map((title) => element("th", "", title)));
   fill(find("#processes tbody"), status.processes.map((each) => {
     const { process, calls = [] } = each;
-    const button = element("button", "", process);
+    const button = element("button", "", each.worker ?? process);
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
     const [tone, words] = stateOf(each);
@@ -115,11 +115,13 @@ function showRun(status, isCurrent) {
     Ending: isOfWorkers(status) && endingOf(status) && explanationOf(endingOf(status)),
     Command: code("", run.command),
     Labels: labelText(run.labels) && code("", labelText(run.labels)),
+    Rank: run.rank,
     Process: `pid ${run.pid} on ${run.host}, started ${moment(run.started_at)}`,
     Versions: Object.entries(run.versions).filter(([, version]) => version).map((pair) => pair.join(" ")).join(", "),
   };
+  const chosen = status.processes.find((each) => status.process && each.process === status.process);
   fill(find("#run"), [
-    element("h2", "", `Where the time ${status.process ? `of process ${status.process} ` : ""}went`),
+    element("h2", "", `Where the time ${chosen ? `of ${nameOf(chosen)} ` : ""}went`),
     element(
       "div", "card",
       element("p", "", `${duration(status.wall_seconds)} in all. `, work.length ? `${work.join(", ")}.${rate}` : WORDS.noSteps),

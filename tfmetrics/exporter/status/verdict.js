@@ -12,6 +12,8 @@ const titleOfWorker = (worker) => (endingOf(worker) ? titleOf(endingOf(worker)) 
 const isCutShort = (ending) => Boolean(ending) && (ending.how !== "exit" || ending.outcome === "failure");
 // An exception's message may have no full stop.
 const explanationOf = ({ explanation }) => explanation.map((each) => each.replace(/(?<![.!?])$/, ".")).join(" ");
+// Of a process behind `serve`, or of its finding. One that has a rank goes by that.
+const nameOf = ({ worker, process }) => worker ?? `process ${process}`;
 const isOfWorkers = (status) => "process" in status;
 const whereReportIs = ({ processes: [{ report }], run }) =>
   report && element("p", "soft", "The report of this run is ", code("", report), ` on ${run.host}.`);
@@ -107,7 +109,7 @@ function verdictOfWorkers(status) {
 }
 
 function sentenceOf(worker, isOfSome, all) {
-  const [name, ending] = [`Process ${worker.process}`, endingOf(worker)];
+  const [name, ending] = [nameOf(worker).replace(/^./, (first) => first.toUpperCase()), endingOf(worker)];
   const age = ageOf(worker) && `Its data is ${ageOf(worker)}.`;
   const joined = (...sentences) => sentences.filter(Boolean).join(" ");
   if (worker.fate === "killed") {
@@ -119,7 +121,7 @@ function sentenceOf(worker, isOfSome, all) {
   if (worker.fate === "no_answer") return `${name} does not answer yet, as is usual while TensorFlow is imported.`;
   const [work, nothing] = isService(all) ? ["calls", "has had few calls or none so far"] : ["steps", "has made no step yet"];
   if (worker.state === "starting" && (isOfSome || all.state !== "starting")) return `${name} ${nothing}.`;
-  return worker.state === "too_early" && isOfSome && `The ${work} of process ${worker.process} do not yet show how it goes.`;
+  return worker.state === "too_early" && isOfSome && `The ${work} of ${nameOf(worker)} do not yet show how it goes.`;
 }
 
 function showVerdict(tone, title, ...reasons) {

@@ -1,0 +1,111 @@
+"""What `serve` can tell of a worker from its status."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from tfmetrics._model._samples import ACTIVITIES
+from tfmetrics._model._status import Json
+
+SECONDS, LEAST_SECONDS = 30, 10
+LEAST_STEPS = 4  # two for each half; long steps take a longer time than SECONDS for that
+# The rest comes seldom, and often falls to one worker alone.
+PER_STEP = ("compute", "input", "python")
+_NOW_SECONDS = 8
+
+
+class Pace(NamedTuple):
+    """The seconds of a recent step, by activity, and those of them that it waited for a core."""
+
+    mean: dict[str, float]
+    lasting: dict[str, float]  # the lesser of two halves, so that one hiccup is left out
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.mean[each] for each in PER_STEP)
+
+
+@dataclass(frozen=True, eq=False)
+class Peer:
+    name: str
+    status: Json
+
+    @property
+    def title(self) -> str:
+        return f"Process {self.name}" if self.name.isdigit() else self.name.capitalize()
+
+    @property
+    def rank(self) -> str | None:
+        rank: str | None = self.status["run"].get("rank")
+        return rank
+
+    @property
+    def is_up(self) -> bool:
+        return bool(self.status["fate"] == "up")
+
+    def finding(self, kind: str) -> Json | None:
+        return next((each for each in self.status["findings"] if each["kind"] == kind), None)
+
+    def is_in_step_with(self, other: "Peer", leeway: float) -> bool:
+        """Synchronous workers have ranks in one run, and have made the same number of steps. This
+        one's count may be `leeway` seconds older than the other's."""
+        runs = {each.status["run"]["labels"].get("run") for each in (self, other)}
+        if len(runs) > 1 or not self.rank or other.rank in (None, self.rank):
+            return False
+        steps, ends = self._steps, self._step_ends()
+        # Keras may report many steps at once.
+        reported = steps[ends[-1]] - steps[ends[-1] - 1] if ends else 1
+        made = steps[-1] - steps[self._index_before(leeway)]
+        return bool(abs(steps[-1] - other._steps[-1]) <= max(made, reported))
+
+    def pace(self) -> Pace | None:
+        """From the end of one step to that of a later one. None if it makes too few, or no more."""
+        times, steps, ends = self._times, self._steps, self._step_ends()
+        earlier = [each for each in ends if steps[ends[-1]] - steps[each] >= LEAST_STEPS]
+        if not earlier:
+            return None
+        last = ends[-1]
+        first = next(
+            (each for each in earlier if times[each] >= times[last] - SECONDS), earlier[-1]
+        )
+        seconds = times[last] - times[first]
+        if seconds < LEAST_SECONDS or times[-1] - times[last] > seconds / 2:
+            return None
+        between = [each for each in ends if first < each < last]
+        middle = between[len(between) // 2 :][:1]
+        halves = [self._per_step(*pair) for pair in pairwise([first, *middle, last])]
+        lasting = {name: min(each[name] for each in halves) for name in halves[0]}
+        return Pace(self._per_step(first, last), lasting)
+
+    def activity(self) -> str:
+        """That which has taken most of its last seconds."""
+        timeline, first = self.status["timeline"], self._index_before(_NOW_SECONDS)
+        return max(ACTIVITIES, key=lambda each: timeline[each][-1] - timeline[each][first])
+
+    @property
+    def _times(self) -> Sequence[float]:
+        times: Sequence[float] = self.status["timeline"]["time"]
+        return times
+
+    @property
+    def _steps(self) -> Sequence[int]:
+        steps: Sequence[int] = self.status["timeline"]["steps"]
+        return steps
+
+    def _step_ends(self) -> list[int]:
+        """The moments of the timeline before which a step had just ended."""
+        return [i + 1 for i, (before, after) in enumerate(pairwise(self._steps)) if after > before]
+
+    def _index_before(self, seconds: float) -> int:
+        return max(0, bisect.bisect_right(self._times, self._times[-1] - seconds) - 1)
+
+    def _per_step(self, first: int, last: int) -> dict[str, float]:
+        timeline = self.status["timeline"]
+        made = timeline["steps"][last] - timeline["steps"][first]
+        # A worker of an earlier release does not tell how it is starved.
+        return {
+            name: (timeline[name][last] - timeline[name][first]) / made if name in timeline else 0.0
+            for name in (*PER_STEP, "starved")
+        }
