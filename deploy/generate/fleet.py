@@ -9,6 +9,7 @@ from deploy.generate.queries import (
     CPU_WAIT,
     ENDED,
     FINDINGS,
+    GPU_BUSY,
     INFO,
     IS_LAST,
     KILLED,
@@ -110,6 +111,11 @@ def _step_rate(runs: str) -> str:
     return while_alive(rate(_STEPS, "", runs, _TRAIN))
 
 
+def _idle_gpu_hours(runs: str) -> str:
+    """A gateway repeats a dead job's last reading, so only the minutes of its life count."""
+    return f"sum_over_time((1 - ({gauge(GPU_BUSY, runs)}))[$__range:1m]) / 60"
+
+
 def _weighted(runs: str) -> str:
     return f"2 * {findings(runs, severity='critical')} or {findings(runs, severity='warning')}"
 
@@ -188,6 +194,7 @@ TABLES = [
                 "In compute", f"{_COMPUTE} / {per_run('sum', _lived)}", "percentunit"
             ),
             "steps": Column("Steps per second", per_run("avg", _step_rate), "ops"),
+            "gpus": Column("Idle GPU-hours", _of_runs("sum", _idle_gpu_hours)),
             **_findings_columns(_of_runs),
         },
         sorted_by="wasted",

@@ -138,6 +138,48 @@ spec:
           }} {{ . }}{{ end }}: fit() in a loop{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#fit_in_loop
         description: The job calls fit() for a few steps at a time, and its set-up takes the time.
+    - alert: TensorFlowGpuFault
+      expr: (last_over_time(tfmetrics_finding_active{kind="gpu_fault", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="gpu_fault", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless
+        on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: A GPU has a fault{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#gpu_fault
+        description: A GPU of the job has been lost, or has reported errors.
+    - alert: TensorFlowGpuThrottled
+      expr: (last_over_time(tfmetrics_finding_active{kind="gpu_throttled", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="gpu_throttled", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: A GPU is throttled{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#gpu_throttled
+        description: A GPU of the job runs slowly, because of heat or its power supply.
+    - alert: TensorFlowGpuUnused
+      expr: (last_over_time(tfmetrics_finding_active{kind="gpu_unused", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+        or (last_over_time(tfmetrics_finding_active{kind="gpu_unused", severity!="info"}[75s]) unless
+        ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+        1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: A GPU is unused{{ with $labels.subject }} ({{ . }}){{ end }}'
+        runbook_url: docs/findings.md#gpu_unused
+        description: The job has been given a GPU, and runs nothing on it.
     - alert: TensorFlowGraphGrowth
       expr: (last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==

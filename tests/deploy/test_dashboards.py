@@ -25,6 +25,10 @@ from deployed import (
 )
 from support import ROOT, page_of
 
+from tfmetrics._model._gpus import Gpu, GpuReading, Gpus
+from tfmetrics.reader.gpus import _metrics as gpu_metrics
+
+A_GPU = Gpus((Gpu(0, GpuReading("GPU-0", "", {}, utilization=1, watts=1, celsius=1), {}),))
 A = 'run="a",instance="host0"'
 
 
@@ -73,7 +77,9 @@ def test_no_query_or_rule_names_a_metric_that_is_not_exported():
         "process_cpu_seconds_total",
         "process_resident_memory_bytes",
     }
-    exported |= set(re.findall(r"# TYPE (\w+)", page_of([]).render().decode()))
+    exported |= set(
+        re.findall(r"# TYPE (\w+)", page_of(gpu_metrics.metrics(A_GPU)).render().decode())
+    )
     for line in (ROOT / "tests/pinned/tensorflow-cpu-2.22.txt").read_text().splitlines():
         _, kind, name, *off = re.sub("{.*}", "", line).split()
         suffixes = {"histogram": ["_bucket", "_sum", "_count"], "summary": ["", "_sum", "_count"]}
@@ -214,6 +220,23 @@ def test_each_worker_has_a_row_with_the_rank_that_it_told_last(tmp_path):
     expected = {"delay": {a: 0.6, b: 0.02, c: 0}, "cores": {a: 0.5}, "steps": {a: 10, b: 10, c: 10}}
     columns = {shown("Workers", "instance, rank", k, window="10m"): v for k, v in expected.items()}
     assert_gives(tmp_path, processes, columns)
+
+
+def test_the_fleet_adds_up_the_idle_hours_of_a_runs_gpus_while_it_lives(tmp_path):
+    def busy(*shares):
+        return {
+            f'tfmetrics_gpu_utilization_ratio{{gpu="{n}"}}': f"{each}x30"
+            for n, each in enumerate(shares)
+        }
+
+    processes = [
+        process('run="half",instance="a"', busy(1, 0)),
+        process('run="half",instance="b"', busy(0.5, 0.5)),
+        process('run="gone",instance="c"', killed(10) | busy(0)),
+        process('run="cpu",instance="d"'),
+    ]
+    hours = f"round({shown('Runs', 'run', 'gpus', window='24m')}, 0.1)"
+    assert_gives(tmp_path, processes, {hours: {'run="half"': 0.8, 'run="gone"': 0.1}})
 
 
 SERVING = calls(600, {0.001: 0.9, 0.02: 0.1}, errors=60)

@@ -80,6 +80,9 @@ WITHOUT_DATA = {
     "Failed deliveries so far",
     "Faults of the Monitor so far",
     "Findings",
+    "GPU power",
+    "GPU temperature",
+    "GPU utilisation",
     "Services",
 }
 

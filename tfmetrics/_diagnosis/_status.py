@@ -8,6 +8,7 @@ from tfmetrics._diagnosis import _aftermath, _blind_spots
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
+from tfmetrics._model._gpus import GpuTotal
 from tfmetrics._model._samples import ACTIVITIES, CallCount
 from tfmetrics._model._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
 
@@ -55,6 +56,7 @@ def status(
         blind_spots=tuple(_blind_spots.of(now).values()),
         calls=tuple(map(_call_total, now.training.calls)),
         machine=_machine(window),
+        gpus=tuple(map(GpuTotal.of, now.gpus.own)),
     )
 
 

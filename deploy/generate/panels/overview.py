@@ -3,6 +3,7 @@ from deploy.generate.panels.compilation import COMPILATIONS, TRACES
 from deploy.generate.panels.input import INPUT_WAIT
 from deploy.generate.queries import (
     BUDGET,
+    GPU_BUSY,
     RECENT,
     gauge,
     mean,
@@ -86,6 +87,27 @@ PANELS = [
                 "tensorflow_core_eager_client_error_total", "error_type"
             ),
         },
+    ),
+    Panel(
+        "GPU utilisation",
+        "percentunit",
+        "The share of the time in which each of the job's GPUs ran a kernel, of any process.",
+        "over 90% while it trains.",
+        {"GPU {{gpu}}": gauge(GPU_BUSY)},
+    ),
+    Panel(
+        "GPU power",
+        "watt",
+        "What each of the job's GPUs draws.",
+        "level. Far below the card's limit at a high utilisation, its kernels are small.",
+        {"GPU {{gpu}}": gauge("tfmetrics_gpu_power_watts")},
+    ),
+    Panel(
+        "GPU temperature",
+        "celsius",
+        "Of each of the job's GPUs. A card that gets too hot lowers its clock.",
+        "level, and alike for cards that do the same work.",
+        {"GPU {{gpu}}": gauge("tfmetrics_gpu_temperature_celsius")},
     ),
     Panel(
         "Device memory",
