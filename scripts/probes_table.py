@@ -13,7 +13,7 @@ HOOKS = "Keras's loop"
 
 wrapped: dict[tuple[str, str], dict[str, None]] = collections.defaultdict(dict)
 for row in TABLE:
-    purpose = HOOKS if row.group.endswith("hooks") else row.kind or row.group
+    purpose = HOOKS if row.group.endswith("hooks") else row.kind or "notes"
     package = "TensorFlow" if row.module.startswith("tensorflow") else "Keras"
     name = "CallbackList.on_*" if purpose == HOOKS else re.sub(r"\|\w+", "", row.attribute)
     wrapped[purpose, package][f"`{name}`"] = None

@@ -15,6 +15,7 @@ _HOMES = {
     "_testing._streamz": ["CellReader", "Streamz"],
     "_testing._any": ["ANY"],
     "_loops": ["record_step", "record_values", "steps"],
+    "_profiling": ["profile"],
     "_model._findings": ["Finding"],
     "_model._status": ["Status"],
     "_wiring": ["findings", "snapshot", "status"],
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from tfmetrics._model._snapshot import Percentiles as Percentiles
     from tfmetrics._model._snapshot import Snapshot as Snapshot
     from tfmetrics._model._status import Status as Status
+    from tfmetrics._profiling import profile as profile
     from tfmetrics._serving import Collector as Collector
     from tfmetrics._serving import Server as Server
     from tfmetrics._serving import create_app as create_app

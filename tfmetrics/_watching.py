@@ -28,6 +28,7 @@ from tfmetrics._training._recorder import Recorder
 from tfmetrics.exporter.options import _options
 from tfmetrics.reader import _devices, _pipelines, _pools, _registry, _runtime, _traces
 from tfmetrics.reader.gpus import _metrics, _poller
+from tfmetrics.reader.profiler._profiler import Profiler
 
 _REGISTRY_COST_SHARE = 0.01  # of a core; a huge registry is read less often
 _REGISTRY_LONGEST_PAUSE_SECONDS = 10  # the checks need two readings of it within 30 s
@@ -77,7 +78,19 @@ def _blind_spots() -> dict[Blindness, str]:
         spots["probes"] = ", ".join(missing[:3]) + (" and more" if missing[3:] else "")
     if imported("keras") and (backend := _keras.backend()) != "tensorflow":
         spots["backend"] = backend
+    if sentence := _profiler.blind_spot():
+        spots["profile"] = sentence
     return spots
+
+
+def _obstacle_to_profiles() -> str:
+    if _settings.is_passive:
+        return "the option passive is on"
+    if any("ProfilerSession" in name for name in _installer.missing()):
+        return "it could not give way to a profile of the job's own in this TensorFlow"
+    if imported("keras") and (backend := _keras.backend()) != "tensorflow":
+        return f"Keras runs on {backend}"
+    return "TensorFlow had run before this process was forked" if _devices.is_inherited() else ""
 
 
 def _trace_metrics() -> list[Metric] | None:
@@ -95,6 +108,7 @@ _lock = _fork.Lock()
 _recorder = Recorder(time.monotonic() - _usage.age())
 _rationed_runtime = Rationed(_read_runtime, _REGISTRY_COST_SHARE, _REGISTRY_LONGEST_PAUSE_SECONDS)
 _rationed_children = Rationed(_children.use_tensorflow, _CHILDREN_COST_SHARE, math.inf)
+_profiler = Profiler(lambda: _recorder.observe(math.inf), _obstacle_to_profiles)
 _monitor = Monitor(
     CHECKS,
     {
@@ -109,6 +123,7 @@ _monitor = Monitor(
         "has_workers": lambda since: (
             _life.has_tensorflow_children and _settings.are_children_watched
         ),
+        "profiled": lambda since: _profiler.latest(),
         "pools": lambda since: _pools.pools(),
         "gpus": lambda since: _life.gpu_poller.gpus(),
     },
@@ -133,6 +148,7 @@ def _begin_anew() -> None:
     _installer.record(False)
     _recorder.reset(time.monotonic() - _usage.age())
     _monitor.reset()
+    _profiler.reset()
 
 
 if hasattr(os, "register_at_fork"):
@@ -153,12 +169,18 @@ def recorder() -> Recorder:
     return _recorder
 
 
+def profiler() -> Profiler:
+    monitor()
+    return _profiler
+
+
 def episode() -> Episode:
     """It is followed for as long as the caller keeps it."""
     training = recorder().observer_from_now()
     branch = _monitor.branch(
         runtime=lambda since: _read_runtime(),
         training=training,
+        profiled=lambda since: None,  # it may be of code that ran before the test
         # A test judges code, and must not fail because of the machine that runs it.
         usage=lambda since: dataclasses.replace(_usage.usage(), wait_seconds=None),
         gpus=lambda since: Gpus(),
@@ -263,6 +285,7 @@ def _tick() -> Wait:
         is_resting = training.started is None or sample.time - training.last_call > _RESTING_SECONDS
         if is_resting and not training.standstill.place and not _life.has_tensorflow_children:
             _life.has_tensorflow_children = bool(_rationed_children())
+        _profiler.follow(sample, is_slowing=_monitor.holds("slowing"))
         with _lock:
             episodes = list(_episodes)
         for each in episodes:

@@ -63,6 +63,8 @@ def process(options: Options, delivers: bool = False) -> Process:
     check(options)
     if options.passive:
         _watching.become_passive()
+    if options.profile:
+        _watching.profiler().is_wanted = True
     if delivers:
         _delivering.append(options)
     failures = Failures()

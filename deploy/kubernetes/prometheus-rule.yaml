@@ -194,6 +194,21 @@ spec:
           }} {{ . }}{{ end }}: The graph grows{{ with $labels.subject }} ({{ . }}){{ end }}'
         runbook_url: docs/findings.md#graph_growth
         description: A Session's graph gains ops at each step, so that each run is slower than the last.
+    - alert: TensorFlowHotSpot
+      expr: (last_over_time(tfmetrics_finding_active{kind="hot_spot", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
+        (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank or
+        (last_over_time(tfmetrics_finding_active{kind="hot_spot", severity!="info"}[75s]) unless ignoring
+        (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) unless
+        on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+      for: 3m
+      annotations:
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
+          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
+          }} {{ . }}{{ end }}: One part takes most of a step{{ with $labels.subject }} ({{ . }}){{ end
+          }}'
+        runbook_url: docs/findings.md#hot_spot
+        description: A profile shows that most of a step goes to a cause with a known cure.
     - alert: TensorFlowInputBound
       expr: (last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==

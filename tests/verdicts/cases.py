@@ -18,6 +18,7 @@ class Case(NamedTuple):
     cures: tuple = ()  # each is the job's argument for following one piece of the advice
     cores: float = 0.3  # that it keeps busy
     seconds: int = 45
+    flags: tuple = ()  # of `tfmetrics run`
 
 
 def job(**declared):

@@ -63,6 +63,7 @@ def statuses(case, cure="", env=None):
         "run",
         "--keras",
         "--port=0",
+        *case.flags,
         case.file,
         case.name,
     ]
@@ -112,7 +113,8 @@ def judge_cure(case, cure, sick):
         if status["wall_seconds"] - status["time"]["startup"] > CURED_SECONDS:
             break
     watching.close()
-    left = [e for e in status["findings"] if e["severity"] != "info" or e["kind"] == case.expect]
+    gone = case.expect if case.expect != "hot_spot" else ""  # some part is the largest in any job
+    left = [e for e in status["findings"] if e["severity"] != "info" or e["kind"] == gone]
     if left:
         return "not cured", f"{left[0]['kind']}: {left[0]['summary']}"
     if case.expect in CORRECTNESS:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tfmetrics._model._wording import duration
+
 
 class Change(NamedTuple):
     name: str
@@ -19,6 +21,9 @@ class Change(NamedTuple):
 
     def in_percent(self) -> str:
         return "from none" if self.percent is None else f"{self.percent:+.0f}%"
+
+    def in_time(self) -> str:
+        return ("+" if self.new >= self.old else "-") + duration(abs(self.new - self.old))
 
     def as_json(self) -> dict[str, Any]:
         return {**self._asdict(), "percent": self.percent}

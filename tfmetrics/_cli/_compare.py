@@ -8,8 +8,9 @@ from typing import Any
 from tfmetrics._cli._change import Change, amount, heading, row
 from tfmetrics._cli._compare_calls import LEAST_CALLS, CallComparison, Service, service_of
 from tfmetrics._cli._compare_machines import Machine, handicap, machine_of
+from tfmetrics._cli._compare_parts import PartComparison, Parts, parts_of
 from tfmetrics._model._errors import ConfigError
-from tfmetrics._model._wording import duration, size
+from tfmetrics._model._wording import duration, rate, size
 from tfmetrics.exporter.status import _report_files
 
 
@@ -18,6 +19,7 @@ class Run:
     path: str
     per_step: dict[str, float]  # seconds by activity; empty without two training steps
     service: Service  # empty unless the workload is inference
+    parts: Parts
     totals: dict[str, float]
     findings: dict[tuple[str, str], dict[str, Any]]  # above info, at any time
     is_finished: bool
@@ -45,10 +47,14 @@ class Run:
             for each in [*report["past_findings"], *report["findings"]]
             if each["severity"] != "info"
         }
+        per_step = {name: amount(seconds / steady["steps"]) for name, seconds in spent.items()}
+        if steady and steady.get("rows"):
+            totals["rows_per_second"] = steady["rows"] / sum(spent.values())
         return cls(
             path,
-            {name: amount(seconds / steady["steps"]) for name, seconds in spent.items()},
+            per_step,
             service_of(report),
+            parts_of(report, per_step),
             {name: amount(total) for name, total in totals.items()},
             findings,
             report["ended"] == "exit" and ending.get("outcome") != "failure",
@@ -71,7 +77,9 @@ class Comparison:
                 for name in old.per_step | new.per_step
             ]
         self.activities.sort(key=lambda each: -abs(each.new - each.old))
-        self.totals = [Change(name, total, new.totals[name]) for name, total in old.totals.items()]
+        self.parts = PartComparison(old.parts, new.parts, "call" if self.calls else "step")
+        shared = [name for name in old.totals if name in new.totals]
+        self.totals = [Change(name, old.totals[name], new.totals[name]) for name in shared]
         self.totals.sort(key=lambda each: -abs(math.inf if each.percent is None else each.percent))
         self.came = [each for key, each in new.findings.items() if key not in old.findings]
         self.went = [each for key, each in old.findings.items() if key not in new.findings]
@@ -95,6 +103,7 @@ class Comparison:
             "step": self.step and self.step.as_json(),
             "activities": [each.as_json() for each in self.activities],
             "calls": self.calls.as_json() if self.calls else [],
+            **self.parts.as_json(),
             "totals": [each.as_json() for each in self.totals],
             "findings_that_came": self.came,
             "findings_that_went": self.went,
@@ -115,8 +124,8 @@ class Comparison:
             yield f"\n{heading('In each step')}"
             for each in self.activities:
                 if max(each.old, each.new) > min(old, new) / 1000:
-                    sign = "+" if each.new >= each.old else "-"
-                    yield row(each.name, each, duration, sign + duration(abs(each.new - each.old)))
+                    yield row(each.name, each, duration, each.in_time())
+        yield from self.parts.lines()
         yield f"\n{heading('In the whole run')}"
         for each in self.totals:
             title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
@@ -138,5 +147,6 @@ class Comparison:
 
 _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
     "startup_seconds": ("start-up", duration),
+    "rows_per_second": ("rows a second", rate),
     "peak_memory_bytes": ("peak memory", size),
 }

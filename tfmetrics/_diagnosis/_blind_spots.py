@@ -19,6 +19,7 @@ _SENTENCES: dict[Blindness, str] = {
     "the log has. If nvidia-smi hangs or fails too, the machine needs its administrator.",
     "children": "Child processes use TensorFlow, and their work is in none of these figures. "
     "Pass --children to tfmetrics run to watch them too.",
+    "profile": "{}",
     "source": "The Monitor cannot read its {}, so those figures are out of date. The log has the "
     "reason.",
 }

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from tfmetrics._diagnosis import _blind_spots, _status
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._holding import KEEPING_FACTOR, Holdings, Key, rank
+from tfmetrics._diagnosis._lines import Lines
 from tfmetrics._diagnosis._memory import Memory
 from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
 from tfmetrics._diagnosis._state import Verdict
@@ -46,6 +47,7 @@ class Monitor:
 
     def reset(self) -> None:
         self._memory = Memory()
+        self._lines = Lines()
         self._holdings = Holdings()
         self._verdict = Verdict()
         self._failing: set[str] = set()
@@ -63,7 +65,12 @@ class Monitor:
                 self._holdings = self._advanced(window, self._checks)
                 self._verdict.advance(window, list(self._holdings.held.values()))
                 self._memory.keep(sample)
+                self._lines.keep(sample.training)
         return sample
+
+    def holds(self, kind: str) -> bool:
+        """As of the latest tick."""
+        return any(each.kind == kind for each in self._holdings.held.values())
 
     def findings(self, mutes: Mutes = NO_MUTES) -> tuple[list[Finding], list[Finding]]:
         """Those that hold now, and those that held earlier."""
@@ -80,8 +87,11 @@ class Monitor:
         return found
 
     def status(self, run: Run, ending: Ending | None = None, mutes: Mutes = NO_MUTES) -> Status:
-        window, held, past = self._now(mutes)
-        return _status.status(window, self._verdict.state(window, held), held, past, run, ending)
+        with self._lock:  # or a tick could count the latest sightings a second time
+            window, held, past = self._now(mutes)
+            lines = self._lines.until(window.now.training)
+        state = self._verdict.state(window, held)
+        return _status.status(window, state, held, past, run, ending, lines)
 
     def metrics(self, mutes: Mutes = NO_MUTES) -> list[Metric]:
         """As of the latest tick."""

@@ -9,6 +9,7 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._ending import Ending, How
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._gpus import GpuTotal
+from tfmetrics._model._lines import Line
 from tfmetrics._model._samples import ACTIVITIES, CallCount
 from tfmetrics._model._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
 
@@ -29,6 +30,7 @@ def status(
     past: Sequence[Finding],
     run: Run,
     ending: Ending | None,
+    lines: tuple[Line, ...],
 ) -> Status:
     now, last = window.now, window.points[-1]
     timeline = _timeline(window.points)
@@ -55,6 +57,8 @@ def status(
         workload=now.training.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
         calls=tuple(map(_call_total, now.training.calls)),
+        lines=lines,
+        profile=now.profiled.profile if now.profiled else None,
         machine=_machine(window),
         gpus=tuple(map(GpuTotal.of, now.gpus.own)),
     )
@@ -104,7 +108,8 @@ def _steady(window: Window) -> Steady | None:
         return None
     kept = [each for each in ACTIVITIES if each not in ("startup", "idle")]
     spent: dict[str, float] = {each: max(0.0, last.time[each] - first.time[each]) for each in kept}
-    return Steady(steps, spent, sum(first.time.values()))
+    rows = window.now.training.rows_per_step
+    return Steady(steps, spent, sum(first.time.values()), rows and rows * steps)
 
 
 def _machine(window: Window) -> Machine | None:

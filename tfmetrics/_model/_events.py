@@ -37,6 +37,7 @@ Mark: TypeAlias = Literal[
     "keras reports",  # a KerasPass of MetricsCallback's; the value says whether probes see it too
     "epoch begins",  # this and the next: an Epoch
     "epoch ends",
+    "batch size",  # the rows in a batch of some data that Keras has been given, or 0
     "batch begins",  # this and the next two: a phase
     "batch ends",
     "keras ends",

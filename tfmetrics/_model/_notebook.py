@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from tfmetrics._model import _lines
 from tfmetrics._model._findings import Finding
+from tfmetrics._model._profile import Profile
 from tfmetrics._model._wording import COLOURS, PARTLY_MEASURED, STATES, shares
 
 if TYPE_CHECKING:
     from tfmetrics._model._snapshot import Metric, Snapshot, Value
     from tfmetrics._model._status import Status
 
-_MOST_CELLS = 10
+_MOST_CELLS = _MOST_PARTS = 10
 _LONGEST_TEXT = 200
 _LEFT = 'style="text-align:left;vertical-align:top"'
 _TONES = {"critical": "#d9483f", "warning": "#e8792b", "info": "#8d99a8"}
@@ -28,11 +30,17 @@ def of_status(status: "Status", figures: Iterable[str]) -> str:
     bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in parts)
     key = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in parts)
     cards = (_card(each, each in status.past_findings) for each in status.all_findings())
+    lines = "".join(f"<p>{_text(s)}</p>" for s in _lines.sentences(status.lines, status.time))
     return _whole(
         f"<h3>{title}</h3><p>{_text(status.headline())}</p>{lines}{''.join(cards)}{blind_spots}"
         f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
-        f"<p>{' &nbsp; '.join(key)}</p>"
+        f"<p>{' &nbsp; '.join(key)}</p>{lines}"
+        f"{_tables_of(status.profile) if status.profile else ''}"
     )
+
+
+def of_profile(profile: Profile, blind_spot: str) -> str:
+    return _whole(_tables_of(profile) + (f"<p>{_text(blind_spot)}</p>" if blind_spot else ""))
 
 
 def of_snapshot(snapshot: "Snapshot") -> str:
@@ -46,6 +54,24 @@ def of_snapshot(snapshot: "Snapshot") -> str:
 
 def _whole(content: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'  # a $ is not a formula
+
+
+def _tables_of(profile: Profile) -> str:
+    def table(titles: tuple[str, ...], rows: Iterable[tuple[str, tuple[float, ...]]]) -> str:
+        head = "".join(f"<th {_LEFT}>{title}</th>" for title in titles)
+        body = "".join(
+            f"<tr><td {_LEFT}><code>{_text(name)}</code></td>"
+            f"{''.join(f'<td>{each:.0%}</td>' for each in figures)}</tr>"
+            for name, figures in islice(rows, _MOST_PARTS)
+        )
+        return f"<table><tr>{head}</tr>{body}</table>" if body else ""
+
+    layers = (
+        (each.name, (each.share, each.forward, each.backward)[: 3 if each.has_passes else 1])
+        for each in profile.layers
+    )
+    ops = ((each.name, (each.share,)) for each in profile.ops)
+    return table(("Layer", "Share", "Forward", "Backward"), layers) + table(("Op", "Share"), ops)
 
 
 def _card(finding: Finding, has_cleared: bool) -> str:

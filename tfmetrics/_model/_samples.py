@@ -8,6 +8,7 @@ from tfmetrics._model._events import Callee
 from tfmetrics._model._findings import Location
 from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._gpus import Gpus
+from tfmetrics._model._profile import Profiled
 
 Activity: TypeAlias = Literal[
     "startup",
@@ -44,7 +45,16 @@ Place: TypeAlias = Literal["", "first step", "a step", "between epochs", "a save
 Workload: TypeAlias = Literal["training", "inference"]
 DeviceType: TypeAlias = Literal["CPU", "accelerator"]
 Blindness: TypeAlias = Literal[
-    "passive", "probes", "backend", "device", "loss", "children", "source", "steps", "gpus"
+    "passive",
+    "probes",
+    "backend",
+    "device",
+    "loss",
+    "children",
+    "profile",
+    "source",
+    "steps",
+    "gpus",
 ]
 
 
@@ -183,6 +193,7 @@ class Training(Frozen):
     fetches_in_graph: bool = False  # so that no stack shows the wait for input
     blind: frozenset[Blindness] = frozenset()
     sightings: tuple[tuple[Sighting, float], ...] = ()  # with their seconds, since the last sample
+    rows_per_step: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,3 +327,4 @@ class Sample:
     has_workers: bool = False  # children that use TensorFlow, and are watched themselves
     pools: Pools | None = None
     gpus: Gpus = field(default_factory=Gpus)
+    profiled: Profiled | None = None  # the latest

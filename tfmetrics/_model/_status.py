@@ -6,11 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tfmetrics._model import _notebook, _wording
+from tfmetrics._model import _lines, _notebook, _wording
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._gpus import GpuTotal
+from tfmetrics._model._lines import Line
+from tfmetrics._model._profile import Profile
 from tfmetrics._model._samples import Workload
 
 FORMAT = 1
@@ -77,6 +79,7 @@ class Steady(Frozen):
     steps: int
     time: Mapping[str, float]
     startup_seconds: float  # until that step had ended
+    rows: float | None = None  # of those steps, where the batch size is known
 
 
 @dataclass(frozen=True)
@@ -138,6 +141,8 @@ class Status(Frozen):
     memory_warning: str | None = None  # a sentence, while memory is near its limit
     machine: Machine | None = None
     gpus: tuple[GpuTotal, ...] = ()
+    lines: tuple[Line, ...] = ()  # the longest first
+    profile: Profile | None = None  # the latest
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""
@@ -169,6 +174,8 @@ class Status(Frozen):
             *(f"  {each}" for each in self._rest_of_ending()),
             *self._call_lines(),
             f"Time: {', '.join(shares)}.",
+            *_lines.sentences(self.lines, self.time),
+            *(self.profile.sentences() if self.profile else ()),
             *map(str, self.gpus),
             *self._finding_lines(),
             *(f"Blind spot: {each}" for each in self.blind_spots),
@@ -188,7 +195,10 @@ class Status(Frozen):
         if not self.steady or not seconds:
             return f"{', '.join(counts)}."
         rate = _wording.rate(self.steady.steps / seconds)
-        return f"{', '.join(counts)}. Training made {rate} steps a second."
+        made = f"{', '.join(counts)}. Training made {rate} steps a second."
+        if rows := self.steady.rows:
+            return f"{made} That is {_wording.rate(rows / seconds)} rows a second."
+        return made
 
     def _call_lines(self) -> Iterator[str]:
         if self.workload == "inference":

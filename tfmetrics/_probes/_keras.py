@@ -30,7 +30,7 @@ def pass_of(callback: object, phase: PhaseName) -> KerasPass:
     model = fields(_model(callback))
     validation = fields(model.get("_eval_epoch_iterator") or model.get("_eval_data_handler"))
     names = ("steps_per_epoch", "_num_batches", "_inferred_steps")
-    validation_length = next(filter(None, (_count(validation.get(name)) for name in names)), None)
+    validation_length = next(filter(None, (count(validation.get(name)) for name in names)), None)
     length = _parameter(callback, "steps")
     return KerasPass(phase, _site.look(), length, validation_length, _steps_per_execution(model))
 
@@ -45,9 +45,9 @@ def epoch_of(callback: object, number: object) -> Epoch:
     model = fields(_model(callback))
     # Under gradient accumulation, the public count is of updates rather than steps.
     iterations = _optimizer(callback).get("_iterations")
-    done = _count(iterations) if _steps_per_execution(model) > 1 else None
+    done = count(iterations) if _steps_per_execution(model) > 1 else None
     length, epochs = _parameter(callback, "steps"), _parameter(callback, "epochs")
-    return Epoch(_count(number) or 0, length, epochs, done, model.get("stop_training") is True)
+    return Epoch(count(number) or 0, length, epochs, done, model.get("stop_training") is True)
 
 
 def batch_values(callback: object, logs: object) -> Report:
@@ -99,11 +99,11 @@ def _model(callback: object) -> object:
 
 def _parameter(callback: object, name: str) -> int | None:
     parameters = fields(callback).get("params")
-    return _count(parameters.get(name)) if type(parameters) is dict else None
+    return count(parameters.get(name)) if type(parameters) is dict else None
 
 
 def _steps_per_execution(model: dict[str, Any]) -> int:
-    return _count(model.get("steps_per_execution", model.get("_steps_per_execution"))) or 1
+    return count(model.get("steps_per_execution", model.get("_steps_per_execution"))) or 1
 
 
 def _optimizer(callback: object) -> dict[str, Any]:
@@ -123,7 +123,7 @@ def _learning_rate(optimizer: dict[str, Any]) -> float | None:
     if (
         _is_formula(rate)
         and _is_eager()
-        and (step := _count(optimizer.get("_iterations"))) is not None
+        and (step := count(optimizer.get("_iterations"))) is not None
     ):
         return _number(rate(step))
     return _number(rate)
@@ -142,7 +142,7 @@ def _is_formula(rate: object) -> bool:
     return all(type(each) in _PLAIN or _is_numpy(each) for part in parts for each in part)
 
 
-def _count(value: object) -> int | None:
+def count(value: object) -> int | None:
     number = _number(value)
     return int(number) if number is not None and abs(number) < 2**63 else None
 

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator
 
 from tfmetrics._model._events import PhaseName, Report
-from tfmetrics._probes import _callees, _graphs, _keras
+from tfmetrics._probes import _batches, _callees, _graphs, _keras
 from tfmetrics._probes._row import Group, Row
 from tfmetrics.reader import _pipelines, _traces
+from tfmetrics.reader.profiler import _scopes, _session
 
 # Nothing runs while a function is traced, and all that a save or a load does is a part of it.
 _ALWAYS: tuple[Group, ...] = ("trace", "files")
@@ -86,6 +87,8 @@ def _tensorflow() -> Iterator[Row]:
     # Every kind of iterator calls this on its dataset.
     yield Row(datasets, "DatasetV2._apply_debug_options", "notes", after=_pipelines.note_opening)
 
+    yield Row(_session.NATIVE, "ProfilerSession.start", "notes", before=_session.give_way)
+
     yield _result(_TF + "framework.ops", "_EagerTensorBase._numpy")
     yield _result(_TF + "eager.executor", "Executor.wait")
     yield _result(_TF + "eager.context", "Context.sync_executors")
@@ -157,6 +160,11 @@ def _keras_3() -> Iterator[Row]:
         trainer = f"keras.src.backend.{backend}.trainer"
         yield from _model_methods(trainer, f"Trainer|{name}Trainer", is_optional=True)
     yield from _callback_list("keras.src.callbacks.callback_list")
+    for module in ("core", "ops.core"):  # it has moved in 3.16
+        scope = f"keras.src.backend.tensorflow.{module}", "name_scope.__enter__"
+        yield Row(*scope, "notes", after=_scopes.note, is_optional=True)
+    data = "keras.src.trainers.epoch_iterator", "EpochIterator.__init__"
+    yield Row(*data, "keras", after=_batches.note, is_optional=True)
     # Every fit has a History, which gets the logs as floats, with what other callbacks have added.
     yield _values("keras.src.callbacks.history", "History.on_train_batch_end", before=_batch_values)
     yield _values("keras.src.callbacks.history", "History.on_epoch_end", before=_epoch_values)

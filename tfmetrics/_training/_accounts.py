@@ -16,6 +16,7 @@ from tfmetrics._training._overlap import Overlap
 from tfmetrics._training._phase import FirstLoss
 from tfmetrics._training._progress import QUIET_SECONDS, Progress, place_of
 from tfmetrics._training._reading import read
+from tfmetrics._training._rows import Rows
 from tfmetrics._training._sightings import Sightings
 from tfmetrics._training._steady import SteadyState
 from tfmetrics._training._steps import Steps
@@ -39,6 +40,7 @@ class Accounts:
         self.counters, self.overlap = Counters(self.budget), Overlap(self.budget)
         self.steps = steps = Steps(self._stepped, self._stage_begins)
         self.keras, self.sightings, self.steady = KerasLoops(steps), Sightings(steps), SteadyState()
+        self.rows = Rows()
         self.saves = of_step_times()  # Keras's
         self.last_save: tuple[float, int] | None = None
         self.last_call = 0.0
@@ -75,6 +77,7 @@ class Accounts:
             ),
             "epoch begins": self._as_progress(self.keras.epoch_begins),
             "epoch ends": self._as_progress(self.keras.epoch_ends),
+            "batch size": lambda _, event: self.rows.declare(event.subject),
             "batch begins": self.keras.batch_begins,
             "batch ends": self.keras.batch_ends,
             "keras ends": self._as_progress(self.keras.ends),
@@ -187,8 +190,11 @@ class Accounts:
 
     def _stepped(self, now: float, loop: Loop) -> None:
         self._made_progress(now)
-        if loop.phase == "train" and now >= self.steady.due:
-            self.steady.mark(now, self.estimate(), self.steps.phases["train"].steps)
+        if loop.phase == "train":
+            steps = self.steps.phases["train"].steps
+            self.rows.stepped(steps, is_keras=loop.source == "keras")
+            if now >= self.steady.due:
+                self.steady.mark(now, self.estimate(), steps)
 
     def _enter(self, now: float, event: Event) -> None:
         if self.steps.leading is None and event.thread == self._caller:
@@ -230,6 +236,8 @@ class Accounts:
             return
         if event.thread == self.thread or self.bucket == "compute gap":
             self._made_progress(now)
+        if event.value and self.bucket == "compute" and event.thread == self.thread:
+            self.rows.call_ends(event.value, call.graph)
         if call.graph:
             self._inferred.graph_ran(call.graph, now, call.began, event.thread, call.site)
 
@@ -268,6 +276,8 @@ class Accounts:
     def _model_call_begins(self, now: float, event: Event) -> None:
         if self.steps.leading is None:
             self._lead_by_calls(event)
+        if event.kind == "fit":
+            self.rows.fit_begins()
         if event.kind == "fit" and self.doors.is_new(event.subject):
             self.steps.first_loss = FirstLoss()
         self._work_begins(now, event)

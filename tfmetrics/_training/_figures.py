@@ -51,6 +51,7 @@ def training(accounts: Accounts, since: float) -> Training:
         graph_growth=doors.growth,
         fetches_in_graph=accounts.counters.fetches_in_graph,
         blind=_blind(accounts),
+        rows_per_step=accounts.rows.per_step,
         sightings=accounts.sightings.since(since),
     )
 

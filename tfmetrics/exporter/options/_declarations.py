@@ -187,6 +187,16 @@ class StartOptions(PageOptions, total=False):
             commands=("run", "serve"),
         ),
     ]
+    profile: Annotated[
+        bool,
+        Option(
+            _kinds.SWITCH,
+            "--profile",
+            "Divide compute by layer and op, with TensorFlow's profiler: once the job has "
+            "settled, and again when it slows.",
+            default=False,
+        ),
+    ]
     passive: Annotated[
         bool,
         Option(

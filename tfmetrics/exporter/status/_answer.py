@@ -12,6 +12,7 @@ from tfmetrics.exporter.status import _table
 
 _CHART_SECONDS = 300
 _OF_THE_RUN = (*Status.__dataclass_fields__, "format")
+_ONLY_IF_SHOWN = ("timeline", "lines", "profile")  # too large to give for every worker
 
 
 def of_process(process: Process, collection: Collection | None) -> Json:
@@ -36,7 +37,7 @@ def with_detail(answer: Json, metrics: list[Json]) -> Json:
 def whole(processes: Sequence[Json], shown: Json | None) -> Json:
     """The keys of the process `shown`, and a list of all."""
     own = {key: value for key, value in (shown or {}).items() if key in _OF_THE_RUN}
-    listed = [{key: each[key] for key in each if key != "timeline"} for each in processes]
+    listed = [{key: each[key] for key in each if key not in _ONLY_IF_SHOWN} for each in processes]
     return {"format": FORMAT, **own, "processes": listed}
 
 

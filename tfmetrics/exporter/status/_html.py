@@ -21,6 +21,7 @@ _FILES = {
         "service.js",
         "verdict.js",
         "run.js",
+        "inside.js",
         "page.js",
     ],
 }

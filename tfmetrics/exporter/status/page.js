@@ -21,6 +21,8 @@ function show(status, isReport) {
   showBlindSpots(status);
   showProcesses(status);
   showRun(status, !isReport);
+  showLines(status);
+  showProfile(status);
   showCalls(status);
   showCharts(status);
   listed = withMetrics(status)?.metrics ?? [];
@@ -99,6 +101,7 @@ async function keepRefreshing() {
 
 const report = JSON.parse(find("#report").textContent);
 find("#search").oninput = find("#used").onchange = showMetrics;
+find("#run").onclick = openActivity;
 if (report) {
   show(report, true);
 } else {

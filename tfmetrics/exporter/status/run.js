@@ -110,7 +110,8 @@ function showRun(status, isCurrent) {
   const work = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
   if (isService(status)) work.unshift(counted(totalOf(status.calls ?? [], "count"), "call"));
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
-  const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.` : "";
+  const rows = steady?.rows ? ` That is ${number(steady.rows / seconds)} rows a second.` : "";
+  const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.${rows}` : "";
   const facts = {
     Ending: isOfWorkers(status) && endingOf(status) && explanationOf(endingOf(status)),
     Command: code("", run.command),

@@ -1,0 +1,77 @@
+"""Adds up the time of the user's lines over a whole run, in bounded memory."""
+
+import collections
+import heapq
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from tfmetrics._host import _source_code
+from tfmetrics._model._findings import Location
+from tfmetrics._model._lines import Line
+from tfmetrics._model._samples import ACTIVITIES, Training
+
+MOST_PATHS = 1000  # then the lighter half loses its lines
+_MOST_OF_AN_ACTIVITY, _MOST_CALLERS = 8, 5
+_LEAST_SHARE = 0.005  # of its activity
+_LONGEST_CODE = 200
+
+_Path: TypeAlias = tuple[Location, ...]  # the outermost first; empty where no line was seen
+_Seconds: TypeAlias = dict[tuple[str, _Path], float]
+
+
+class Lines:
+    def __init__(self) -> None:
+        self._seconds: _Seconds = collections.defaultdict(float)
+        self._age: float | None = None
+
+    def keep(self, training: Training) -> None:
+        self._add(training, self._seconds)
+        self._age = sum(training.time.values())
+        if len(self._seconds) > MOST_PATHS:
+            for key in heapq.nsmallest(MOST_PATHS // 2, self._seconds, self._seconds.__getitem__):
+                seconds = self._seconds.pop(key)
+                self._seconds[key[0], ()] += seconds
+
+    def until(self, training: Training) -> tuple[Line, ...]:
+        """With those of a sample that has not been kept. The longest come first."""
+        self._add(training, seconds := self._seconds.copy())
+        paths: dict[str, dict[_Path, float]] = {each: {} for each in ACTIVITIES}
+        for (activity, path), each in seconds.items():
+            paths[activity][path] = each
+        # A stack shows these two as the call that they are in, and counters tell them from it.
+        for hidden in ("compiling", "input") if training.fetches_in_graph else ("compiling",):
+            _fill_from(paths["compute"], paths[hidden], training.time[hidden])
+        found = (line for each in paths for line in _top(each, paths[each], training.time[each]))
+        return tuple(sorted(found, key=lambda each: -each.seconds))
+
+    def _add(self, training: Training, seconds: _Seconds) -> None:
+        """The samples share the time that has passed, since a busy machine allows fewer."""
+        own = [(each, weight) for each, weight in training.sightings if each.activity in ACTIVITIES]
+        if not (sampled := sum(weight for _, weight in own)):
+            return
+        passed = sampled if self._age is None else sum(training.time.values()) - self._age
+        for sighting, weight in own:
+            seconds[sighting.activity, sighting.frames] += weight * passed / sampled
+
+
+def _fill_from(source: Mapping[_Path, float], target: dict[_Path, float], total: float) -> None:
+    missing, whole = total - sum(target.values()), sum(source.values())
+    for path, seconds in source.items() if missing > 0 and whole else ():
+        target[path] = target.get(path, 0.0) + seconds * min(1.0, missing / whole)
+
+
+def _top(activity: str, paths: Mapping[_Path, float], total: float) -> Iterator[Line]:
+    """Together they never have more than the budget gives their activity."""
+    sampled = sum(paths.values())
+    scale = total / sampled if sampled > total else 1.0
+    by_line: dict[Location, dict[_Path, float]] = collections.defaultdict(dict)
+    for path, seconds in paths.items():
+        if path:
+            by_line[path[-1]][path] = seconds * scale
+    totals = {location: sum(ways.values()) for location, ways in by_line.items()}
+    for location in heapq.nlargest(_MOST_OF_AN_ACTIVITY, totals, totals.__getitem__):
+        if totals[location] > _LEAST_SHARE * total:
+            ways = by_line[location]
+            callers = max(ways, key=ways.__getitem__)[-2::-1][:_MOST_CALLERS]
+            code = _source_code.line(location.file, location.line)[:_LONGEST_CODE]
+            yield Line(location, code, activity, totals[location], callers)

@@ -1,0 +1,78 @@
+"""One layer, one kind of op or the optimizer takes most of a step, by the latest profile."""
+
+from collections.abc import Iterator
+
+from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._window import Window
+from tfmetrics._model import _profile
+from tfmetrics._model._findings import Finding, Severity
+from tfmetrics._model._profile import LayerShare, Profiled
+
+SHARE = 0.5
+TABLES_SHARE = 0.9  # of the weights; then it is the tables that the optimizer spends its time on
+# Adam makes about ten passes over a table, so reading a tenth of its rows costs 1% of that.
+# Beyond this, a batch reads too many rows for an update of only those to be a sure gain.
+READING_COST = 0.05
+ADVICE_FOR_TABLE = (
+    "Give the table an optimizer that updates only the rows that were read, such as SGD without "
+    "momentum, or hash the ids into fewer rows."
+)
+ADVICE_FOR_FLOAT16 = "Use the float32 policy on a CPU, and mixed_float16 only on a GPU."
+ADVICE = "If a step has to be faster, begin here, and check the change with tfmetrics compare."
+
+
+def _run(window: Window) -> Iterator[Finding]:
+    profiled, training = window.now.profiled, window.now.training
+    if not profiled or profiled.location != training.location:  # another loop trains by now
+        return
+    unit = "a step" if training.workload == "training" else "a call"
+    for severity, subject, of_ops, does, advice in _candidates(profiled):
+        if (share := of_ops * profiled.op_share) > SHARE:
+            summary = f"{share:.0%} of {unit} goes to {does}."
+            busiest = max(training.calls, key=lambda each: each.seconds, default=None)
+            location = training.location or (busiest.location if busiest else None)
+            yield Finding(
+                CHECK.kind, severity, subject, summary, advice, location, {"share": share}
+            )
+            return
+
+
+def _candidates(profiled: Profiled) -> Iterator[tuple[Severity, str, float, str, str]]:
+    """Known causes come first. Each has its share of the ops' time, what it is, and the advice."""
+    layers, op, table = profiled.profile.layers, profiled.profile.ops[0], profiled.table
+    top = layers[0]
+    does = "products in float16, which this CPU has to emulate"
+    yield "warning", "float16", profiled.emulated_share, does, ADVICE_FOR_FLOAT16
+    if top.name == _profile.OPTIMIZER and table and table.weights_share > TABLES_SHARE:
+        reading = sum(each.share for each in layers if table.name.rpartition("/")[2] == _own(each))
+        if reading < READING_COST * top.share:
+            does = (
+                f"{top.kind}, which rewrites all {table.rows:,} rows of the embedding "
+                f"{table.name} though a batch reads few of them"
+            )
+            yield "warning", top.name, top.share, does, ADVICE_FOR_TABLE
+    if top.name not in (_profile.NO_LAYER, _profile.INSIDE_XLA):
+        yield "info", top.name, top.share, _described(top), ADVICE
+    if top.name != _profile.INSIDE_XLA:
+        yield "info", op.name, op.share, f"{op.name} ops", ADVICE
+
+
+def _own(layer: LayerShare) -> str:
+    return layer.name.rpartition("/")[2]
+
+
+def _described(layer: LayerShare) -> str:
+    kind = f" ({layer.kind})" if layer.kind else ""
+    if layer.name in (_profile.OPTIMIZER, _profile.COLLECTIVES):
+        return f"the {layer.name}{kind}"
+    return f"the layer {layer.name}{kind}"
+
+
+CHECK = Check(
+    "hot_spot",
+    "One part takes most of a step",
+    "TensorFlowHotSpot",
+    "A profile shows that most of a step goes to a cause with a known cure.",
+    _run,
+    is_immediate=True,
+)

@@ -1,0 +1,1 @@
+"""Divides compute by layer and op, with the profiler that TensorFlow has."""

@@ -1,0 +1,119 @@
+"""Tells from an op's name which layer it belongs to.
+
+The name begins with the scopes that were open when the op was traced. Keras adds numbers to those,
+and TensorFlow opens scopes of its own, so the scope of each layer is noted as it is entered.
+"""
+
+import math
+import re
+import sys
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+from tfmetrics._host._objects import fields, is_a, is_frameworks
+from tfmetrics._model._profile import NO_LAYER, OPTIMIZER, Table
+
+_MOST_SCOPES = 20_000
+
+_BACKWARD = re.compile(r"(?:^|/)(?:gradient_tape|gradients)(?:_\d+)?/")
+# These come before or between the scopes, from gradients, inlined calls, loops and strategies.
+_WRAPPERS = re.compile(
+    r"(?<![^/])(?:(?:body|cond|then|else)/_\d+|(?:(?:Stateful)?PartitionedCall|gradient_tape"
+    r"|gradients|while|cond|replica)(?:_\d+)?(?:_grad)?)/"
+)
+# The next two are for a graph whose tracing was not seen, such as that of a SavedModel.
+_HELPERS = re.compile(
+    r"(?:Add|BiasAdd|Cast|Conv[123]D|Gelu|MatMul|Mul|Reshape|Sub|Tensor\w+|ArithmeticOptimizer"
+    r"|batchnorm|convolution|depthwise|einsum|moments|separable_conv2d|stateless_\w+|strided_slice"
+    r"|embedding_lookup)(?:_\d+)?"
+)
+_OPTIMIZERS = re.compile(
+    r"(?i:n?adam(?:w|ax)?|ada(?:delta|factor|grad)|ftrl|lamb|lion|rmsprop|sgd|gradientdescent)"
+    r"(?:_\d+)?"
+)
+
+
+class Owner(NamedTuple):
+    name: str
+    kind: str = ""
+    is_whole: bool = False  # one of Keras's own layers, whose inner layers the user never wrote
+    is_float16: bool = False
+    table: Table | None = None
+
+
+_owners: dict[tuple[str, ...], Owner] = {}
+
+
+def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
+    """After Keras has entered a scope."""
+    if sys.modules["tensorflow.python.eager.context"].executing_eagerly():
+        return
+    scope = fields(arguments[0])
+    caller = scope.get("caller")
+    if not scope.get("_pop_on_exit") or not is_a(caller, "Layer", "BaseOptimizer"):
+        return
+    graph = sys.modules["tensorflow.python.framework.ops"].get_default_graph()
+    path = _scopes_in(f"{graph.get_name_scope()}/")
+    if len(_owners) > _MOST_SCOPES:
+        _owners.clear()
+    if is_a(caller, "Layer"):
+        _owners[path] = _of_layer(caller, scope["name"], _noted(path[:-1]))
+    else:
+        _owners[path] = Owner(OPTIMIZER, type(caller).__name__, table=_rewritten_table(caller))
+
+
+def owner_of(op_name: str, forward: Container[str]) -> Owner:
+    """`forward` has the names of the owners of the ops that are no gradients."""
+    path = _scopes_in(op_name)
+    if noted := _noted(path):
+        return noted
+    if path and _OPTIMIZERS.fullmatch(path[0]):
+        return Owner(OPTIMIZER)
+    # A gradient stands in a scope that is named for its op, and so does a variable that is read.
+    if is_backward(op_name):
+        around = ("/".join(path[:end]) for end in range(len(path), 0, -1))
+        return Owner(next((each for each in around if each in forward), NO_LAYER))
+    if op_name.rpartition("/")[2].startswith("ReadVariableOp"):
+        path = path[:-1]
+    # The body of a loop repeats the scopes around it.
+    ends = (at for at, each in enumerate(path) if _HELPERS.fullmatch(each) or each in path[:at][:1])
+    return Owner("/".join(path[: next(ends, None)]) or NO_LAYER)
+
+
+def is_backward(op_name: str) -> bool:
+    return bool(_BACKWARD.search(op_name))
+
+
+def _scopes_in(op_name: str) -> tuple[str, ...]:
+    return tuple(_WRAPPERS.sub("", op_name).split("/")[:-1])
+
+
+def _noted(path: tuple[str, ...]) -> Owner | None:
+    return next(filter(None, (_owners.get(path[:end]) for end in range(len(path), 0, -1))), None)
+
+
+def _of_layer(layer: object, name: str, around: Owner | None) -> Owner:
+    if around and around.is_whole:
+        return around
+    return Owner(
+        f"{around.name}/{name}" if around else name,
+        type(layer).__name__,
+        is_whole=is_frameworks(type(layer)) and not is_a(layer, "Model"),
+        is_float16=fields(fields(layer).get("_dtype_policy")).get("_compute_dtype") == "float16",
+    )
+
+
+def _rewritten_table(optimizer: object) -> Table | None:
+    """Adam's averages decay in every row, whether or not the batch has read it."""
+    variables = [fields(each) for each in fields(optimizer).get("_trainable_variables", ())]
+    variables = [each for each in variables if type(each.get("_shape")) is tuple]
+    tables = [each for each in variables if each.get("_name") == "embeddings"]
+    if not tables or not is_a(optimizer, "Adam"):
+        return None
+    largest = max(tables, key=_size)
+    share = sum(map(_size, tables)) / max(1, sum(map(_size, variables)))
+    return Table(largest["_path"].removesuffix("/embeddings"), largest["_shape"][0], share)
+
+
+def _size(variable: dict[str, Any]) -> int:
+    return int(math.prod(variable["_shape"]))

@@ -1,0 +1,125 @@
+"""Takes one profile, in a thread of its own.
+
+A trace grows with the number of ops, and cannot be measured while it is open. So a profile is
+several traces: a short one, and then longer ones for as far as the rate so far allows.
+"""
+
+from collections.abc import Callable
+
+from tfmetrics._host import _unpatched
+from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._imports import imported
+from tfmetrics._host._threads import Flag, spawn
+from tfmetrics._model._profile import Profiled
+from tfmetrics._model._samples import Training
+from tfmetrics.reader.profiler import _session
+from tfmetrics.reader.profiler._shares import Shares
+from tfmetrics.reader.profiler._trace import Trace
+
+LONGEST_SECONDS = 60
+MOST_EVENTS = 60_000  # about 3 MB of trace, and a few tenths of a second of Python to read it
+_FIRST_TRACE_SECONDS, _GROWTH = 0.05, 25
+_POLL_SECONDS = 0.025
+# Without a length, a profile has enough with a trace of this long and with this many steps.
+_ENOUGH_SECONDS, _ENOUGH_STEPS = 1.0, 4
+_RUNS_NO_OPS = ("idle", "tracing", "compiling")
+
+
+class Taking:
+    """Begins at once. `seconds` of None asks for a few steps or calls."""
+
+    def __init__(self, observe: Callable[[], Training], seconds: float | None) -> None:
+        self.done = Flag()
+        self.profiled: Profiled | None = None
+        self.blind_spot = ""
+        self.may_work_later = True
+        self._observe, self._seconds = observe, seconds
+        self._first = observe()
+
+    def begin(self, obstacle: str) -> None:
+        if not imported("tensorflow") or not imported(_session.NATIVE):
+            obstacle = obstacle or "TensorFlow has not been imported"
+        if obstacle:
+            self._fail(obstacle)
+        elif self._attempt(_session.begin):
+            spawn("profiler", self._run)
+            return
+        self.done.set()
+
+    def _run(self) -> None:
+        try:
+            self._attempt(self._take)
+        finally:
+            _session.drop()
+            self.done.set()
+
+    def _attempt(self, work: Callable[[], None]) -> bool:
+        try:
+            work()
+        except _session.TakenError:
+            self.blind_spot = "The profile gave way to one of the job's own, or to a fork."
+            return False
+        except Exception as error:
+            self._fail(describe(error))
+            return False
+        return True
+
+    def _fail(self, reason: str) -> None:
+        self.may_work_later = False
+        self.blind_spot = f"No profile could be taken: {reason}."
+        warn_once("profile", f"cannot take a profile: {reason}")
+
+    def _take(self) -> None:
+        shares, events, worked = Shares(), 0, 0.0
+        began, length = self._first, _FIRST_TRACE_SECONDS
+        while True:
+            ended = self._wait(began, length)
+            shares.add(trace := Trace(_session.end()))
+            events, worked = events + trace.events, worked + _worked(began, ended)
+            affordable = (MOST_EVENTS - events) / max(1, trace.events) * _worked(began, ended)
+            if self._has_enough(began, ended) or affordable < _FIRST_TRACE_SECONDS:
+                break
+            began, length = self._observe(), min(length * _GROWTH, affordable)
+            _session.begin()
+        if self._seconds is None and _was_evaluating(self._first, ended):
+            self.blind_spot = "The profile was dropped, since it fell into an evaluation."
+            return
+        self.profiled = shares.profiled(_age(ended), worked, ended.location)
+        self.blind_spot = shares.blind_spot() if self.profiled else "No op ran during the profile."
+
+    def _wait(self, began: Training, length: float) -> Training:
+        """Until the job has worked for this long."""
+        while True:
+            _unpatched.sleep(min(_POLL_SECONDS, self._seconds or _POLL_SECONDS))
+            now = self._observe()
+            if not _session.is_open() or self._has_enough(began, now):
+                return now
+            if _worked(began, now) >= length:
+                return now
+
+    def _has_enough(self, began: Training, now: Training) -> bool:
+        if _age(now) - _age(self._first) >= (self._seconds or LONGEST_SECONDS):
+            return True
+        is_long = _age(now) - _age(began) >= _ENOUGH_SECONDS
+        return not self._seconds and is_long and work_done(now) - work_done(began) >= _ENOUGH_STEPS
+
+
+def work_done(training: Training) -> int:
+    """Steps, or else calls. Before the workload is known, a call may be a model's trial."""
+    if training.workload != "inference":
+        return training.steps.get("train", 0)
+    return sum(each.calls for each in training.calls) + sum(training.steps.values())
+
+
+def _age(training: Training) -> float:
+    return sum(training.time.values())
+
+
+def _worked(before: Training, after: Training) -> float:
+    resting = sum(after.time[each] - before.time[each] for each in _RUNS_NO_OPS)
+    return _age(after) - _age(before) - resting
+
+
+def _was_evaluating(before: Training, after: Training) -> bool:
+    spent = {each: after.time[each] - before.time[each] for each in ("evaluation", "compute")}
+    return after.workload == "training" and spent["evaluation"] > spent["compute"]

@@ -1,0 +1,177 @@
+"""Reads from a trace when each op of the job's calls ran. It leaves out those of its input."""
+
+import bisect
+import enum
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from tfmetrics._host._threads import with_breaks
+from tfmetrics.reader.profiler._hlo import Module
+
+_PICOSECOND, _NANOSECOND = 1e-12, 1e-9
+_GRAPH_OP = re.compile(r"([^:]+):(\w+)")
+_EAGER_OP = re.compile(r"EagerLocalExecute: ([A-Za-z]\w*)")
+_CALL = re.compile(r"EagerExecute|SessionRun")
+_INPUT = re.compile(r"(?:EagerLocalExecute: |[^:]+:)?\w*(?:Iterator|Dataset|Optional)\w*(?:::.*)?")
+_XLA_RUN = re.compile(r"__(?:inference|forward)_\w+|_?Xla(?:Launch|Run)\w*")
+_CONTAINER = re.compile(r"(?:Stateless|Stateful)?(?:PartitionedCall|While|If|Case)")
+_COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
+_XLA_END = "end: "
+
+
+class Level(enum.IntEnum):
+    """A moment goes to the ops of the highest level that are running in it."""
+
+    XLA = 0  # a compiled function, of which the trace may show nothing else
+    WAIT = 1  # a collective, which costs only what the other ops do not cover
+    WORK = 2
+
+
+class Op(NamedTuple):
+    name: str  # empty if it has been lost, as it is for an op that runs eagerly
+    kind: str
+    level: Level = Level.WORK
+    is_emulating: bool = False  # a product by Eigen's own code, which has no float16 on a CPU
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    op: Op
+
+
+class Trace:
+    def __init__(self, space: Any) -> None:
+        self.events = sum(len(line.events) for plane in space.planes for line in plane.lines)
+        self._serialized = {
+            each.name: stat.bytes_value
+            for plane in space.planes
+            if plane.name == "/host:metadata"
+            for each in plane.event_metadata.values()
+            for stat in each.stats
+            if stat.bytes_value
+        }
+        self._modules: dict[str, Module] = {}
+        self._calls: list[tuple[float, float]] = []
+        on_host, on_devices = [], []
+        for plane in space.planes:
+            if plane.name == "/host:CPU":
+                on_host += self._spans_of(plane, is_device=False)
+            elif plane.name.startswith("/device:"):
+                on_devices += self._spans_of(plane, is_device=True)
+        self.spans = on_devices or on_host  # beside a device, the host only hands out the work
+
+    def whole_calls(self) -> tuple[float, float] | None:
+        """From the first to the last. The ops outside are a part of a step, and no fair sample."""
+        if not self._calls:
+            return None
+        return min(start for start, _ in self._calls), max(end for _, end in self._calls)
+
+    def _spans_of(self, plane: Any, is_device: bool) -> list[Span]:
+        names = {number: each.name for number, each in plane.event_metadata.items()}
+        stat_names = {number: each.name for number, each in plane.stat_metadata.items()}
+        role_of = functools.cache(lambda number: _role_of(names[number]))
+        xla_op = functools.cache(self._xla_op)
+        plain: set[int] = set()  # the events that need no look at their stats
+        spans: list[Span] = []
+        started: dict[str, list[tuple[float, int]]] = {}
+        ends: list[tuple[str, float]] = []
+        for start, end, event, role in self._events_of(plane, role_of):
+            number, op = event.metadata_id, role if isinstance(role, Op) else None
+            if role == "call":
+                self._calls.append((start, end))
+            elif role == "end":
+                ends.append((names[number].removeprefix(_XLA_END), end))
+            elif is_device or (role is None and number not in plain):
+                stats = _stats(event, stat_names)
+                if "hlo_op" in stats:
+                    module = f"{stats.get('hlo_module')}({stats.get('program_id')})"
+                    if op := xla_op(module, stats["hlo_op"]):
+                        started.setdefault(stats["hlo_op"], []).append((start, len(spans)))
+                elif is_device:
+                    op = _kernel(stats.get("tf_op", ""), names[number])
+                else:
+                    plain.add(number)
+            if op:
+                spans.append(Span(start, end, op))
+        _extend_to_ends(spans, started, ends)
+        return spans
+
+    def _events_of(
+        self, plane: Any, role_of: Callable[[int], Op | str | None]
+    ) -> Iterator[tuple[float, float, Any, Op | str | None]]:
+        for line in plane.lines:
+            if line.name.startswith("tf_data"):
+                continue
+            origin, input_ends = line.timestamp_ns * _NANOSECOND, 0.0
+            for event in with_breaks(line.events):  # an event comes before those inside it
+                start = origin + event.offset_ps * _PICOSECOND
+                end = start + event.duration_ps * _PICOSECOND
+                if (role := role_of(event.metadata_id)) == "input":
+                    input_ends = max(input_ends, end)
+                elif start >= input_ends:
+                    yield start, end, event, role
+
+    def _xla_op(self, module: str, instruction: str) -> Op | None:
+        if module not in self._modules and module in self._serialized:
+            self._modules[module] = Module(self._serialized[module])
+        known = self._modules.get(module)
+        if (origin := known.origin(instruction) if known else ("", "")) is None:
+            return None
+        return _op(*origin) if origin[0] else Op("", "XLA", Level.XLA)
+
+
+def _role_of(event_name: str) -> Op | str | None:
+    if _INPUT.fullmatch(event_name):
+        return "input"
+    if _CALL.fullmatch(event_name):
+        return "call"
+    if event_name.startswith(_XLA_END):
+        return "end"
+    if event_name.endswith(_COLLECTIVE_RUN):  # its op returns at once, and this does the work
+        return Op("", "Collective", Level.WAIT)
+    if eager := _EAGER_OP.fullmatch(event_name):
+        return _op("", eager[1])
+    if not (graph := _GRAPH_OP.fullmatch(event_name)) or _CONTAINER.fullmatch(graph[2]):
+        return None
+    if _XLA_RUN.fullmatch(graph[2]):
+        return Op("", "XLA", Level.XLA)
+    is_emulating = bool(re.match(r"(_Fused|Batch)?MatMul|(_Fused|Depthwise)?Conv|Einsum", graph[2]))
+    return _op(graph[1], graph[2])._replace(is_emulating=is_emulating)
+
+
+def _op(name: str, kind: str) -> Op:
+    is_collective = re.match("Collective|_?Nccl|XlaAllReduce", kind)
+    return Op(name, kind, Level.WAIT if is_collective else Level.WORK)
+
+
+def _kernel(tf_op: str, kernel_name: str) -> Op | None:
+    """On a device. A copy belongs to no op, and runs beside them."""
+    if found := _GRAPH_OP.fullmatch(tf_op):
+        return _op(found[1], found[2])
+    return Op("", "Collective", Level.WAIT) if kernel_name.startswith("nccl") else None
+
+
+def _stats(event: Any, names: dict[int, str]) -> dict[str, Any]:
+    return {
+        names[stat.metadata_id]: names[stat.ref_value]
+        if kind == "ref_value"
+        else getattr(stat, kind)
+        for stat in event.stats
+        if (kind := stat.WhichOneof("value"))
+    }
+
+
+def _extend_to_ends(
+    spans: list[Span], started: dict[str, list[tuple[float, int]]], ends: list[tuple[str, float]]
+) -> None:
+    """On a CPU, XLA hands a large op to other threads, and marks its end there."""
+    for each in started.values():
+        each.sort()
+    for name, end in with_breaks(ends):
+        starts = started.get(name, [])
+        if before := bisect.bisect(starts, (end, len(spans))):
+            position = starts[before - 1][1]
+            spans[position] = spans[position]._replace(end=max(end, spans[position].end))
