@@ -7,7 +7,8 @@ from support import TFMETRICS
 
 # What `run` says of every job: its address, and the closing summary.
 _ROUTINE = re.compile(
-    r"tfmetrics: (serving http|\w+ after \d|  |Time: |There were no findings|What was meas|Blind )"
+    r"tfmetrics: (serving http|\w+ after \d|  |Time: |The top line of |There were no findings"
+    r"|What was meas|Blind )"
 )
 
 

@@ -189,8 +189,6 @@ def weights():
 
 def beside_the_jobs_own():
     """How many of its three steps each profile of the job's holds, and what became of ours."""
-    from tensorflow.tsl.profiler.protobuf import xplane_pb2
-
     step, found = training_step(model_of(width=64)), {}
     step()
     for first in ("ours", "theirs"):
@@ -201,13 +199,31 @@ def beside_the_jobs_own():
                 with tf.profiler.experimental.Trace("train"):
                     step()
                 said = repr(ours)
-        (path,) = glob.glob(f"{first}/**/*.xplane.pb", recursive=True)
-        with open(path, "rb") as file:
-            planes = xplane_pb2.XSpace.FromString(file.read()).planes
-        names = [p.event_metadata[e.metadata_id].name for p in planes for each in p.lines
-                 for e in each.events]  # fmt: skip
-        found[first] = names.count("train"), said
+        found[first] = events_in(first).count("train"), said
     return {**found, "afterwards": profiled(step)}
+
+
+def beside_tensorboard():
+    """The steps in the callback's profile, alone and when ours is open as it begins."""
+
+    def steps_in(folder, act):
+        board = keras.callbacks.TensorBoard(folder, profile_batch=(4, 6), write_graph=False)
+        model_of(width=64).fit(forever(), steps_per_epoch=8, verbose=0, callbacks=[act, board])
+        return sum(name.startswith("EagerLocalExecute: __inference") for name in events_in(folder))
+
+    ours = []
+    start = After(lambda batch: ours.append(tfmetrics.profile(60)) if batch == 2 else None)
+    return steps_in("alone", After(lambda _: None)), steps_in("beside", start), repr(ours[0])
+
+
+def events_in(folder):
+    from tensorflow.tsl.profiler.protobuf import xplane_pb2
+
+    (path,) = glob.glob(f"{folder}/**/*.xplane.pb", recursive=True)
+    with open(path, "rb") as file:
+        planes = xplane_pb2.XSpace.FromString(file.read()).planes
+    lines = ((plane.event_metadata, line) for plane in planes for line in plane.lines)
+    return [known[each.metadata_id].name for known, line in lines for each in line.events]
 
 
 def forking():

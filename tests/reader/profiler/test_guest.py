@@ -1,6 +1,7 @@
 """A profile changes nothing for the job."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 from support import TFMETRICS, by_the_clock
@@ -44,6 +45,13 @@ def test_the_weights_are_those_of_the_job_alone(jobs):
 def test_the_jobs_own_profile_is_whole_whichever_starts_first(jobs, first):
     assert jobs["beside_the_jobs_own"][first] == [3, GAVE_WAY]
     assert jobs["beside_the_jobs_own"]["afterwards"]["layers"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("tensorboard"), reason="only older TensorFlows bring it along")
+def test_so_is_that_of_the_tensorboard_callback(results):
+    alone, beside, ours = results("beside_tensorboard")["beside_tensorboard"]
+    assert (beside, ours) == (alone, GAVE_WAY) and alone
 
 
 @with_jobs

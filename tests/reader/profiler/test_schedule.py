@@ -1,0 +1,55 @@
+"""When the option takes a profile: the profiler is real, and the test gives the ticks."""
+
+import math
+
+import pytest
+import tensorflow as tf
+
+from tfmetrics import _watching
+from tfmetrics._model._samples import Sample, Training
+from tfmetrics.reader.profiler import _taking
+from tfmetrics.reader.profiler._profiler import Profiler
+
+
+@pytest.fixture
+def tick(monkeypatch):
+    """Gives a tick with this many steps so far, and says whether a profile was taken at it."""
+    monkeypatch.setattr(_taking, "LONGEST_SECONDS", 0.05)
+    observe = _watching.recorder().observe
+    profiler = Profiler(lambda: observe(math.inf), lambda: "")
+    profiler.is_wanted = True
+
+    def tick(time, steps, is_slowing=False):
+        before = profiler._taking
+        profiler.follow(Sample(time, Training(steps={"train": steps})), is_slowing)
+        while profiler._taking and not profiler._taking.done.wait(0.001):
+            tf.ones([20, 20]) @ tf.ones([20, 20])
+        return profiler._taking is not before
+
+    tick.profiler = profiler
+    return tick
+
+
+def until_one_is_kept(tick, time, is_slowing=False):
+    """On a busy machine, so short a profile may see no op."""
+    before = tick.profiler.latest()
+    while tick.profiler.latest() is before:
+        time *= 4
+        assert tick(time, steps=time, is_slowing=is_slowing)
+    return time
+
+
+def test_once_when_the_job_has_settled_and_once_more_when_it_slows(tick):
+    assert not any([tick(2, steps=0), tick(4, steps=1), tick(6, steps=1), tick(8, steps=2)])
+    assert "No profile has been taken yet" in tick.profiler.blind_spot()
+    time = until_one_is_kept(tick, 10)
+    assert not tick(time * 2, steps=time * 2)
+    time = until_one_is_kept(tick, time * 2, is_slowing=True)
+    assert not tick(time * 2, steps=time * 2, is_slowing=True)
+
+
+def test_attempts_that_give_nothing_become_rare(tick, tmp_path):
+    with tf.profiler.experimental.Profile(str(tmp_path)):
+        attempts = [time for time in range(2, 600, 2) if tick(time, steps=time)]
+    assert attempts == [4, 8, 16, 32, 64, 128, 256, 512]
+    assert "gave way" in tick.profiler.blind_spot()
