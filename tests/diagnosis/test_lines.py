@@ -93,7 +93,8 @@ def test_what_a_call_hides_has_the_line_of_that_call(name, activity):
 @pytest.mark.slow
 def test_a_week_of_ever_new_lines_keeps_the_heavy_one_in_bounded_space():
     def stack(file):
-        return tuple(Frame(f"/{'long/' * 20}{file}", line, "run", "user") for line in range(12))
+        called = (Frame(f"/{'long/' * 20}{file}", line, "run", "user") for line in range(11))
+        return (*called, Frame("job.py", 13, "train", "user", ((5, 20), (10, 13))))
 
     def week():
         loop = job.begin("train")
