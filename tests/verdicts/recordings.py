@@ -18,7 +18,7 @@ from cases import cases
 from tfmetrics import _watching
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model import _events, _samples
+from tfmetrics._model import _events, _profile, _samples
 from tfmetrics._model._samples import Sample
 from tfmetrics._training import _figures
 from tfmetrics._training._accounts import Accounts
@@ -26,7 +26,12 @@ from tfmetrics._training._accounts import Accounts
 FOLDER = Path(__file__).with_name("recorded")
 MAIN_THREAD = 1
 _UNIT = 0.0001  # of a second
-_CLASSES = {**vars(_events), **vars(_samples), "frozenset": lambda *items: frozenset(items)}
+_CLASSES = {
+    **vars(_events),
+    **vars(_profile),
+    **vars(_samples),
+    "frozenset": lambda *items: frozenset(items),
+}
 
 
 def record(name):

@@ -24,12 +24,11 @@ Parts: TypeAlias = Mapping[str, tuple[Mapping[str, float], float]]
 def parts_of(report: dict[str, Any], per_step: Mapping[str, float]) -> Parts:
     """For each step, or else each call. An older report has none."""
     time, calls = report["time"], sum(each["count"] for each in report.get("calls", ()))
-    if report.get("workload") == "inference" and calls:
+    if is_service := report.get("workload") == "inference" and calls:
         per_step = {name: time[name] / calls for name in time if name not in ("startup", "idle")}
     parts: dict[str, tuple[Mapping[str, float], float]] = {}
     if (profile := report.get("profile")) and per_step:
-        # All the calls of a service are compute, and so is `predict`, though it is evaluation.
-        compute = per_step["compute"] or per_step["evaluation"]
+        compute = per_step["compute"] + (per_step["evaluation"] if is_service else 0)  # `predict`
         for kind in ("layers", "ops"):
             seconds = {str(each["name"]): amount(each["share"] * compute) for each in profile[kind]}
             parts[kind] = seconds, sum(per_step.values())

@@ -17,7 +17,7 @@ def profiles(results):
 
 @pytest.fixture(scope="module")
 def more(results):
-    return results("custom_loop", "compiled", "eager", "waiting_for_a_peer")
+    return results("custom_loop", "in_a_notebook", "compiled", "eager", "waiting_for_a_peer")
 
 
 def by_name(parts):
@@ -51,6 +51,12 @@ def test_a_saved_model_has_the_names_of_its_scopes_and_no_backward_pass(profiles
     first = profiles["service"]["layers"][0]
     assert [part.partition("_")[0] for part in first["name"].split("/")] == COSTLY.split("/")
     assert (first["forward"], first["backward"]) == (first["share"], 0)
+
+
+@pytest.mark.slow
+def test_the_result_of_the_public_call_shows_itself_and_is_kept_in_the_status(more):
+    html, is_kept = more["in_a_notebook"]
+    assert is_kept and f"<code>{COSTLY}</code>" in html and "<code>net/a&gt;b</code>" in html
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import bisect
 import enum
 import functools
+import platform
 import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ _CALL = re.compile(r"EagerExecute|SessionRun")
 _INPUT = re.compile(r"(?:EagerLocalExecute: |[^:]+:)?\w*(?:Iterator|Dataset|Optional)\w*(?:::.*)?")
 _XLA_RUN = re.compile(r"__(?:inference|forward)_\w+|_?Xla(?:Launch|Run)\w*")
 _CONTAINER = re.compile(r"(?:Stateless|Stateful)?(?:PartitionedCall|While|If|Case)")
+# oneDNN's have other names, and are used for float16 only where the CPU has it.
+_EIGENS_PRODUCT = re.compile(r"(?:_Fused|Batch)?MatMul|(?:_Fused|Depthwise)?Conv|Einsum")
 _COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
 _XLA_END = "end: "
 
@@ -33,7 +36,7 @@ class Op(NamedTuple):
     name: str  # empty if it has been lost, as it is for an op that runs eagerly
     kind: str
     level: Level = Level.WORK
-    is_emulating: bool = False  # a product by Eigen's own code, which has no float16 on a CPU
+    is_emulating: bool = False  # if its type is float16
 
 
 class Span(NamedTuple):
@@ -138,7 +141,7 @@ def _role_of(event_name: str) -> Op | str | None:
         return None
     if _XLA_RUN.fullmatch(graph[2]):
         return Op("", "XLA", Level.XLA)
-    is_emulating = bool(re.match(r"(_Fused|Batch)?MatMul|(_Fused|Depthwise)?Conv|Einsum", graph[2]))
+    is_emulating = platform.machine() == "x86_64" and bool(_EIGENS_PRODUCT.match(graph[2]))
     return _op(graph[1], graph[2])._replace(is_emulating=is_emulating)
 
 
