@@ -10,12 +10,17 @@ import time
 
 import tensorflow as tf
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
+from tensorflow.python.eager import context
 
 import tfmetrics
 
 SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 
-CollectiveAllReduceExtended._enable_check_health = False  # it would give up on a frozen peer
+# So that it waits for a frozen peer, as Horovod does, and does not give up after 10 s.
+CollectiveAllReduceExtended._enable_check_health = False
+context.context().configure_coordination_service(
+    "standalone", "/job:worker/replica:0/task:0", heartbeat_timeout_in_ms=10**6
+)
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
 is_faulty, fault = strategy.cluster_resolver.task_id == 1, [""]
 

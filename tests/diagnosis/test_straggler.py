@@ -155,6 +155,22 @@ def test_no_straggler(statuses, caplog):
     assert caplog.text == ""
 
 
+@pytest.mark.parametrize(
+    ("exceptions", "said"),
+    [
+        ([None, "UnavailableError"], ["Worker 0 has brought down 1 other: it was killed."]),
+        (["KeyError", "UnavailableError"], ["Worker 0 has brought down 1 other: it has failed."]),
+        ([None, "KeyError"], []),  # and the launcher has killed the rest
+        (["UnavailableError"] * 2, []),
+    ],
+)
+def test_when_the_others_give_up_the_one_that_they_have_lost_is_named(exceptions, said):
+    roster = roster_of(worker(0.2, "0"), worker(0.2, "1"))
+    for each, name in zip(list(roster.live().values()), exceptions, strict=True):
+        roster.ended(each, "failed" if name else "killed", name and {"ending": {"exception": name}})
+    assert [each["summary"] for each in found(roster)] == said
+
+
 def test_a_chief_that_saves_after_the_others_have_ended_waits_for_nobody():
     roster = roster_of(worker(0.2, "1"), worker(0.2, "0", stands=20, stands_in="checkpoint"))
     roster.ended(roster.live()[0], "finished")

@@ -14,6 +14,7 @@ LEAST_STEPS = 4  # two for each half; long steps take a longer time than SECONDS
 # The rest comes seldom, and often falls to one worker alone.
 PER_STEP = ("compute", "input", "python")
 _NOW_SECONDS = 8
+_ERRORS_OF_A_LOST_PEER = ("UnavailableError", "DeadlineExceededError", "AbortedError")
 
 
 class Pace(NamedTuple):
@@ -44,6 +45,10 @@ class Peer:
     @property
     def is_up(self) -> bool:
         return bool(self.status["fate"] == "up")
+
+    @property
+    def has_lost_a_peer(self) -> bool:
+        return (self.status.get("ending") or {}).get("exception") in _ERRORS_OF_A_LOST_PEER
 
     def finding(self, kind: str) -> Json | None:
         return next((each for each in self.status["findings"] if each["kind"] == kind), None)

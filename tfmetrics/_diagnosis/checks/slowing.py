@@ -25,7 +25,8 @@ ADVICE = {
     "python": "Look for work on this line that grows with the run, such as a pass over a list "
     "that gains an item at each step, and keep it to the latest items.",
     "input": "Look for work in the input that grows with the run, and keep it to a fixed size.",
-    "compute": "Look for tensors that grow with the run, or for another process on the device.",
+    "compute": "Look for tensors that grow with the run, for another process on the device, or "
+    "for a worker that this one waits for.",
 }
 
 

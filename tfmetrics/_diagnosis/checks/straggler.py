@@ -36,13 +36,25 @@ def _compare(statuses: Mapping[str, Json]) -> Iterator[Finding]:
     peers = [Peer(*each) for each in statuses.items()]
     paces = {each: pace for each in peers if each.is_up and (pace := each.pace())}
     for peer in peers:
-        if finding := _stops_others(peer, peers) or _holds_up(peer, paces) or _lags(peer, paces):
+        lost = _brings_down(peer, peers) or _stops_others(peer, peers)
+        if finding := lost or _holds_up(peer, paces) or _lags(peer, paces):
             yield finding
+
+
+def _brings_down(peer: Peer, peers: Sequence[Peer]) -> Finding | None:
+    """TensorFlow's own strategy gives up on a silent worker in 10 s, before any has stalled."""
+    if peer.is_up or peer.has_lost_a_peer:
+        return None
+    if not (fallen := [each for each in _partners(peer, peers) if each.has_lost_a_peer]):
+        return None
+    others, fate = counted(len(fallen), "other"), _FATES[peer.status["fate"]]
+    summary = f"{peer.title} has brought down {others}: {fate}."
+    return _finding(peer, "critical", summary, {"advice": ADVICE_IF_LOST}, len(fallen))
 
 
 def _stops_others(peer: Peer, peers: Sequence[Peer]) -> Finding | None:
     """They all stand still, and this one is the one that does not wait in a step."""
-    others = [each for each in peers if each.is_up and peer.is_in_step_with(each, _UNHEARD_SECONDS)]
+    others = [each for each in _partners(peer, peers) if each.is_up]
     stalls = [stall for each in others if (stall := each.finding("stalled"))]
     if not others or len(stalls) < len(others):
         return None
@@ -57,6 +69,10 @@ def _stops_others(peer: Peer, peers: Sequence[Peer]) -> Finding | None:
     if not own or activity == "compute" or any(each.activity() != "compute" for each in others):
         return None
     return _finding(peer, own["severity"], f"{stands}: it hangs in {activity}.", own, len(others))
+
+
+def _partners(peer: Peer, peers: Sequence[Peer]) -> list[Peer]:
+    return [each for each in peers if peer.is_in_step_with(each, _UNHEARD_SECONDS)]
 
 
 def _holds_up(peer: Peer, paces: Mapping[Peer, Pace]) -> Finding | None:
