@@ -22,6 +22,7 @@ class Pace(NamedTuple):
 
     mean: dict[str, float]
     lasting: dict[str, float]  # the lesser of two halves, so that one hiccup is left out
+    latest: dict[str, float]  # the later half, since the earlier may be from before a delay began
 
     @property
     def seconds(self) -> float:
@@ -82,7 +83,7 @@ class Peer:
         middle = between[len(between) // 2 :][:1]
         halves = [self._per_step(*pair) for pair in pairwise([first, *middle, last])]
         lasting = {name: min(each[name] for each in halves) for name in halves[0]}
-        return Pace(self._per_step(first, last), lasting)
+        return Pace(self._per_step(first, last), lasting, halves[-1])
 
     def activity(self) -> str:
         """That which has taken most of its last seconds."""

@@ -96,7 +96,7 @@ def _holds_up(peer: Peer, paces: Mapping[Peer, Pace]) -> Finding | None:
     )
     says, kind = _DELAYS[cause]
     summary = f"{peer.title} holds up {counted(len(held), 'other')}: "
-    summary += f"{says.format(duration(own.mean[cause]))}."
+    summary += f"{says.format(duration(own.latest[cause]))}."
     lines = [each for each in peer.status.get("lines", ()) if each["activity"] == cause]
     details = peer.finding(kind) or next(iter(lines), {})
     return _finding(peer, "warning", summary, details, len(held), step_seconds=own.seconds)
