@@ -166,19 +166,27 @@ def test_a_hang_between_epochs_is_found_after_a_long_wait_that_ended():
 
 
 def _one_job_of_each_check():
+    """And of each workload that it applies to."""
     kinds = {check.kind for check in CHECKS}
     found = {}
     for case in CASES.values():
-        if case.expect in kinds and case.severity != "info" and "service" not in case.file.name:
-            found.setdefault(case.expect, case.name)
-    return found
+        if case.expect in kinds and case.severity != "info":
+            found.setdefault((case.expect, "service" in case.file.name), case.name)
+    return [(*key, name) for key, name in found.items()]
 
 
-@pytest.mark.parametrize(("kind", "name"), _one_job_of_each_check().items())
-def test_a_real_jobs_fault_is_found_when_it_begins_after_two_healthy_days(kind, name):
+def requests(job, seconds):
+    end = job.now + seconds
+    while job.now < end:
+        yield from job.spend("compute", 0.5)
+        yield from job.spend("python", 50, uses="wait")
+
+
+@pytest.mark.parametrize(("kind", "is_service", "name"), _one_job_of_each_check())
+def test_a_real_jobs_fault_is_found_when_it_begins_after_two_healthy_days(kind, is_service, name):
     def run():
         job.period = 1200
-        yield from hours(job, 48)
+        yield from requests(job, 2 * DAY) if is_service else hours(job, 48)
         yield from recordings.ticks(name, delay=job.now)
 
     job = Job(memory=recordings.load(name)[0].usage.resident_bytes)
