@@ -14,6 +14,7 @@ from tfmetrics._host._objects import fields, is_a, is_frameworks
 from tfmetrics._model._events import Epoch, KerasPass, PhaseName, Report
 from tfmetrics._probes import _site
 from tfmetrics._probes._row import Arguments, Keywords
+from tfmetrics.reader._devices import is_eager
 
 _DEVICE_READ_SECONDS = 5
 _PLAIN = (int, float, bool, str, type(None))
@@ -122,7 +123,7 @@ def _learning_rate(optimizer: dict[str, Any]) -> float | None:
     rate: Any = optimizer.get("_learning_rate", legacy.get("learning_rate"))
     if (
         _is_formula(rate)
-        and _is_eager()
+        and is_eager()
         and (step := count(optimizer.get("_iterations"))) is not None
     ):
         return _number(rate(step))
@@ -153,7 +154,7 @@ def _number(value: Any) -> float | None:
         return float(value)
     if not is_frameworks(type(value)) or not is_a(value, "_EagerTensorBase", "Variable"):
         return None
-    if len(value.shape) or not _is_eager():
+    if len(value.shape) or not is_eager():
         return None
     # Not keras.ops.convert_to_numpy, which fails on a variable under NumPy 1.
     held = fields(value).get("_value", value)
@@ -163,8 +164,3 @@ def _number(value: Any) -> float | None:
 
 def _is_numpy(value: object) -> bool:
     return type(value).__module__ == "numpy" and issubclass(type(value), numbers.Real)
-
-
-def _is_eager() -> bool:
-    context = sys.modules.get("tensorflow.python.eager.context")
-    return context is None or bool(context.executing_eagerly())

@@ -75,6 +75,13 @@ def works_asynchronously() -> bool:
         api["TFE_DeleteExecutor"](executor)
 
 
+def is_eager() -> bool:
+    """Also without TensorFlow, as under another backend of Keras."""
+    return bool(
+        imported("tensorflow.python.eager.context").get("executing_eagerly", lambda: True)()
+    )
+
+
 def is_inherited() -> bool:
     """Whether TensorFlow had started in the parent, whose threads a forked child lacks."""
     return _inherited is not None

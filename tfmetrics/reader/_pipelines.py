@@ -13,6 +13,7 @@ from tfmetrics._host import _fork, _stacks
 from tfmetrics._host._objects import ByIdentity, fields, is_a, is_frameworks
 from tfmetrics._model._findings import Location
 from tfmetrics._model._samples import DeviceType, Pipeline, Stage
+from tfmetrics.reader._devices import is_eager
 
 _MOST_PIPELINES, _MOST_STAGES = 8, 100
 
@@ -128,13 +129,13 @@ def _changes_nothing(graph: Any) -> bool:
 
 
 def _cache_size(dataset: Any) -> int | None:
-    if not _is_eager() or dataset._filename.numpy():
+    if not is_eager() or dataset._filename.numpy():
         return None
     return size if (size := int(dataset.cardinality())) >= 0 else None
 
 
 def _buffer_size(dataset: Any) -> int | None:
-    if not _is_eager():
+    if not is_eager():
         return None
     sizes = (int(dataset._buffer_size), int(dataset.cardinality()))
     return min((size for size in sizes if size >= 0), default=None)
@@ -149,7 +150,3 @@ def _element_bytes(dataset: Any) -> int | None:
     if None in counts:
         return None
     return sum(count * each.dtype.size for count, each in zip(counts, specs, strict=True))
-
-
-def _is_eager() -> bool:
-    return bool(sys.modules["tensorflow"].executing_eagerly())

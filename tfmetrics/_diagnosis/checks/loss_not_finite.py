@@ -18,7 +18,10 @@ def _run(window: Window) -> Iterator[Finding]:
         evidence: dict[str, float] = {"first_bad_step": bad.step}
         advice = ADVICE_FROM_THE_START
         if bad.good_step:
-            summary += f"Its last good value was {bad.good_value:.4g}, at step {bad.good_step:,}."
+            when = (
+                f"at step {bad.good_step:,}" if bad.good_step < bad.step else "earlier in that step"
+            )
+            summary += f"Its last good value was {bad.good_value:.4g}, {when}."
             evidence |= {"last_good_step": bad.good_step, "last_good_value": bad.good_value}
             advice = f"{ADVICE} If it did not rise first: {advice[0].lower()}{advice[1:]}"
         else:
