@@ -56,6 +56,7 @@ def test_three_slow_lines_have_the_time_that_the_script_measures(launch, tmp_pat
     (tmp_path / "job.py").write_text(SCRIPT)
     job = launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "job.py").succeeds()
     report, own = json.loads((tmp_path / "run.json").read_text()), json.loads(job.stdout)
+    assert {each["location"]["file"] for each in report["lines"]} == {str(tmp_path / "job.py")}
     for function, number, activity in (
         ("load", 9, "startup"),
         ("tokenize", 15, "python"),

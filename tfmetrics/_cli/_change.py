@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from tfmetrics._model._wording import duration
 
+WIDTH = 16  # of the first column
+
 
 class Change(NamedTuple):
     name: str
@@ -29,12 +31,14 @@ class Change(NamedTuple):
         return {**self._asdict(), "percent": self.percent}
 
 
-def heading(title: str) -> str:
-    return f"{title:18}{'old':>12}{'new':>12}{'change':>12}"
+def heading(title: str, width: int = WIDTH) -> str:
+    return f"{title:{width + 2}}{'old':>12}{'new':>12}{'change':>12}"
 
 
-def row(title: str, each: Change, shown: Callable[[float], str], change: str) -> str:
-    return f"  {title:16}{shown(each.old):>12}{shown(each.new):>12}{change:>12}"
+def row(
+    title: str, each: Change, shown: Callable[[float], str], change: str, width: int = WIDTH
+) -> str:
+    return f"  {title:{width}}{shown(each.old):>12}{shown(each.new):>12}{change:>12}"
 
 
 def amount(value: float) -> float:

@@ -5,10 +5,10 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from tfmetrics._cli._change import Change, amount, heading, row
+from tfmetrics._cli._change import WIDTH, Change, amount, heading, row
 from tfmetrics._model._wording import duration
 
-_MOST_SHOWN = 5
+_MOST_SHOWN, _LONGEST_NAME = 5, 60
 _LEAST_CHANGE = 0.02  # of a step or of the start-up; a sample or a profile tells nothing finer
 _TITLES = {
     "layers": "Layers, a {}",
@@ -64,10 +64,12 @@ class PartComparison:
 
     def lines(self) -> Iterator[str]:
         for kind, changes in self._changes.items():
+            names = [_printable(each.name) for each in changes]
+            width = max([WIDTH, *map(len, names)])
             if changes:
-                yield f"\n{heading(_TITLES[kind].format(self._unit))}"
-            for each in changes:  # a name can be long, and so comes last
-                yield f"{row('', each, duration, each.in_time())}  {_printable(each.name)}"
+                yield f"\n{heading(_TITLES[kind].format(self._unit), width)}"
+            for name, each in zip(names, changes, strict=True):
+                yield row(name, each, duration, each.in_time(), width)
         if self._has_one_profile:
             yield "\nOnly one run has a profile. Give both --profile to compare layers and ops."
 
@@ -75,10 +77,10 @@ class PartComparison:
 def _largest(old: Mapping[str, float], new: Mapping[str, float], whole: float) -> list[Change]:
     changes = [Change(name, old.get(name, 0.0), new.get(name, 0.0)) for name in {**old, **new}]
     changes.sort(key=lambda each: -abs(each.new - each.old))
-    return [each for each in changes if abs(each.new - each.old) > _LEAST_CHANGE * whole][
-        :_MOST_SHOWN
-    ]
+    largest = changes[:_MOST_SHOWN]
+    return [each for each in largest if abs(each.new - each.old) > _LEAST_CHANGE * whole]
 
 
 def _printable(name: str) -> str:
-    return "".join(each if each.isprintable() else "?" for each in name)
+    shown = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    return "".join(each if each.isprintable() else "?" for each in shown)

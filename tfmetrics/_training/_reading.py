@@ -35,6 +35,7 @@ _PATTERNS = {sign: re.compile(pattern) for sign, pattern in _SIGNS.items()}
 _LOADERS: tuple[Detail, ...] = ("PyDataset workers", "PyDataset", "generator", "py_function")
 # These start the user's code afresh, whatever loop they have been started in themselves.
 _RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
+_OUR_START = "tfmetrics/autostart/sitecustomize.py"  # the libraries that it imports are no user's
 _WAITING_IN = re.compile(r"/(threading|queue|selectors|socket|ssl|subprocess|connection|pool)\.py$")
 
 
@@ -62,7 +63,8 @@ class Reading(NamedTuple):
 @functools.lru_cache(maxsize=512)
 def read(stack: Stack) -> Reading:
     runner = next((i for i, frame in enumerate(stack) if _RUNNERS.search(frame.file)), len(stack))
-    own = [position for position in _stacks.own_positions(stack) if position < runner]
+    ours = next((i for i, frame in enumerate(stack) if frame.file.endswith(_OUR_START)), -1)
+    own = [position for position in _stacks.own_positions(stack) if ours < position < runner]
     signs_at = [_signs(frame.file, frame.function) for frame in stack]
     below = stack[: min(own, default=None)]  # what the user's innermost line has called
     importing = [i for i, frame in enumerate(below) if frame.file.startswith("<frozen importlib")]
