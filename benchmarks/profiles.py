@@ -2,6 +2,7 @@
 
 import bisect
 import statistics
+import threading
 import time
 
 import keras
@@ -22,35 +23,37 @@ def timed_keep(training: object) -> None:
     keeping[0] += time.thread_time() - began
 
 
-def seconds_lost(job: Job) -> float:
-    """From the start of a profile until it has been read, against the steps before and after."""
+def profile_during(job: Job) -> tuple[float, list[float]]:
+    """A step's usual time, and the time lost from the start of each profile until it is read."""
     ends: list[float] = []
-    marks: list[float] = []
-    takings = []
+    spans: list[tuple[float, float]] = []
 
-    def after_step(batch: int, logs: object) -> None:
-        ends.append(now := time.monotonic())
-        if not marks and now - ends[0] > 1.5:
-            marks.append(now)
-            takings.append(_watching.profiler().take(None))
-        elif len(marks) == 1 and takings[0].done.is_set():
-            marks.append(now)
-        timer.model.stop_training = len(marks) == 2 and now - marks[1] > 1.5
+    def take_profiles() -> None:
+        while len(ends) < 10:
+            time.sleep(0.1)
+        for _ in range(ROUNDS):
+            began, taking = time.monotonic(), _watching.profiler().take(None)
+            assert taking.done.wait(120) and taking.profiled
+            spans.append((began, time.monotonic()))
+            time.sleep(2)
+        timer.model.stop_training = True
 
-    timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
+    timer = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: ends.append(time.monotonic())
+    )
+    threading.Thread(target=take_profiles).start()
     job.step_rate(10**8, timer)
-    assert takings[0].profiled
-    during = bisect.bisect(ends, marks[1]) - bisect.bisect(ends, marks[0])
-    usual = (ends[-1] - ends[0] - (marks[1] - marks[0])) / (len(ends) - 1 - during)
-    return marks[1] - marks[0] - during * usual
+    during = [(b - a, bisect.bisect(ends, b) - bisect.bisect(ends, a)) for a, b in spans]
+    seconds, steps = map(sum, zip(*during, strict=True))
+    usual = (ends[-1] - ends[0] - seconds) / (len(ends) - 1 - steps)
+    return usual, [seconds - steps * usual for seconds, steps in during]
 
 
 _watching._monitor._lines.keep = timed_keep  # type: ignore[method-assign]  # only here
 began = time.monotonic()
-for width in (32, 2048):
-    job = Job(width)
-    lost = [seconds_lost(job) for _ in range(ROUNDS)]
-    title = f"seconds lost to a profile, at {job.step_rate(50):.0f} steps a second"
+for width in (32, 1024):
+    usual, lost = profile_during(Job(width))
+    title = f"seconds lost to a profile, with steps of {usual * 1000:.1f} ms"
     measure.report(title, statistics.median(lost), f"at most {max(lost):.2f}", most=1)
 share = 100 * keeping[0] / (time.monotonic() - began)
 measure.report("keeping the lines, % of a core", share, "", most=0.05)

@@ -100,6 +100,7 @@ def test_a_week_of_ever_new_lines_keeps_the_heavy_one_in_bounded_space():
     def week():
         loop = job.begin("train")
         while job.now < 7 * DAY:
+            job._mark("item arrives", loop)
             for activity in ("python", "input", "checkpoint", "evaluation"):
                 yield from job.spend(activity, 10, stack=stack(f"{job.now}.py"))
             yield from job.spend("python", 100, stack=stack("heavy.py"))

@@ -26,16 +26,14 @@ def forever():
     return tf.data.Dataset.from_tensors((X, Y)).repeat()
 
 
-def model_of(has_costly_layer=True, jit_compile=False, width=1024):
-    """Without that layer, all the others still do the same work."""
+def model_of(width=1024):
     keras.utils.set_random_seed(0)
     fold = layers.Lambda(lambda x: tf.reshape(x, [-1, width]))
     unfold = layers.Lambda(lambda x: tf.reshape(x, [-1, 4 * width]))
-    costly = [layers.Dense(width, name="dense")] if has_costly_layer else []
-    block = keras.Sequential([fold, *costly, unfold], name="block")
+    block = keras.Sequential([fold, layers.Dense(width, name="dense"), unfold], name="block")
     first, last = layers.Dense(4 * width, name="dense_1"), layers.Dense(64, name="a>b")
     model = keras.Sequential([keras.Input((64,)), first, block, last], name="net")
-    model.compile(keras.optimizers.SGD(1e-4), "mse", jit_compile=jit_compile)
+    model.compile(keras.optimizers.SGD(1e-4), "mse", jit_compile=False)
     return model
 
 
@@ -59,7 +57,7 @@ def profiled(step, seconds=None):
     return described(taking)
 
 
-def profiled_fit(model, data=None):
+def profiled_fit(model, data):
     takings = []
 
     def act(batch):
@@ -67,7 +65,6 @@ def profiled_fit(model, data=None):
             takings.append(_watching.profiler().take(None))
         return takings and takings[0].done.is_set()
 
-    data = forever() if data is None else data
     model.fit(data, steps_per_epoch=10**6, verbose=0, shuffle=False, callbacks=[After(act)])
     return described(takings[0])
 
@@ -144,7 +141,7 @@ def waiting_for_a_peer():
 
 
 def many_small_ops():
-    """Each step alone has about as many events as a profile may."""
+    """The events that a profile of a minute reads, as a multiple of its bound."""
     count = tf.function(lambda: tf.while_loop(lambda i: i < 3000, lambda i: [i + 1], [0]))
     read, end = [], _session.end
 
@@ -154,21 +151,33 @@ def many_small_ops():
         return trace
 
     _session.end = counting_end
-    profiled(count, seconds=60)
+    count()
+    taking = _watching.profiler().take(60)
+    while not taking.done.is_set():
+        count()
     return sum(read) / _taking.MOST_EVENTS
 
 
 def saved_by_removing(jit_compile):
     """The share that a profile gives the costly layer, and the share that its removal saves."""
-    models = [model_of(has, jit_compile, width=2048) for has in (True, False)]
+
+    def convolutions(**sizes):
+        stack = [layers.Conv2D(32, size, padding="same", name=name) for name, size in sizes.items()]
+        model = keras.Sequential([*stack, layers.GlobalAveragePooling2D()], name="net")
+        model.compile("sgd", "mse", jit_compile=jit_compile)
+        return model
+
+    batch = tf.ones([16, 24, 24, 8]), tf.ones([16, 32])
+    models = convolutions(first=3, costly=7, last=3), convolutions(first=3, last=3)
     times = [[], []]
-    for _ in range(9):
+    for _ in range(15):
         for model, taken in zip(models, times, strict=True):
             began = time.perf_counter()
-            model.train_on_batch(X, Y)
+            model.train_on_batch(*batch)
             taken.append(time.perf_counter() - began)
     saved = 1 - statistics.median(times[1]) / statistics.median(times[0])
-    return {**profiled_fit(models[0]), "saved": saved}
+    data = tf.data.Dataset.from_tensors(batch).repeat()
+    return {**profiled_fit(models[0], data), "saved": saved}
 
 
 def removal():

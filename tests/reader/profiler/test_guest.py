@@ -11,7 +11,7 @@ import tfmetrics
 GAVE_WAY = "The profile gave way to one of the job's own, or to a fork."
 LOOP = """
 import sys, time, tensorflow as tf, tfmetrics
-weights = tf.Variable(tf.ones([300, 300]))
+weights, rows = tf.Variable(tf.ones([300, 300])), tf.ones([500, 300])
 
 @tf.function
 def step(x):
@@ -22,7 +22,7 @@ def step(x):
 def train_until(condition):
     while not condition():
         for _ in range(20):
-            step(tf.ones([500, 300]))
+            step(rows)
 """
 
 
@@ -68,7 +68,7 @@ def test_two_hundred_profiles_leave_memory_flat_and_no_file(jobs):
 @pytest.mark.slow
 @by_the_clock
 def test_a_profile_of_many_small_ops_ends_by_its_size(results):
-    assert results("many_small_ops")["many_small_ops"] < 3
+    assert 0.3 < results("many_small_ops")["many_small_ops"] < 3
 
 
 @pytest.mark.slow

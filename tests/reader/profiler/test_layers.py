@@ -1,4 +1,4 @@
-"""Profiles of real models, in which one layer does about eight times the work of the others."""
+"""Profiles of real models, in which one layer does most of the work."""
 
 import pytest
 import tensorflow as tf
@@ -85,5 +85,5 @@ def test_a_layers_share_is_what_removing_it_saves(results):
     for job, profile in results("removal", "removal_under_xla").items():
         if XLA_SPOT not in profile["blind_spot"]:
             first = profile["layers"][0]
-            assert first["name"] == COSTLY, job
+            assert first["name"] == "net/costly", job
             assert first["share"] == pytest.approx(profile["saved"], abs=0.1), job

@@ -12,7 +12,6 @@ from tfmetrics._host._imports import imported, load_module
 NATIVE = "tensorflow.python.profiler.internal._pywrap_profiler"
 # TensorFlow hands a whole trace over only as a file. This file system of its own is in memory.
 _FOLDER = "ram://tfmetrics-profile"
-_OPTIONS = {"host_tracer_level": 2, "python_tracer_level": 0, "device_tracer_level": 1}
 _PATIENCE_SECONDS = 10  # of the host, with an export that hangs in a driver
 
 
@@ -36,7 +35,7 @@ def begin() -> None:
             raise TakenError
         _state.ours = sys.modules[NATIVE].ProfilerSession()
         try:
-            _state.ours.start(_FOLDER, _OPTIONS)
+            _state.ours.start(_FOLDER, {})  # ops and devices, and no Python
         except Exception as error:
             _state.ours = None
             if type(error).__name__ == "AlreadyExistsError":  # as by TensorFlow's profiler server

@@ -22,6 +22,7 @@ _FIRST_TRACE_SECONDS, _GROWTH = 0.05, 25
 _POLL_SECONDS = 0.025
 # Without a length, a profile has enough with a trace of this long and with this many steps.
 _ENOUGH_SECONDS, _ENOUGH_STEPS = 1.0, 4
+_NO_OP = "The profile saw no op. None ran, or each took only microseconds."
 _RUNS_NO_OPS = ("idle", "tracing", "compiling")
 
 
@@ -85,7 +86,7 @@ class Taking:
             self.blind_spot = "The profile was dropped, since it fell into an evaluation."
             return
         self.profiled = shares.profiled(_age(ended), worked, ended.location)
-        self.blind_spot = shares.blind_spot() if self.profiled else "No op ran during the profile."
+        self.blind_spot = shares.blind_spot() if self.profiled else _NO_OP
 
     def _wait(self, began: Training, length: float) -> Training:
         """Until the job has worked for this long."""

@@ -16,8 +16,9 @@ _GRAPH_OP = re.compile(r"([^:]+):(\w+)")
 _EAGER_OP = re.compile(r"EagerLocalExecute: ([A-Za-z]\w*)")
 _CALL = re.compile(r"EagerExecute|SessionRun")
 _INPUT = re.compile(r"(?:EagerLocalExecute: |[^:]+:)?\w*(?:Iterator|Dataset|Optional)\w*(?:::.*)?")
-_XLA_RUN = re.compile(r"__(?:inference|forward)_\w+|_?Xla(?:Launch|Run)\w*")
-_CONTAINER = re.compile(r"(?:Stateless|Stateful)?(?:PartitionedCall|While|If|Case)")
+# A function that XLA has not compiled is inlined, or returns at once.
+_XLA_RUN = re.compile(r"__(?:inference|forward)_\w+|_?Xla(?:Launch|Run)\w*|\w*PartitionedCall")
+_CONTAINER = re.compile(r"(?:Stateless)?(?:While|If|Case)")
 # oneDNN's have other names, and are used for float16 only where the CPU has it.
 _EIGENS_PRODUCT = re.compile(r"(?:_Fused|Batch)?MatMul|(?:_Fused|Depthwise)?Conv|Einsum")
 _COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
