@@ -39,9 +39,9 @@ def profile_during(job: Job) -> tuple[float, list[float]]:
         timer.model.stop_training = True
 
     timer = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ends.append(time.monotonic())
+        on_train_batch_end=lambda batch, logs: ends.append(time.monotonic())
     )
-    threading.Thread(target=take_profiles).start()
+    threading.Thread(target=take_profiles, daemon=True).start()
     job.step_rate(10**8, timer)
     during = [(b - a, bisect.bisect(ends, b) - bisect.bisect(ends, a)) for a, b in spans]
     seconds, steps = map(sum, zip(*during, strict=True))

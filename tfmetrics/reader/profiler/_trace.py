@@ -22,6 +22,7 @@ _CONTAINER = re.compile(r"(?:Stateless)?(?:While|If|Case)")
 # oneDNN's have other names, and are used for float16 only where the CPU has it.
 _EIGENS_PRODUCT = re.compile(r"(?:_Fused|Batch)?MatMul|(?:_Fused|Depthwise)?Conv|Einsum")
 _COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
+_ASYNC_START = "ExecutorState::ProcessAsync::Start"  # all that shows of XLA inside a graph
 _XLA_END = "end: "
 
 
@@ -38,6 +39,9 @@ class Op(NamedTuple):
     kind: str
     level: Level = Level.WORK
     is_emulating: bool = False  # if its type is float16
+
+
+_XLA = Op("", "XLA", Level.XLA)
 
 
 class Span(NamedTuple):
@@ -94,6 +98,8 @@ class Trace:
                     module = f"{stats.get('hlo_module')}({stats.get('program_id')})"
                     if op := xla_op(module, stats["hlo_op"]):
                         started.setdefault(stats["hlo_op"], []).append((start, len(spans)))
+                elif names[number] == _ASYNC_START:
+                    op = _XLA if _XLA_RUN.fullmatch(stats.get("kernel_type", "")) else None
                 elif is_device:
                     op = _kernel(stats.get("tf_op", ""), names[number])
                 else:
@@ -124,7 +130,7 @@ class Trace:
         known = self._modules.get(module)
         if (origin := known.origin(instruction) if known else ("", "")) is None:
             return None
-        return _op(*origin) if origin[0] else Op("", "XLA", Level.XLA)
+        return _op(*origin) if origin[0] else _XLA
 
 
 def _role_of(event_name: str) -> Op | str | None:
@@ -141,7 +147,7 @@ def _role_of(event_name: str) -> Op | str | None:
     if not (graph := _GRAPH_OP.fullmatch(event_name)) or _CONTAINER.fullmatch(graph[2]):
         return None
     if _XLA_RUN.fullmatch(graph[2]):
-        return Op("", "XLA", Level.XLA)
+        return _XLA
     is_emulating = platform.machine() == "x86_64" and bool(_EIGENS_PRODUCT.match(graph[2]))
     return _op(graph[1], graph[2])._replace(is_emulating=is_emulating)
 
