@@ -1,6 +1,7 @@
 """The CPU time of the Monitor beside a Keras job with 200 threads and two stand-in GPUs.
 
-python -m benchmarks.monitor [MINUTES]. The Monitor's memory is full after five.
+python -m benchmarks.monitor [MINUTES [WIDTH]]. The Monitor's memory is full after five minutes.
+The sampler also adds up the events of each step, so its share falls with a wider model.
 """
 
 import os
@@ -10,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import tfmetrics
 from benchmarks import measure
 from tfmetrics import _watching
 from tfmetrics._host._repeating import Wait
@@ -46,12 +48,12 @@ def time_gpu_rounds() -> list[float]:
     return used
 
 
-def main(minutes: int) -> None:
+def main(minutes: int = 6, width: int = 480) -> None:
     import keras
 
     from benchmarks.job import Job
 
-    job, polled = Job(), time_gpu_rounds()
+    job, polled = Job(width), time_gpu_rounds()
     monitor, sampler = measure.start_watching()
     marks = [(time.monotonic(), monitor(), sampler(), polled[0])]
 
@@ -62,6 +64,8 @@ def main(minutes: int) -> None:
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
     job.step_rate(10**8, timer)
+    steps = tfmetrics.status().steps["train"]
+    measure.report("a step, ms", 1e3 * (marks[-1][0] - marks[0][0]) / steps, "")
     assert len(os.listdir("/proc/self/task")) > THREADS
     assert len(_watching._life.gpu_poller.gpus().every) == 2
     for minute in (1, minutes):
@@ -74,6 +78,6 @@ def main(minutes: int) -> None:
 
 
 if "GPU_STATE" in os.environ:
-    main(int(sys.argv[1]) if sys.argv[1:] else 6)
+    main(*map(int, sys.argv[1:]))
 else:
     again_with_gpus()

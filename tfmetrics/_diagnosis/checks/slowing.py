@@ -98,7 +98,10 @@ def _per_step(before: Point, after: Point) -> dict[str, float]:
     steps = after.steps - before.steps
     if steps < 3:
         return {}
-    return {each: (after.budget[each] - before.budget[each]) / steps for each in _PER_STEP}
+    spent = {each: after.budget[each] - before.budget[each] for each in _PER_STEP}
+    # Opening and freeing an iterator comes with an epoch, and not with each step.
+    spent["input"] = max(0.0, spent["input"] - (after.input_overhead - before.input_overhead))
+    return {each: seconds / steps for each, seconds in spent.items()}
 
 
 def _since(window: Window, first: Point, part: float, was: float) -> float:
