@@ -34,7 +34,11 @@ def tokenize(count):
 spent = {}
 timed(load)
 import tensorflow as tf, tfmetrics
-step = tf.function(lambda: tf.numpy_function(lambda: time.sleep(0.02), [], []))
+
+@tf.function
+def step():
+    tf.numpy_function(lambda: time.sleep(0.02), [], [])
+
 for number in tfmetrics.steps(range(40)):
     step()
     timed(tokenize, 500_000)

@@ -42,10 +42,14 @@ class Taking:
             obstacle = obstacle or "TensorFlow has not been imported"
         if obstacle:
             self._fail(obstacle)
-        elif self._attempt(_session.begin):
-            spawn("profiler", self._run)
+        elif self._attempt(self._start):
             return
+        _session.drop()
         self.done.set()
+
+    def _start(self) -> None:
+        _session.begin()
+        spawn("profiler", self._run)
 
     def _run(self) -> None:
         try:
