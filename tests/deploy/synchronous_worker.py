@@ -42,9 +42,10 @@ def share_one_core():
 
 
 def work():
-    """It needs a core only while that is the fault, so that a busy machine starves nobody else."""
-    time.sleep(0.02 if fault[0] == "core" else 0.08)
-    end = time.thread_time() + (0.06 if fault[0] == "core" else 0)
+    """Only the worker that is to starve needs a core, or a busy machine would starve both."""
+    computes = is_faulty and fault[0] == "core"
+    time.sleep(0.02 if computes else 0.08)
+    end = time.thread_time() + (0.06 if computes else 0)
     while time.thread_time() < end:
         hashlib.sha256(bytes(10**6))  # without the GIL, as an op would
 
