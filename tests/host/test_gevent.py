@@ -128,6 +128,11 @@ def test_deliveries_over_tls_leave_no_descriptors_behind(python, tls_gateway, ou
     env = {f"TFMETRICS_{output.upper()}": url, "TFMETRICS_INTERVAL": "10ms"}
     env |= dict.fromkeys(["SSL_CERT_FILE", "OTEL_EXPORTER_OTLP_CERTIFICATE"], "cert.pem")
     child = python(PATCH + PUSH + "    open(0).read()", env=env | {"no_proxy": "*"})
-    wait_until(lambda: len(bodies) > 40)
-    assert len(os.listdir(f"/proc/{child.process.pid}/fd")) < 20
+
+    def descriptors_after(deliveries):
+        wait_until(lambda: len(bodies) > deliveries)
+        return len(os.listdir(f"/proc/{child.process.pid}/fd"))
+
+    before = descriptors_after(5)
+    assert descriptors_after(len(bodies) + 30) < before + 10
     assert child.succeeds().stderr == ""

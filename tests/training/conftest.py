@@ -12,6 +12,7 @@ from tfmetrics._training._sampler import Sampler
 def _forget():
     _watching.recorder().reset(time.monotonic() - _usage.age())
     _watching._monitor.reset()
+    _watching._life.has_tensorflow_children = False  # those of an earlier test
 
 
 @pytest.fixture(autouse=True)

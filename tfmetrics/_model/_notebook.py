@@ -25,16 +25,14 @@ def of_status(status: "Status", figures: Iterable[str]) -> str:
     if status.state == "healthy" and status.blind_spots:
         title = PARTLY_MEASURED
     blind_spots = "".join(f"<p><b>Blind spot:</b> {_text(s)}</p>" for s in status.blind_spots)
-    lines = "".join(f"<p>{_text(line)}</p>" for line in figures)
     parts = shares(status.time).items()
     bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in parts)
     key = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in parts)
     cards = (_card(each, each in status.past_findings) for each in status.all_findings())
-    lines = "".join(f"<p>{_text(s)}</p>" for s in _lines.sentences(status.lines, status.time))
     return _whole(
-        f"<h3>{title}</h3><p>{_text(status.headline())}</p>{lines}{''.join(cards)}{blind_spots}"
+        f"<h3>{title}</h3>{_paragraphs([status.headline(), *figures])}{''.join(cards)}{blind_spots}"
         f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
-        f"<p>{' &nbsp; '.join(key)}</p>{lines}"
+        f"<p>{' &nbsp; '.join(key)}</p>{_paragraphs(_lines.sentences(status.lines, status.time))}"
         f"{_tables_of(status.profile) if status.profile else ''}"
     )
 
@@ -54,6 +52,10 @@ def of_snapshot(snapshot: "Snapshot") -> str:
 
 def _whole(content: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'  # a $ is not a formula
+
+
+def _paragraphs(sentences: Iterable[str]) -> str:
+    return "".join(f"<p>{_text(each)}</p>" for each in sentences)
 
 
 def _tables_of(profile: Profile) -> str:
