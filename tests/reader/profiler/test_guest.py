@@ -79,7 +79,8 @@ def test_the_flag_takes_one_profile_and_the_job_may_end_during_another(launch, t
     assert job.wait() == 7, job.stderr
     assert "tfmetrics: Compute by layer: product " in job.stderr
     report = json.loads((tmp_path / "run.json").read_text())
-    assert (report["profile"]["ops"][0]["name"], report["blind_spots"]) == ("MatMul", [])
+    assert "MatMul" in report["profile"]["ops"][0]["name"]  # oneDNN's is _MklMatMul
+    assert report["blind_spots"] == []
     assert [each.name for each in tmp_path.iterdir() if "run.json" not in each.name] == ["job.py"]
 
 

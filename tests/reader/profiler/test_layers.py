@@ -70,7 +70,7 @@ def test_under_xla_the_layers_come_from_the_hlo_or_it_says_that_they_cannot(more
 
 @pytest.mark.slow
 def test_eager_ops_have_kinds_and_it_says_that_they_have_no_layers(more):
-    assert more["eager"]["ops"][0]["name"] == "MatMul"
+    assert "MatMul" in more["eager"]["ops"][0]["name"]
     assert "runs eagerly" in more["eager"]["blind_spot"]
 
 
