@@ -19,7 +19,7 @@ import tfmetrics
 from benchmarks.measure import report
 from benchmarks.training import mean_and_margin, turn_probes, without_outliers
 from tfmetrics import _watching
-from tfmetrics._training import _sampler
+from tfmetrics._training import _recorder
 
 SECONDS, CALLS_IN_BLOCK, WIDTH = 60, 200, 256
 
@@ -77,7 +77,7 @@ def p99(blocks: list[Block]) -> float:
 
 
 def main() -> None:
-    _sampler._FIRST_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
+    _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
     tfmetrics.findings()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as requests:
         handle = handler(folder)

@@ -23,7 +23,7 @@ from benchmarks.measure import report
 from tfmetrics import _watching
 from tfmetrics._probes import _installer
 from tfmetrics._probes._switches import switch
-from tfmetrics._training import _sampler
+from tfmetrics._training import _recorder
 
 STEPS = 6000
 SCRAPE_ON_DEMAND = """
@@ -141,7 +141,7 @@ def scraped(job: Job) -> None:
 
 def main() -> None:
     job, tiny, clocks = Job(), Job(width=1), measure.start_watching()
-    _sampler._FIRST_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
+    _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
     watched_call()
     watched(tiny, clocks)
     watched(job, clocks)

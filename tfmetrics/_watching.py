@@ -30,7 +30,8 @@ from tfmetrics.reader import _devices, _pipelines, _pools, _registry, _runtime, 
 from tfmetrics.reader.gpus import _metrics, _poller
 from tfmetrics.reader.profiler._profiler import Profiler
 
-_REGISTRY_COST_SHARE = 0.01  # of a core; a huge registry is read less often
+# Of a core, in a young run and later. A huge registry is read less often.
+_REGISTRY_COST_SHARE, _LATER_REGISTRY_COST_SHARE = 0.01, 0.0003
 _REGISTRY_LONGEST_PAUSE_SECONDS = 10  # the checks need two readings of it within 30 s
 _CHILDREN_COST_SHARE = 0.001
 _RESTING_SECONDS = 10  # a process that works itself has children only to load its data
@@ -106,13 +107,16 @@ def _trace_metrics() -> list[Metric] | None:
 _settings, _life = _Settings(), _Life()
 _lock = _fork.Lock()
 _recorder = Recorder(time.monotonic() - _usage.age())
-_rationed_runtime = Rationed(_read_runtime, _REGISTRY_COST_SHARE, _REGISTRY_LONGEST_PAUSE_SECONDS)
+_young_runtime, _later_runtime = (
+    Rationed(_read_runtime, share, _REGISTRY_LONGEST_PAUSE_SECONDS)
+    for share in (_REGISTRY_COST_SHARE, _LATER_REGISTRY_COST_SHARE)
+)
 _rationed_children = Rationed(_children.use_tensorflow, _CHILDREN_COST_SHARE, math.inf)
 _profiler = Profiler(lambda: _recorder.observe(math.inf), _obstacle_to_profiles)
 _monitor = Monitor(
     CHECKS,
     {
-        "runtime": lambda since: _rationed_runtime(),
+        "runtime": lambda since: _later_runtime() if _recorder.is_settled() else _young_runtime(),
         "training": _recorder.observe,
         "functions": lambda since: _traces.functions(),
         "pipelines": lambda since: _pipelines.pipelines(),

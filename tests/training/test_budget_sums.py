@@ -22,7 +22,7 @@ def test_whatever_happens_no_total_falls_and_together_they_equal_the_clock(stret
         budget.timed[bucket] += seconds
         for sample in samples:
             budget.add_sample(*sample)
-            budget.settle()
+            budget.settle(0.1)
         for move in corrections:
             budget.correct(move)
         totals = budget.publish(expected)

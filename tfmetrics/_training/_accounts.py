@@ -354,7 +354,7 @@ class Accounts:
             if bucket == "startup" and self.sightings.runs_eagerly(reading, now):
                 self.steps.started = now
         self.sightings.add(now, sighting, sample.seconds)
-        self.budget.settle()
+        self.budget.settle(sample.seconds)
 
     def _other_threads(self, now: float, event: Event) -> None:
         for sample in event.subject:

@@ -17,7 +17,8 @@ Share: TypeAlias = Activity | Literal["input setup"]
 
 GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "compute gap": "compute"}
 _ENOUGH_SAMPLES = 8  # fewer would favour what tends to follow a door
-_LONGEST_UNDIVIDED_SECONDS = 1.0
+# By then a sample has almost surely fallen into the gap, if any can.
+_LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS = 1.0, 5
 
 
 class Move(NamedTuple):
@@ -40,8 +41,8 @@ class _Division:
         self._samples[share] = self._samples.get(share, 0.0) + weight
         self._count += 1
 
-    def settle(self, seconds: float) -> None:
-        is_long = seconds - sum(self._divided.values()) > _LONGEST_UNDIVIDED_SECONDS
+    def settle(self, seconds: float, longest: float) -> None:
+        is_long = seconds - sum(self._divided.values()) > longest
         if self._count >= _ENOUGH_SAMPLES or is_long:
             self._latest = self._samples or self._usual
             self._divided = self.shares(seconds)
@@ -70,9 +71,11 @@ class Budget:
     def add_sample(self, gap: Gap, share: Share, weight: float) -> None:
         self._divisions[gap].add(share, weight)
 
-    def settle(self) -> None:
+    def settle(self, period: float) -> None:
+        """`period` is the time between two samples."""
+        longest = max(_LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS * period)
         for gap, division in self._divisions.items():
-            division.settle(self.timed[gap])
+            division.settle(self.timed[gap], longest)
 
     def begin_anew(self) -> None:
         """The samples until now divide only the time until now."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -15,6 +16,9 @@ from tfmetrics._model._samples import Runtime, Training
 from tfmetrics._model._snapshot import Metric
 from tfmetrics._training import _figures
 from tfmetrics._training._accounts import Accounts
+
+# The budget's error falls as samples add up, so the start of a run is watched more closely.
+_YOUNG_SECONDS = 60
 
 
 class Recorder:
@@ -31,10 +35,18 @@ class Recorder:
             events.clear()
             self._accounts = Accounts(birth, main_ident() or 0)
             self._is_feeding = False
-            self.watched_since = -float("inf")
+            self._watched_since = -math.inf
 
     def age(self) -> float:
         return time.monotonic() - self._accounts.birth
+
+    def is_young(self) -> bool:
+        """In the first minute of the steps or calls, or of a stretch that is looked at closely."""
+        since = max(self._accounts.steps.started or -math.inf, self._watched_since)
+        return self.age() - since < _YOUNG_SECONDS
+
+    def is_settled(self) -> bool:
+        return self._accounts.steps.started is not None and not self.is_young()
 
     @contextlib.contextmanager
     def accounts(self) -> Iterator[Accounts]:
@@ -44,6 +56,12 @@ class Recorder:
             self._feed(events.popleft() for _ in range(len(events)))
             if not events:
                 self._accounts.advance(now)
+            yield self._accounts
+
+    @contextlib.contextmanager
+    def accounts_so_far(self) -> Iterator[Accounts]:
+        """Without the events that are still waiting."""
+        with self._lock:
             yield self._accounts
 
     def _feed(self, fresh: Iterator[Event]) -> None:
@@ -77,7 +95,7 @@ class Recorder:
         """For a short stretch: it gets samples of its own, as often as the start of a run."""
         with self.accounts() as accounts:
             accounts.budget.begin_anew()
-        self.watched_since = self.age()
+        self._watched_since = self.age()
 
     def metrics(self) -> list[Metric]:
         with self.accounts() as accounts:

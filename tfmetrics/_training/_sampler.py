@@ -13,16 +13,17 @@ from tfmetrics._model._events import Event, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
 from tfmetrics._training._recorder import Recorder
 
-# The budget's error falls as samples add up, so a run's first minute is sampled more often.
-_FIRST_PERIOD_SECONDS, _PERIOD_SECONDS, _FIRST_SECONDS = 0.025, 0.1, 60
-_SPARSE_PERIOD_SECONDS = 0.2  # the events of Keras or a service tell most of what a sample would
-_COUNTERS_SECONDS = 0.25  # in that minute, where a graph fetches its own batches
+_YOUNG_PERIOD_SECONDS, _PERIOD_SECONDS = 0.025, 0.1
+_SPARSE_PERIOD_SECONDS = 0.4  # the events of Keras or a service tell most of what a sample would
+_COUNTERS_SECONDS = 0.25  # in a young run, where a graph fetches its own batches
 _OTHERS_SECONDS = 0.4
 # Of a core, at most, however many threads there are and however deep their stacks.
 _COST_SHARE, _OTHERS_COST_SHARE = 0.01, 0.003
 _MOST_OTHERS, _OTHERS_DEPTH = 16, 40  # threads that are read at a time, and their frames
 _ASLEEP_SECONDS = 0.0003
-_EVENTS_AT_A_TIME, _LONGEST_WORK_SECONDS = 8, 0.015  # then the rest go at once
+_EVENTS_AT_A_TIME, _LONGEST_WORK_SECONDS = 32, 0.015  # then the rest go at once
+# With cold caches a few events cost as much as many, so a steady loop leaves them to the Monitor.
+_FEW_EVENTS = 256
 
 
 class Sampler:
@@ -32,7 +33,7 @@ class Sampler:
         self._sample_others = Rationed(self._others, _OTHERS_COST_SHARE, math.inf)
         self._others_at = self._counters_at = self._cost = 0.0
         self._cpu_times: dict[int, float] = {}
-        self._period = _PERIOD_SECONDS
+        self._period, self._is_steady = _PERIOD_SECONDS, False
         with recorder.accounts() as accounts:
             self._follow(accounts)
 
@@ -52,13 +53,16 @@ class Sampler:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
         moment = time.monotonic() - waited
         self._sample_leading(moment, seconds)
-        self._work_off_events()
-        with self._recorder.accounts() as accounts:
+        if not self._is_steady or len(events) > _FEW_EVENTS:
+            self._work_off_events()
+        with self._recorder.accounts_so_far() as accounts:
             self._follow(accounts)
-            is_young = self._is_young(accounts)
+            is_young, counters = self._recorder.is_young(), accounts.counters
+            hides_fetches = counters.may_hide_fetches or counters.fetches_in_graph
+            self._is_steady = self._is_in_loop and not is_young and not hides_fetches
             self._period = max(self._usual_period(accounts, is_young), self._cost / _COST_SHARE)
             # One counter holds all the waits inside graphs, so it is read where the phase changes.
-            wants_counters = accounts.counters.may_hide_fetches and (
+            wants_counters = counters.may_hide_fetches and (
                 accounts.has_crossed_phases
                 or (is_young and moment - self._counters_at > _COUNTERS_SECONDS)
             )
@@ -91,6 +95,7 @@ class Sampler:
         while len(events) > _EVENTS_AT_A_TIME and time.monotonic() < deadline:
             self._recorder.work_off(_EVENTS_AT_A_TIME)
             _sampling.sleep(0)
+        self._recorder.catch_up()
 
     def _others(self) -> None:
         """Those that have run since the last time come first, and the rest take turns."""
@@ -112,14 +117,10 @@ class Sampler:
         )
         mark("other threads", samples, frozenset(self._cpu_times))
 
-    def _is_young(self, accounts: Accounts) -> bool:
-        since = max(accounts.steps.started or -math.inf, self._recorder.watched_since)
-        return accounts.now - since < _FIRST_SECONDS
-
     def _usual_period(self, accounts: Accounts, is_young: bool) -> float:
         loop = accounts.steps.running.get("train")
         if is_young:
-            return _FIRST_PERIOD_SECONDS
+            return _YOUNG_PERIOD_SECONDS
         is_told = loop.source == "keras" if loop else accounts.steps.trained is None
         return _SPARSE_PERIOD_SECONDS if is_told and accounts.steps.started else _PERIOD_SECONDS
 
