@@ -24,6 +24,16 @@ def batches():
 for _ in tfmetrics.steps(batches()):
     tfmetrics.record_values(loss=float(loss))
 """
+SERVICE = """
+import contextlib, sys, time, tensorflow as tf, tfmetrics
+print(tfmetrics.start(0, labels={"run": sys.argv[1]}).url)
+score = tf.function(tf.negative, input_signature=[tf.TensorSpec([None])])
+while True:
+    for request in ([1.0], [2.0], [3.0], "no number"):
+        with contextlib.suppress(TypeError):
+            score(tf.constant(request))
+        time.sleep(0.01)
+"""
 SLURM, ODD = "4812345", "lr=1e+3 & wd #2"
 
 
@@ -103,3 +113,18 @@ def test_the_fleets_rows_are_joined_sorted_and_formatted_and_link_to_their_run(
     assert texts(findings[:1], "run", "Workers") == [(SLURM, "2")]
     assert ("critical", "loss_not_finite", "loss") in texts(findings, "severity", "kind", "subject")
     assert instances_behind(findings[0]["run"], prometheus) == {first, second}
+
+
+def test_a_services_row_has_its_errors_and_latency_and_links_to_its_models(grafana, python, watch):
+    prometheus = watch(python(SERVICE, SLURM), python(SERVICE, SLURM), python(SERVICE, ODD))
+    wait_until(lambda: len(ask(prometheus, 'tfmetrics_calls_total{status!="ok"} offset 8s')) == 3)
+
+    rows = {row["run"]["text"]: row for row in rows_of("Services", grafana, prometheus)}
+    assert rows.keys() == {SLURM, ODD}
+    for run, row in rows.items():
+        [figures] = texts([row], "Calls per second", "Calls that fail", "Median", "99th percentile")
+        shown = re.fullmatch(r"[\d.]+ ops/s, ([\d.]+)%(, [\d.]+ [µm]s){2}", ", ".join(figures))
+        assert float(shown[1]) == pytest.approx(25, abs=2)
+        [link] = map(urllib.parse.urlsplit, row["run"]["links"])
+        assert link.path == f"/d/{DASHBOARDS['inference']['uid']}"
+        assert urllib.parse.parse_qs(link.query)["var-run"] == [run]
