@@ -47,7 +47,7 @@ def test_the_report_is_current_and_the_job_does_nothing_more(pair, report, times
         finally:
             print("cleaning up")
         """
-    jobs = pair(code, "--report=run.json")
+    jobs = pair(code, "--port=0", "--report=run.json")
     terminate(jobs, times)
     assert jobs.compare(KILLED) == []
     ending = report()["ending"]
@@ -75,14 +75,14 @@ def test_a_handler_of_the_jobs_decides(pair, report, handler):
         signal.raise_signal(signal.SIGTERM)
         print("goes on")
         """
-    assert pair(code, "--report=run.json").compare(status=0) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=0) == []
     assert report()["ending"]["outcome"] == "success"
 
 
 def test_a_signal_that_the_job_inherits_as_ignored_stays_so(launch, tmp_path):
     (tmp_path / "job.py").write_text("import signal; signal.raise_signal(signal.SIGTERM)")
     shell = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh"]
-    launch(*shell, *TFMETRICS, "run", "--report=run.json", "job.py").succeeds()
+    launch(*shell, *TFMETRICS, "run", "--port=0", "--report=run.json", "job.py").succeeds()
 
 
 IS_CAUGHT = """
@@ -101,7 +101,7 @@ def test_it_holds_again_once_the_job_has_put_the_default_back(launch, tmp_path, 
         signal.raise_signal(signal.SIGTERM)
         """
     (tmp_path / "job.py").write_text(code)
-    assert launch(*TFMETRICS, "run", "--report=run.json", "job.py").wait(30) == KILLED
+    assert launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "job.py").wait(30) == KILLED
     assert report()["ending"]["how"] == "signal"
 
 
@@ -114,7 +114,7 @@ def test_nothing_changes_for_its_children(pair, report):
             os.kill(os.getpid(), 15)
         print(os.waitpid(child, 0)[1], subprocess.call("kill $$", shell=True))
         """
-    assert pair(code, "--report=run.json").compare(status=0) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=0) == []
     assert report()["ending"]["outcome"] == "success"
 
 
@@ -123,7 +123,7 @@ def test_as_pid_1_it_is_not_ended(launch, tmp_path):
     if subprocess.run([*namespace, "true"], capture_output=True).returncode:
         pytest.skip("this machine allows no namespace of pids")
     (tmp_path / "job.py").write_text("import os; os.kill(os.getpid(), 15); print(os.getpid())")
-    job = launch(*namespace, *TFMETRICS, "run", "--report=run.json", "job.py")
+    job = launch(*namespace, *TFMETRICS, "run", "--port=0", "--report=run.json", "job.py")
     assert job.succeeds().stdout == "1\n"
 
 
@@ -133,7 +133,7 @@ def test_it_dies_although_the_gil_is_never_free(pair):
         print("ready", flush=True)
         ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
         """
-    jobs = pair(code, "--report=run.json")
+    jobs = pair(code, "--port=0", "--report=run.json")
     terminate(jobs)
     assert jobs.compare(KILLED) == []
 

@@ -35,7 +35,9 @@ def ending(tmp_path):
     ],
 )
 def test_each_way_to_end(pair, tmp_path, ending, code, status, how, outcome, summary):
-    jobs = pair(f"import os, signal, sys\n{code}", "--report=run.json", "--textfile=job.prom")
+    jobs = pair(
+        f"import os, signal, sys\n{code}", "--port=0", "--report=run.json", "--textfile=job.prom"
+    )
     assert jobs.compare(status) == []
     assert (ending()["how"], ending()["outcome"]) == (how, outcome)
     assert ending()["status"] == (status if status >= 0 else None)
@@ -69,7 +71,7 @@ def test_a_status_is_right_or_else_not_given(python, ending, before, after, stat
 
 def test_a_module_that_exits_gives_its_status(launch, tmp_path, ending):
     (tmp_path / "job.py").write_text("import sys; sys.exit(3)")
-    assert launch(*TFMETRICS, "run", "--report=run.json", "-m", "job").wait() == 3
+    assert launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "-m", "job").wait() == 3
     assert ending()["status"] == 3
 
 
@@ -83,7 +85,7 @@ def test_the_job_can_use_a_system_exit_as_before(pair):
         print(error.code, vars(error), sys.excepthook is sys.__excepthook__)
         sys.exit(1, 2)
         """
-    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--port=0", "--report=run.json").compare(status=1) == []
 
 
 def test_no_code_of_the_users_runs_for_a_message(pair, ending):
@@ -96,14 +98,14 @@ def test_no_code_of_the_users_runs_for_a_message(pair, ending):
                 return print("str") or "mine"
         raise Mine("cannot reach https://me:hunter2@db", Loud())
         """
-    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--port=0", "--report=run.json").compare(status=1) == []
     assert (ending()["exception"], ending()["message"]) == ("Mine", "cannot reach https://***@db")
 
 
 def test_the_summary_leads_with_the_cause_and_keeps_findings_apart(launch, tmp_path, ending):
     fail = "tfmetrics.record_values(loss=float('nan')); raise ValueError('bad row')"
     (tmp_path / "job.py").write_text(STEPS.format(fail))
-    job = launch(*TFMETRICS, "run", "--report=run.json", "job.py")
+    job = launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "job.py")
     job.wait()
     lines = re.findall("(?m)^tfmetrics: +(?!serving)(.*)", job.stderr)
     assert re.fullmatch(r"Failed after .* It raised ValueError at \S*job.py:3: bad row", lines[0])

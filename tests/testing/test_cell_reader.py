@@ -192,7 +192,8 @@ class TestUnderTensorFlowsTestCase(tf.test.TestCase):
 
 
 numbers = itertools.count()
-labels = st.sampled_from(["", "a", 'é"\\'])
+LABELS = ["", "a", 'é"\\']
+labels = st.sampled_from(LABELS)
 
 
 class AgreesWithAPlainModel(RuleBasedStateMachine):
@@ -207,6 +208,11 @@ class AgreesWithAPlainModel(RuleBasedStateMachine):
         self.sampler = tfmetrics.Sampler(f"{self.prefix}sampler", buckets, "", "a")
         self.writes = []
         self.new_readers()
+
+    def teardown(self):
+        """Other tests read this process's registry as OpenMetrics, which forbids a negative sum."""
+        for label in LABELS:
+            self.sampler.get_cell(label).add(1000)
 
     @rule()
     def new_readers(self):
