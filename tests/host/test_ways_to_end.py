@@ -35,9 +35,7 @@ def ending(tmp_path):
     ],
 )
 def test_each_way_to_end(pair, tmp_path, ending, code, status, how, outcome, summary):
-    jobs = pair(
-        f"import os, signal, sys\n{code}", "--port=0", "--report=run.json", "--textfile=job.prom"
-    )
+    jobs = pair(f"import os, signal, sys\n{code}", "--report=run.json", "--textfile=job.prom")
     assert jobs.compare(status) == []
     assert (ending()["how"], ending()["outcome"]) == (how, outcome)
     assert ending()["status"] == (status if status >= 0 else None)
@@ -85,7 +83,7 @@ def test_the_job_can_use_a_system_exit_as_before(pair):
         print(error.code, vars(error), sys.excepthook is sys.__excepthook__)
         sys.exit(1, 2)
         """
-    assert pair(code, "--port=0", "--port=0", "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
 
 
 def test_no_code_of_the_users_runs_for_a_message(pair, ending):
@@ -98,7 +96,7 @@ def test_no_code_of_the_users_runs_for_a_message(pair, ending):
                 return print("str") or "mine"
         raise Mine("cannot reach https://me:hunter2@db", Loud())
         """
-    assert pair(code, "--port=0", "--port=0", "--report=run.json").compare(status=1) == []
+    assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
     assert (ending()["exception"], ending()["message"]) == ("Mine", "cannot reach https://***@db")
 
 
