@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import itertools
 import json
 import os
@@ -22,6 +23,11 @@ for variable in list(os.environ):
         del os.environ[variable]
 
 _paths = (f"/test/metric{number}" for number in itertools.count())
+
+
+def pytest_collection_finish():
+    """A collection that walks all these imports stops every thread for a second or more."""
+    gc.freeze()
 
 
 @pytest.fixture
