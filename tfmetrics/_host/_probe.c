@@ -157,7 +157,7 @@ static void EmitExit(Probe* self, PyObject* subject, double start, PyObject* arg
   if (self->emits & kOnEntry) {
     PyObject* error = type ? PyObject_CallFunctionObjArgs(class_name, type, NULL) : NULL;
     PyErr_Clear();
-    // Only now, when TensorFlow has waited for the shapes anyway.
+    // Only now, when the call has asked for the shapes itself.
     PyObject* rows = self->counts_rows ? RowsOfCall(args, kwargs) : NULL;
     Emit(self, subject, start, PyFloat_FromDouble(Now()), error, rows);
     Py_XDECREF(rows);

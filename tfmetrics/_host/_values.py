@@ -99,11 +99,14 @@ def readable(raw: bytes) -> str:
 
 def _plain(value: Any, what: str) -> object:
     """The Python value of a NumPy scalar, or of a scalar tensor or variable."""
+    # An eager tensor is read first, since its `shape` may keep the GIL while it waits.
+    if hasattr(value, "_numpy_internal"):
+        value = value._numpy()
     if isinstance(value, str | bytes) or not hasattr(value, "shape"):
         return value
     tensorflow = sys.modules.get("tensorflow")
     if tensorflow is not None and not hasattr(value, "item"):
-        if not tensorflow.executing_eagerly() and not hasattr(value, "_numpy"):
+        if not tensorflow.executing_eagerly():
             raise WrongTypeError(
                 f"{what} is a symbolic tensor: inside tf.function, Python runs only while the "
                 "function is traced. Return the tensor and record it outside, or make the call "

@@ -5,14 +5,13 @@ import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
 
 from tfmetrics._host import _event_queue, _fork, _stacks
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._host._imports import after_import, imported, load_module
 from tfmetrics._host._objects import fields
 from tfmetrics._model._events import Event
-from tfmetrics._probes import _keras, _site
+from tfmetrics._probes import _keras, _shapes, _site
 from tfmetrics._probes._row import Row
 from tfmetrics._probes._switches import GROUPS, mask, switch
 from tfmetrics._probes._table import HIDDEN_INSIDE, TABLE
@@ -23,7 +22,6 @@ _ON_DEMAND = ("notes", "result", "assign", "values")
 _lock = _fork.Lock()
 _waiting: dict[str, list[Row]] = {}  # by module
 _failed: set[str] = set()
-_shape_getters: dict[int, Callable[[Any], tuple[int, ...]]] = {}
 
 
 @functools.cache
@@ -31,7 +29,7 @@ def install() -> None:
     """Imports none of the modules. Until `record`, the probes only take notes."""
     native = load_module("tfmetrics._host._probe")  # built only on Linux
     class_name = vars(type)["__name__"].__get__  # past any metaclass
-    native.connect(_event_queue.events, Event, _shape_getters, class_name, types.MethodType)
+    native.connect(_event_queue.events, Event, _shapes.getters, class_name, types.MethodType)
     switch(True, "notes")
     for row in TABLE:
         _waiting.setdefault(row.module, []).append(row)
@@ -75,7 +73,7 @@ def _install_in(module: str) -> None:
             except Exception as error:
                 if not row.is_optional:
                     _report(row, error)
-        _learn_array_types()
+        _shapes.learn(_site.has_seen_async)
 
 
 def _install(row: Row) -> None:
@@ -105,13 +103,6 @@ def _install(row: Row) -> None:
         counts_rows=row.kind in ("call", "predict"),
     )
     setattr(owner, name, probe)
-
-
-def _learn_array_types() -> None:
-    if array := imported("numpy").get("ndarray"):
-        _shape_getters[id(array)] = operator.attrgetter("shape")
-    if tensor := fields(sys.modules.get("tensorflow.python.framework.ops")).get("EagerTensor"):
-        _shape_getters[id(tensor)] = operator.methodcaller("_shape_tuple")
 
 
 def _contained(hook: Callable[..., object], row: Row) -> Callable[..., object]:

@@ -154,11 +154,15 @@ def _number(value: Any) -> float | None:
         return float(value)
     if not is_frameworks(type(value)) or not is_a(value, "_EagerTensorBase", "Variable"):
         return None
-    if len(value.shape) or not is_eager():
+    if not is_eager():
         return None
-    # Not keras.ops.convert_to_numpy, which fails on a variable under NumPy 1.
-    held = fields(value).get("_value", value)
-    plain = held.item() if type(held).__module__.startswith("torch") else held.numpy()
+    if is_a(value, "_EagerTensorBase"):
+        plain = value._numpy()  # which gives up the GIL while it waits, as `shape` may not
+    elif len(value.shape):
+        return None
+    else:  # not keras.ops.convert_to_numpy, which fails on a variable under NumPy 1
+        held = fields(value).get("_value", value)
+        plain = held.item() if type(held).__module__.startswith("torch") else held.numpy()
     return float(plain) if type(plain) is float or _is_numpy(plain) else None
 
 
