@@ -39,9 +39,26 @@ def status_of(pools=None, seconds=60, **machine):
     ],
 )
 def test_a_quota_or_the_neighbours_are_named(machine, subject, says):
-    (finding,) = status_of(**machine).findings
+    (finding,) = status_of(Pools(4, 4), **machine).findings
     assert (finding.kind, finding.severity, finding.subject) == ("cpu_starved", "warning", subject)
     assert says in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("pools", "cores", "severity"),
+    [
+        (Pools(1, 4), 1, "info"),
+        (Pools(2, 4), 2, "info"),
+        (None, 1, "info"),
+        (Pools(1, 4), 0.6, "warning"),
+        (Pools(2, 4), 1, "warning"),
+        (None, 0.6, "warning"),
+    ],
+)
+def test_jobs_that_share_a_machine_by_their_pools_get_no_warning(pools, cores, severity):
+    (finding,) = status_of(pools, cores=cores, waiting=cores, neighbours=4 - cores).findings
+    assert (finding.kind, finding.severity) == ("cpu_starved", severity)
+    assert ("may be far smaller" in finding.summary) == (severity == "info")
 
 
 @pytest.mark.parametrize(

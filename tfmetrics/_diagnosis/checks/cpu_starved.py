@@ -24,7 +24,8 @@ ADVICE = {
 
 def may_be_the_cause(window: Window) -> bool:
     """For a check that could blame the code before this one is sure."""
-    return _share(window.point_at(window.now.time - _LATEST_SECONDS), window.points[-1]) > SHARE
+    first, last = window.point_at(window.now.time - _LATEST_SECONDS), window.points[-1]
+    return _share(first, last) > SHARE and _holds_up_ops(window, first, last)
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -36,7 +37,7 @@ def _run(window: Window) -> Iterator[Finding]:
 
 def _finding(window: Window, first: Point, last: Point) -> Finding:
     seconds, share = last.time - first.time, _share(first, last)
-    if last.lost_to_quota - first.lost_to_quota > share * seconds / 2:
+    if _is_the_quota(first, last):
         subject, cause = "quota", f"Its quota of {cores(window.now.usage.cores)} holds it back."
     else:
         taken = (last.neighbour_seconds - first.neighbour_seconds) / seconds
@@ -44,7 +45,24 @@ def _finding(window: Window, first: Point, last: Point) -> Finding:
     # "Up to", since a loader that waits may still keep up with a device.
     summary = f"Up to {share:.0%} of {duration(seconds)} went to waiting for a core. {cause}"
     evidence = {"share": share, "span_seconds": seconds}
-    return Finding(CHECK.kind, "warning", subject, summary, ADVICE[subject], None, evidence)
+    if _holds_up_ops(window, first, last):
+        return Finding(CHECK.kind, "warning", subject, summary, ADVICE[subject], None, evidence)
+    used = cores((last.cpu_seconds - first.cpu_seconds) / seconds)
+    summary += f" It still gets {used}, so the loss may be far smaller."
+    return Finding(CHECK.kind, "info", subject, summary, ADVICE[subject], None, evidence)
+
+
+def _is_the_quota(first: Point, last: Point) -> bool:
+    return last.lost_to_quota - first.lost_to_quota > (last.starved - first.starved) / 2
+
+
+def _holds_up_ops(window: Window, first: Point, last: Point) -> bool:
+    """A wait does not tell how much work waits: a tiny op stands in line behind a large one for as
+    long as a large one would. So the loss is sure only if the job gets fewer cores than one op
+    can use, or if a quota stops all its threads."""
+    one_op = window.now.pools.intra_op if window.now.pools else 1
+    wanted = min(one_op, window.now.usage.cores) * (last.time - first.time)
+    return _is_the_quota(first, last) or last.cpu_seconds - first.cpu_seconds < (1 - SHARE) * wanted
 
 
 def _share(before: Point, after: Point) -> float:
