@@ -54,3 +54,20 @@ def test_steps_of_eight_seconds_have_their_true_rate_at_every_moment():
 def test_healthy_needs_running_steps_and_evidence(name, states):
     seen = dict.fromkeys(each.state for each in statuses(name))
     assert [state for state in seen if state != "starting"] == states
+
+
+@pytest.mark.parametrize(("is_setup", "severity"), [(True, "info"), (False, "warning")])
+def test_a_cache_that_is_full_is_not_blamed_for_the_time_that_new_iterators_take(
+    is_setup, severity
+):
+    """Late in the first epoch's stretch, each tick gets a new iterator, and its wait is setup."""
+    samples = recordings.load("long_first_epoch_into_a_cache")
+    last = max(n for n, each in enumerate(samples) if each.training.steps.get("train", 0) < 500)
+    filled, changed = samples[last - 4].training, samples[: last - 4]
+    for opened, each in enumerate(samples[last - 4 : last + 1], 2):
+        setup = is_setup * (each.training.time["input"] - filled.time["input"])
+        training = dataclasses.replace(each.training, input_overhead=filled.input_overhead + setup)
+        pipelines = tuple(dataclasses.replace(one, opened=opened) for one in each.pipelines)
+        changed.append(dataclasses.replace(each, training=training, pipelines=pipelines))
+    *_, (finding,) = recordings.Replay().play(changed)
+    assert (finding.kind, finding.severity) == ("input_bound", severity)

@@ -147,11 +147,14 @@ def _reopenings(window: Window, seconds: float, pipeline: Pipeline) -> int:
     def opened(sample: Sample) -> int:
         return sum(each.opened for each in sample.pipelines if each.stages == pipeline.stages)
 
+    def waited(sample: Sample) -> float:
+        """For batches. Freeing an epoch's iterator can take seconds, with a full cache too."""
+        return sample.training.time["input"] - sample.training.input_overhead
+
     samples = window.last(seconds)
     return sum(
         opened(now) > opened(before)
-        and after.training.time["input"] - now.training.time["input"]
-        > SHARE * (after.time - now.time)
+        and waited(after) - waited(now) > SHARE * (after.time - now.time)
         for before, now, after in zip(samples, samples[1:], samples[2:], strict=False)
     )
 
