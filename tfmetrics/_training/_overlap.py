@@ -5,6 +5,7 @@ from tfmetrics._training._budget import Budget, Move
 _REAL_WAIT_SECONDS = 0.001  # less may be only the copy of a result that was ready
 _UNREAD_SECONDS = 10
 _SAMPLE_HOLDS_SECONDS = 3
+_WAIT_HOLDS_READS = 3  # few, since a rare slow call says nothing of the usual ones
 
 
 class Overlap:
@@ -16,6 +17,7 @@ class Overlap:
         self._first_call = self._latest_call = 0.0
         self._input_before = self._gaps_before = self._input_before_latest = 0.0
         self._sampled_until, self._sampled_input = 0.0, 0.0
+        self._timed_calls: list[float] = []  # the device's time for one, for the reads to come
 
     def is_blind(self, now: float) -> bool:
         """Without a result being read, nothing tells whether the device has work or is idle."""
@@ -40,13 +42,20 @@ class Overlap:
 
     def result_read(self, now: float, waited: float) -> None:
         calls, self._calls = self._calls, 0
-        if not calls or waited < _REAL_WAIT_SECONDS:
+        if not calls:
             return
         timed, elapsed = self._budget.timed, now - self._first_call
+        if waited >= _REAL_WAIT_SECONDS:
+            # A device that was idle at the latest call has needed this long for one. One that was
+            # behind has been at work all along.
+            each = min(now - self._latest_call, elapsed / calls)
+            self._timed_calls = [each] * _WAIT_HOLDS_READS
+        elif self._timed_calls:  # it was done first, but has worked for about as long as before
+            each = self._timed_calls.pop()
+        else:
+            return
         loading, gaps = timed["input"] - self._input_before, timed["python gap"] - self._gaps_before
-        # A device that was idle at the latest call has needed this long for one. One that was
-        # behind has been at work all along.
-        idle = max(0.0, elapsed - calls * (now - self._latest_call))
+        idle = max(0.0, elapsed - calls * each)
         if loading + gaps > idle:
             hidden = 1 - idle / (loading + gaps)
             self._budget.correct(Move("input", "compute", hidden * loading))
