@@ -61,6 +61,11 @@ def test_jobs_that_share_a_machine_by_their_pools_get_no_warning(pools, cores, s
     assert ("may be far smaller" in finding.summary) == (severity == "info")
 
 
+def test_a_job_that_leaves_its_own_core_idle_at_times_gets_no_warning():
+    (finding,) = status_of(Pools(1, 4), cores=0.6, waiting=0.5, neighbours=3.1).findings
+    assert (finding.severity, "leave it 0.9 cores" in finding.summary) == ("info", True)
+
+
 @pytest.mark.parametrize(
     "machine",
     [

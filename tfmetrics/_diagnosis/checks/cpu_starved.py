@@ -47,8 +47,7 @@ def _finding(window: Window, first: Point, last: Point) -> Finding:
     evidence = {"share": share, "span_seconds": seconds}
     if _holds_up_ops(window, first, last):
         return Finding(CHECK.kind, "warning", subject, summary, ADVICE[subject], None, evidence)
-    used = cores((last.cpu_seconds - first.cpu_seconds) / seconds)
-    summary += f" It still gets {used}, so the loss may be far smaller."
+    summary += f" They leave it {cores(_left(first, last))}, so the loss may be far smaller."
     return Finding(CHECK.kind, "info", subject, summary, ADVICE[subject], None, evidence)
 
 
@@ -58,11 +57,17 @@ def _is_the_quota(first: Point, last: Point) -> bool:
 
 def _holds_up_ops(window: Window, first: Point, last: Point) -> bool:
     """A wait does not tell how much work waits: a tiny op stands in line behind a large one for as
-    long as a large one would. So the loss is sure only if the job gets fewer cores than one op
+    long as a large one would. So the loss is sure only if fewer cores are left than one op
     can use, or if a quota stops all its threads."""
     one_op = window.now.pools.intra_op if window.now.pools else 1
-    wanted = min(one_op, window.now.usage.cores) * (last.time - first.time)
-    return _is_the_quota(first, last) or last.cpu_seconds - first.cpu_seconds < (1 - SHARE) * wanted
+    wanted = min(one_op, window.now.usage.cores)
+    return _is_the_quota(first, last) or _left(first, last) < (1 - SHARE) * wanted
+
+
+def _left(first: Point, last: Point) -> float:
+    """The cores that the job has used, and those that were idle while it slept."""
+    used, spare = last.cpu_seconds - first.cpu_seconds, last.spare_seconds - first.spare_seconds
+    return (used + spare) / (last.time - first.time)
 
 
 def _share(before: Point, after: Point) -> float:
