@@ -48,7 +48,7 @@ def time_gpu_rounds() -> list[float]:
     return used
 
 
-def main(minutes: int = 6, width: int = 2800) -> None:
+def main(minutes: int = 6, width: int = 480) -> None:
     import keras
 
     from benchmarks.job import Job
