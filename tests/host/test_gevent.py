@@ -123,7 +123,7 @@ def test_a_push_over_tls_goes_on(python, tls_gateway, code):
 
 @pytest.mark.parametrize("output", ["push", "otlp"])
 def test_deliveries_over_tls_leave_no_descriptors_behind(python, tls_gateway, output):
-    """gevent gives every thread that uses its sockets a hub, and ending such threads can crash."""
+    """gevent gives every thread that uses its sockets a hub, with descriptors."""
     url, bodies = tls_gateway
     env = {f"TFMETRICS_{output.upper()}": url, "TFMETRICS_INTERVAL": "10ms"}
     env |= dict.fromkeys(["SSL_CERT_FILE", "OTEL_EXPORTER_OTLP_CERTIFICATE"], "cert.pem")

@@ -60,8 +60,7 @@ static int CallOnce(Rounds* rounds) {
   return 0;
 }
 
-// Under these, a round that uses TLS or a lock gets greenlets. Ending such threads again and again
-// crashed the process.
+// Under these, a thread that uses TLS or a lock gets an event loop, with descriptors of its own.
 static int HasGreenThreads(void) {
   PyObject* modules = PyImport_GetModuleDict();
   return PyDict_GetItemString(modules, "gevent") || PyDict_GetItemString(modules, "eventlet");
@@ -80,6 +79,15 @@ static void WaitInPython(Rounds* rounds) {
   PyThread_release_lock(gate);
 }
 
+PyAPI_FUNC(void) PyThreadState_DeleteCurrent(void);  // in the stable ABI, but not in its headers
+
+// As Python's own threads end. Before 3.12.4, PyGILState_Release crashes if it frees a thread-local
+// value whose destructor takes the GIL: https://github.com/python/cpython/issues/119585
+static void LeavePython(void) {
+  PyThreadState_Clear(PyThreadState_Get());
+  PyThreadState_DeleteCurrent();
+}
+
 static void* Run(void* rounds) {
   int goes_on;
   do {
@@ -89,10 +97,10 @@ static void* Run(void* rounds) {
       PyThread_release_lock(gate);
       break;
     }
-    PyGILState_STATE state = PyGILState_Ensure();
+    PyGILState_Ensure();
     PyThread_release_lock(gate);
     while ((goes_on = CallOnce(rounds)) && HasGreenThreads()) WaitInPython(rounds);
-    PyGILState_Release(state);
+    LeavePython();
   } while (goes_on && StartThread(rounds) != 0);  // at the limit of threads, this one goes on
   return NULL;
 }
