@@ -36,6 +36,7 @@ def work(tmp_path_factory):
         "--python",
         folder / "env",
         "tensorflow-cpu==2.22.*",
+        "numpy<2.6",
     )
     return folder
 
