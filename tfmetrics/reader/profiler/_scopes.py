@@ -69,11 +69,11 @@ def owner_of(op_name: str, forward: Container[str]) -> Owner:
         return noted
     if path and _OPTIMIZERS.fullmatch(path[0]):
         return Owner(OPTIMIZER)
+    around = ("/".join(path[:end]) for end in range(len(path), 0, -1))
+    if is_backward(op_name) and (ran := next((each for each in around if each in forward), None)):
+        return Owner(ran)
     # A gradient stands in a scope that is named for its op, and so does a variable that is read.
-    if is_backward(op_name):
-        around = ("/".join(path[:end]) for end in range(len(path), 0, -1))
-        return Owner(next((each for each in around if each in forward), NO_LAYER))
-    if op_name.rpartition("/")[2].startswith("ReadVariableOp"):
+    if is_backward(op_name) or op_name.rpartition("/")[2].startswith("ReadVariableOp"):
         path = path[:-1]
     # The body of a loop repeats the scopes around it.
     ends = (at for at, each in enumerate(path) if _HELPERS.fullmatch(each) or each in path[:at][:1])
