@@ -30,8 +30,12 @@ guests = [
     for source in sorted(glob("tfmetrics/_host/*.c"))
 ]
 
+# Later headers take it that None needs no reference and that sizes are Py_ssize_t, whatever
+# Py_LIMITED_API says. What is built with them fails on an older Python.
+oldest = "cp310" if sys.version_info < (3, 12) else f"cp3{sys.version_info.minor}"
+
 # Elsewhere the package still installs, and says that it cannot read the registry.
 setup(
     ext_modules=[core, *guests] if sys.platform == "linux" else [],
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    options={"bdist_wheel": {"py_limited_api": oldest}},
 )

@@ -64,7 +64,7 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_is_for_manylinux_and_holds_the_whole_package(wheel):
-    assert "-cp310-abi3-manylinux_" in wheel.name
+    assert "-abi3-manylinux_" in wheel.name
     needed = {
         str(path.relative_to(ROOT))
         for path in ROOT.glob("tfmetrics/**/*.*")
@@ -88,6 +88,15 @@ def test_the_installed_demo_serves(work, wheel, launch, monkeypatch, source):
     demo.process.terminate()
     demo.succeeds()
     assert launch(work / "env/bin/tfmetrics", "run", "--port=0", "-m", "this").succeeds().url
+
+
+@pytest.mark.parametrize(("version", "oldest"), [("3.11", "cp310"), ("3.13", "cp313")])
+def test_a_wheel_claims_no_python_on_which_it_would_fail(work, tmp_path, version, oldest):
+    outside(f"python{version}")
+    [sdist] = work.glob("dist/*.tar.gz")
+    run("uv", "build", "-q", "--wheel", "--python", version, "--out-dir", tmp_path, sdist)
+    [built] = tmp_path.glob("*.whl")
+    assert f"-{oldest}-abi3-" in built.name
 
 
 def test_a_free_threaded_python_is_told_why_it_cannot_install_or_import(work, launch):
