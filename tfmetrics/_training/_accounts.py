@@ -184,8 +184,7 @@ class Accounts:
         self.is_async |= bool(site and site.is_async)
 
     def _stage_begins(self) -> None:
-        """Another loop's waits are no guide to this one's."""
-        self.counters.forget_fetches()
+        self.counters.loop_changes()
         self.progress.forget_steps()
 
     def _stepped(self, now: float, loop: Loop) -> None:
@@ -220,7 +219,7 @@ class Accounts:
     def _graph_runs(self, now: float, event: Event) -> None:
         graph: Graph = event.subject
         if graph.fetches:
-            self.counters.may_hide_fetches = True
+            self.counters.awaits_arrival = True
         if graph.ops_added:
             self.doors.graph_runs(graph)
         if call := self.doors.open_calls.get(event.thread):
@@ -244,7 +243,7 @@ class Accounts:
     def _fetch_ends(self, now: float, event: Event, seconds: float) -> None:
         self.counters.fetch_seconds += seconds
         if self.is_async:  # it may have returned before its batch was there
-            self.counters.may_hide_fetches = True
+            self.counters.awaits_arrival = True
         if self.bucket == "input" and event.thread == self.thread:
             self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
 
@@ -375,7 +374,8 @@ class Accounts:
         runtime: Runtime = event.subject
         before, self._counted = self._counted, runtime
         has_failed, self._has_failed, self.has_crossed_phases = self._has_failed, False, False
-        self.counters.read(runtime, now, self.call_began)
+        fetches = any(each.graph and each.graph.fetches for each in self.doors.open_calls.values())
+        self.counters.read(runtime, now, self.call_began, fetches)
         runs_ops = before and runtime.counters.get(_paths.RUNS) != before.counters.get(_paths.RUNS)
         is_eager = self.bucket != "input" and self.call_began is None
         if (runs_ops and is_eager and not has_failed) or self.counters.is_compiling(

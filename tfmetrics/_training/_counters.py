@@ -39,15 +39,22 @@ class Counters:
         self._budget = budget
         self.fetch_seconds = 0.0  # of the eager fetches of all threads, which doors have timed
         self.call_seconds = 0.0  # likewise, of the calls that have ended
-        self.may_hide_fetches = False  # in a call since the latest reading
+        self.awaits_arrival = False  # of a fetch that no door has timed
+        self._was_fetching = False  # a call that was under way at the latest reading
         self.fetches_in_graph = False  # as of the latest reading that had any call to go by
         self._latest: _Reading | None = None
         self._at_arrival: _Reading | None = None  # the latest at which elements had arrived
         self._input_share = 0.0
+        self._input_due = 0.0  # what a loop that has ended probably waited since the latest reading
         self._compilation: tuple[float, float | None] = (0, None)  # its start, and its call's
 
-    def read(self, runtime: Runtime, now: float, call_began: float | None) -> None:
-        """`call_began` is the start of the leading thread's call, if it is in one."""
+    @property
+    def may_hide_fetches(self) -> bool:
+        return self.awaits_arrival or self._was_fetching
+
+    def read(self, runtime: Runtime, now: float, call_began: float | None, fetches: bool) -> None:
+        """`call_began` is the start of the leading thread's call, if it is in one. `fetches` says
+        whether any call that is under way runs a graph that fetches."""
         age = 0.0 if call_began is None else now - call_began
         timed = dict(self._budget.timed)
         reading = _Reading(runtime, now, timed, self.fetch_seconds, self.call_seconds + age, age)
@@ -62,13 +69,18 @@ class Counters:
             self._compilation = begun, call_began if begun > ended else None
         if self._at_arrival and _rise(self._at_arrival, reading, _paths.INPUT_WAITS):
             self._correct_input(self._at_arrival, reading)
-            self._at_arrival, self.may_hide_fetches = reading, self.may_hide_fetches and bool(age)
+            self._at_arrival, self.awaits_arrival = reading, False
         elif not self.may_hide_fetches:
-            self.forget_fetches(reading)
+            self._forget_fetches(reading)
+        self._was_fetching, self._input_due = fetches, 0.0
         self.fetches_in_graph |= self.may_hide_fetches
 
-    def forget_fetches(self, reading: _Reading | None = None) -> None:
+    def loop_changes(self) -> None:
         """What the last loop waited is no guide to the next."""
+        self._input_due = self._expected_input()
+        self._forget_fetches()
+
+    def _forget_fetches(self, reading: _Reading | None = None) -> None:
         self._input_share, self.fetches_in_graph = 0.0, False
         self._at_arrival = reading or self._at_arrival
 
@@ -80,9 +92,14 @@ class Counters:
         """What the next reading will probably report."""
         if self.is_compiling(call_began) and bucket in _RUNNING:
             yield Move(bucket, "compiling", now - (call_began or now))
-        elif self._at_arrival and self.may_hide_fetches:
-            computed = self._budget.timed["compute"] - self._at_arrival.timed["compute"]
-            yield Move("compute", "input", self._input_share * computed)
+        elif seconds := self._expected_input():
+            yield Move("compute", "input", seconds)
+
+    def _expected_input(self) -> float:
+        if not (self._at_arrival and self.may_hide_fetches):
+            return 0.0
+        computed = self._budget.timed["compute"] - self._at_arrival.timed["compute"]
+        return self._input_due + self._input_share * computed
 
     def _correct_compiling(self, before: _Reading, now: _Reading) -> None:
         spent = {each: now.timed[each] - before.timed[each] for each in now.timed}
@@ -103,7 +120,7 @@ class Counters:
         computed, evaluated = (now.timed[each] - before.timed[each] for each in _RUNNING)
         if not self.may_hide_fetches:
             if computed > _LEAST_SECONDS:
-                self.forget_fetches()
+                self._forget_fetches()
             return
         self.fetches_in_graph = True
         waited = max(0.0, _waited(before, now) - (now.fetch_seconds - before.fetch_seconds))
