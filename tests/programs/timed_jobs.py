@@ -67,7 +67,8 @@ def count_step(began):
 
 def step_of(seconds):
     step = tf.function(lambda x: tf.reduce_mean(device(x, seconds)))
-    step(ROWS[0])
+    # Read, since TensorFlow 2.17 deadlocks if a call is queued behind an op in Python.
+    step(ROWS[0]).numpy()
     return step
 
 
