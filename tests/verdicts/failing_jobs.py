@@ -125,8 +125,9 @@ def shuffle_of_decoded_video(cure):
         return device(tf.fill([30_000], tf.cast(number, "float32")), 0.02)
 
     frames = tf.data.Dataset.range(10**7).map(decode).shuffle(10 if cure else 10**7)  # here
+    step = step_of(0.2)  # outlasts the decoding, so the buffer is the job's only fault
     for frame in tfmetrics.steps(frames):
-        tf.reduce_sum(frame)
+        step(frame)
 
 
 @job(expect="slowing", says="python", cures=("latest",), cores=1, seconds=70)
