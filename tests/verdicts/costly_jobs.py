@@ -129,7 +129,7 @@ def recurrence_without_tf_function(cure):
 @job(expect="eager_execution", says="run_functions_eagerly", cures=("graph",), cores=1)
 def debugging_switch_left_on(cure):
     tf.config.run_functions_eagerly(not cure)
-    model = keras.Sequential([keras.layers.Dense(4, "relu") for _ in range(6)])
+    model = keras.Sequential([keras.layers.Dense(4, "tanh") for _ in range(6)])  # ReLUs may all die
     model.compile("adam", "mse")
     model.fit(rows(), verbose=0)  # here
 

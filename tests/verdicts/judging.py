@@ -109,8 +109,11 @@ def judge(case, env=None):
 
 
 def judge_cure(case, cure, sick):
+    started = 0  # not the budget's startup, which leaves out what is read before the first step
     for status in (watching := statuses(case._replace(seconds=90), cure)):
-        if status["wall_seconds"] - status["time"]["startup"] > CURED_SECONDS:
+        if status["state"] == "starting":
+            started = status["wall_seconds"]
+        elif status["wall_seconds"] - started > CURED_SECONDS:
             break
     watching.close()
     gone = case.expect if case.expect != "hot_spot" else ""  # some part is the largest in any job
