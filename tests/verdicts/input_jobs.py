@@ -149,7 +149,7 @@ def sequence_that_computes_in_threads(cure):
             pass  # here
         return ROWS
 
-    model = model_of(0.3 * seconds_for(render))
+    model = model_of(0.62 * seconds_for(render))
     data = Pictures(render, workers=2, use_multiprocessing=bool(cure))
     model.fit(data, epochs=FOREVER, verbose=0)
 

@@ -17,6 +17,8 @@ _SENTENCES: dict[Blindness, str] = {
     "To count its updates, call tfmetrics.record_step(steps=n) after it.",
     "gpus": "The GPUs are not measured, because their driver does not answer, or for a reason that "
     "the log has. If nvidia-smi hangs or fails too, the machine needs its administrator.",
+    "gil": "Other threads keep the GIL busy, and this system does not show how long training waits "
+    "for it, so that counts as compute. It is measured where /proc/self/syscall can be read.",
     "children": "Child processes use TensorFlow, and their work is in none of these figures. "
     "Pass --children to tfmetrics run to watch them too.",
     "profile": "{}",

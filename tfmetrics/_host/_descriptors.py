@@ -36,6 +36,10 @@ class Descriptor:
     def fileno(self) -> int:
         return self._number
 
+    @property
+    def inode(self) -> int:
+        return self._identity.st_ino
+
     def is_ours(self) -> bool:
         try:
             return os.path.samestat(os.fstat(self._number), self._identity)

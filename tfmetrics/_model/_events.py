@@ -42,6 +42,7 @@ Mark: TypeAlias = Literal[
     "batch ends",
     "keras ends",
     "sample",  # a StackSample of the event's thread
+    "gil sample",  # a GilSample of the event's thread, from the moment of the sample that follows
     "other threads",  # a tuple of StackSample
     "counters",  # a Runtime
     "last look",  # a Stack of each thread, before a last delivery
@@ -92,6 +93,13 @@ class StackSample(NamedTuple):
     seconds: float  # that the sample stands for
     waited: float = 0.0  # for the GIL: the moment of the sample was this long before the stack
     is_asleep: bool = False  # looked into only on a line that uses NumPy
+    cpu_seconds: float = 0.0  # since its latest sample, for any but the leading thread
+
+
+class GilSample(NamedTuple):
+    seconds: float  # that the sample stands for
+    is_waiting: bool | None  # for the GIL; None where the kernel does not tell
+    is_taken: bool  # the GIL, by some thread
 
 
 class Callee(NamedTuple):

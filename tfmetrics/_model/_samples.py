@@ -34,6 +34,7 @@ Detail: TypeAlias = Literal[
     "long",  # of input: a wait as long as many steps
     "framework",  # of python, outside the user's code
     "unseen",  # of python that had ended before its stack could be read
+    "gil",  # of input or python: a wait for the thread whose frames these are
     "generator",  # of a loader, like the rest
     "py_function",
     "PyDataset",
@@ -55,6 +56,7 @@ Blindness: TypeAlias = Literal[
     "source",
     "steps",
     "gpus",
+    "gil",
 ]
 
 

@@ -10,6 +10,7 @@ from tfmetrics._training._counters import Counters
 from tfmetrics._training._custom_loops import InferredLoops, RecordedLoops
 from tfmetrics._training._distribution import of_step_times
 from tfmetrics._training._doors import PHASE_OF, Doors, activity_in
+from tfmetrics._training._gil_waits import GilWaits
 from tfmetrics._training._keras_loops import KerasLoops
 from tfmetrics._training._loop import Loop
 from tfmetrics._training._overlap import Overlap
@@ -40,7 +41,7 @@ class Accounts:
         self.counters, self.overlap = Counters(self.budget), Overlap(self.budget)
         self.steps = steps = Steps(self._stepped, self._stage_begins)
         self.keras, self.sightings, self.steady = KerasLoops(steps), Sightings(steps), SteadyState()
-        self.rows = Rows()
+        self.rows, self.gil_waits = Rows(), GilWaits(self.budget, self.sightings)
         self.saves = of_step_times()  # Keras's
         self.last_save: tuple[float, int] | None = None
         self.last_call = 0.0
@@ -54,6 +55,7 @@ class Accounts:
         self._sites: dict[int, Site | None] = {}  # of each thread's gradient, update or load
         self._counted: Runtime | None = None
         self._has_failed = False  # a call, since the counters were read
+        self._is_sample_used = False  # the one to come, by a wait for the GIL
         self._on_mark: dict[Kind, _Handler] = {
             "call": self._call_begins,
             "graph": self._graph_runs,
@@ -82,6 +84,7 @@ class Accounts:
             "batch ends": self.keras.batch_ends,
             "keras ends": self._as_progress(self.keras.ends),
             "sample": self._sample,
+            "gil sample": self._gil_sample,
             "other threads": self._other_threads,
             "counters": self._read_counters,
             "last look": self._last_look,
@@ -320,15 +323,24 @@ class Accounts:
             if event.subject == "keras":
                 self.saves.add(seconds)
 
+    def _gil_sample(self, now: float, event: Event) -> None:
+        # A wait that the device's work may hide is not known to be lost.
+        is_hidden = self.overlap.may_be_busy and "result" not in self.doors.open.get(
+            self.thread, ()
+        )
+        counts = event.thread == self.thread and not is_hidden
+        self._is_sample_used = counts and self.gil_waits.add(now, event.subject, self._bucket())
+
     def _sample(self, now: float, event: Event) -> None:
         sample: StackSample = event.subject
+        is_used, self._is_sample_used = self._is_sample_used, False
         reading, doors = read(sample.stack), self.doors.open.get(event.thread, ())
         self.steps.follow(
             event.thread, reading if sample.stack else None, now, bool(self.doors.open)
         )
         if not sample.stack and event.thread == self._caller:
             self._caller = self._main_thread
-        if event.thread != self.thread or not sample.stack:
+        if event.thread != self.thread or not sample.stack or is_used:
             return
         bucket, (gap, gap_ended) = self._bucket(), self._gap
         # The stack could be read only when the thread gave up the GIL, as it does for an op.
@@ -356,6 +368,7 @@ class Accounts:
         self.budget.settle(sample.seconds)
 
     def _other_threads(self, now: float, event: Event) -> None:
+        self.gil_waits.other_threads(event.subject)
         for sample in event.subject:
             self.sightings.other_thread(now, sample)
         for thread in {loop.thread for loop in self.steps.running.values()} - set(event.value):

@@ -92,6 +92,7 @@ def _blind(accounts: Accounts) -> frozenset[Blindness]:
     spots: dict[Blindness, bool] = {
         "device": accounts.steps.trained is not None and accounts.overlap.is_blind(accounts.now),
         "steps": bool(accounts.steps.trained and accounts.steps.trained.hides_steps),
+        "gil": accounts.gil_waits.is_blind(accounts.now),
         "loss": accounts.keras.is_loss_unread,
     }
     return frozenset(spot for spot, is_blind in spots.items() if is_blind)

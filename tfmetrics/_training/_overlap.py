@@ -19,6 +19,10 @@ class Overlap:
         self._sampled_until, self._sampled_input = 0.0, 0.0
         self._timed_calls: list[float] = []  # the device's time for one, for the reads to come
 
+    @property
+    def may_be_busy(self) -> bool:
+        return self._calls > 0
+
     def is_blind(self, now: float) -> bool:
         """Without a result being read, nothing tells whether the device has work or is idle."""
         is_sampled = now < self._sampled_until + _UNREAD_SECONDS

@@ -84,6 +84,16 @@ class Recorder:
         with self._lock:
             self._feed(events.popleft() for _ in range(min(most, len(events))))
 
+    def insert(self, event: Event) -> None:
+        """One from a moment ago, before those that have come since."""
+        with self._lock:  # so that no position changes
+            position = len(events)
+            while (
+                position and (events[position - 1].end or events[position - 1].start) > event.start
+            ):
+                position -= 1
+            events.insert(position, event)
+
     def catch_up(self) -> None:
         with self.accounts():
             pass

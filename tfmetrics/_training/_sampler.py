@@ -8,8 +8,9 @@ from collections.abc import Callable
 from tfmetrics._host import _sampling, _stacks, _unpatched
 from tfmetrics._host._event_queue import events, mark
 from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._gil_watch import GilWatch
 from tfmetrics._host._rationing import Rationed
-from tfmetrics._model._events import Event, Stack, StackSample
+from tfmetrics._model._events import Event, GilSample, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
 from tfmetrics._training._recorder import Recorder
 
@@ -21,6 +22,9 @@ _OTHERS_SECONDS = 0.4
 _COST_SHARE, _OTHERS_COST_SHARE = 0.01, 0.003
 _MOST_OTHERS, _OTHERS_DEPTH = 16, 40  # threads that are read at a time, and their frames
 _ASLEEP_SECONDS = 0.0003
+_TAKEN_SECONDS = 0.001  # a free GIL is had sooner
+# We see nothing while we wait for the GIL, so most of a period has to be sleep.
+_PERIOD_IN_WAITS = 4
 _EVENTS_AT_A_TIME, _LONGEST_WORK_SECONDS = 32, 0.015  # then the rest go at once
 # With cold caches a few events cost as much as many, so a steady loop leaves them to the Monitor.
 _FEW_EVENTS = 256
@@ -32,6 +36,7 @@ class Sampler:
         self._random = random.Random()  # the module's own generator is the host's
         self._sample_others = Rationed(self._others, _OTHERS_COST_SHARE, math.inf)
         self._others_at = self._counters_at = self._cost = 0.0
+        self._gil_watch, self._gil_wait, self._looked_at = GilWatch(), 0.0, -math.inf
         self._cpu_times: dict[int, float] = {}
         self._period, self._is_steady = _PERIOD_SECONDS, False
         with recorder.accounts() as accounts:
@@ -41,13 +46,30 @@ class Sampler:
         """For the life of the process, unless it becomes passive."""
         pause = 0.0
         while not self._is_passive:
-            waited = _sampling.sleep(pause)
+            waited = 0.0
             try:
-                self.sample(waited, max(self._period, waited))
+                waited, seconds = self._sleep(pause)
+                self.sample(waited, seconds)
             except Exception as error:
                 warn_once("sampler", f"cannot sample the stacks: {describe(error)}")
+                _sampling.sleep(self._period)
             # A steady beat could fall on the same part of every step.
             pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
+
+    def _sleep(self, pause: float) -> tuple[float, float]:
+        """Returns the wait for the GIL that followed, and the time that the sample stands for."""
+        if not self._shares_gil:
+            waited, self._gil_wait, self._looked_at = _sampling.sleep(pause), 0.0, -math.inf
+            return waited, max(self._period, waited)
+        moment, is_waiting = self._gil_watch.look_after(pause, self._leading)
+        waited = time.monotonic() - moment
+        self._gil_wait += (min(waited, _SPARSE_PERIOD_SECONDS) - self._gil_wait) / 5
+        # Our own work waits for the GIL too, which stretches the period.
+        passed, self._looked_at = moment - self._looked_at, moment
+        seconds = passed if passed < 10 * self._period else self._period  # or we were stopped
+        sample = GilSample(seconds, is_waiting, waited > _TAKEN_SECONDS)
+        self._recorder.insert(Event("gil sample", sample, self._leading, moment))
+        return waited, seconds
 
     def sample(self, waited: float, seconds: float) -> None:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
@@ -60,7 +82,8 @@ class Sampler:
             is_young, counters = self._recorder.is_young(), accounts.counters
             hides_fetches = counters.may_hide_fetches or counters.fetches_in_graph
             self._is_steady = self._is_in_loop and not is_young and not hides_fetches
-            self._period = max(self._usual_period(accounts, is_young), self._cost / _COST_SHARE)
+            least = max(self._cost / _COST_SHARE, _PERIOD_IN_WAITS * self._gil_wait)
+            self._period = max(self._usual_period(accounts, is_young), least)
             # One counter holds all the waits inside graphs, so it is read where the phase changes.
             wants_counters = counters.may_hide_fetches and (
                 accounts.has_crossed_phases
@@ -75,6 +98,8 @@ class Sampler:
     def _follow(self, accounts: Accounts) -> None:
         self._leading, self._is_in_loop = accounts.thread, accounts.steps.leading is not None
         self._is_async, self._is_passive = accounts.is_async, accounts.is_passive
+        loop, is_alone = accounts.steps.leading, accounts.sightings.has_the_gil_alone(accounts.now)
+        self._shares_gil = bool(loop and loop.phase == "train") and not is_alone
 
     def _sample_leading(self, moment: float, seconds: float) -> None:
         """Before the events are worked off, during which the thread would move on."""
@@ -105,13 +130,14 @@ class Sampler:
         threads = list(self._cpu_times.keys() - {self._leading, _unpatched.get_ident()})
         self._random.shuffle(threads)
         asleep = {each for each in threads if self._cpu_times[each] == before.get(each)}
+        used = {each: self._cpu_times[each] - before[each] for each in threads if each in before}
         chosen = set(sorted(threads, key=asleep.__contains__)[:_MOST_OTHERS])
         stacks = {
             thread: _stacks.stack_of(positions)
             for thread, positions in _sampling.stacks(chosen, _OTHERS_DEPTH).items()
         }
         samples = tuple(
-            StackSample(stack, seconds, is_asleep=thread in asleep)
+            StackSample(stack, seconds, 0.0, thread in asleep, used.get(thread, 0.0))
             for thread, stack in stacks.items()
             if not _is_ours(stack)
         )
@@ -122,6 +148,7 @@ class Sampler:
         if is_young:
             return _YOUNG_PERIOD_SECONDS
         is_told = loop.source == "keras" if loop else accounts.steps.trained is None
+        is_told &= self._gil_wait < _TAKEN_SECONDS  # only samples tell of a wait for the GIL
         return _SPARSE_PERIOD_SECONDS if is_told and accounts.steps.started else _PERIOD_SECONDS
 
 

@@ -59,6 +59,8 @@ def _run(window: Window) -> Iterator[Finding]:
     pipeline = None if is_plain else _stages.training_pipeline(window, lines)
     cause = _cause(window, seconds, seen, pipeline)
     summary = f"{stretch.share:.0%} of {duration(seconds)} went to waiting for input. {cause.says}"
+    if fraction(with_detail(seen, "gil"), seen) > 0.5:
+        summary += " Most of that wait is for the GIL, which the loader holds."
     if window.now.training.fetches_in_graph:  # a step may run while the next batch is waited for
         summary = f"Up to {summary}"
     severity = "info" if cpu_starved.may_be_the_cause(window) else stretch.severity
@@ -82,6 +84,8 @@ def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None
             return Cause("pipeline", "Its stages are not known.", "costly", location)
         return Cause(name, "The loop loads each batch itself, one at a time.", "plain", location)
     slowest = _stages.slowest(window, pipeline, seconds)
+    if slowest and slowest[0].does != "python" and fraction(with_detail(seen, "gil"), seen) > 0.5:
+        slowest = None  # it holds no GIL
     loaders = window.seen(seconds, "loader")
     stage = slowest[0] if slowest else None
     if stage is None and loaders:  # TensorFlow times no pipeline whose autotuning is off
@@ -125,7 +129,7 @@ def _python(window: Window, seconds: float, stage: Stage, says: str, loaders: Se
     }
     if stage.label == "PyDataset" or fraction(with_detail(by_index, *kinds[1:]), loaders) > 0.5:
         has_one = fraction(with_detail(loaders, "PyDataset"), loaders) > 0.5
-        workers = "one worker" if has_one else "too few workers"
+        workers = "one worker" if has_one else "threads" if is_computing else "too few workers"
         advice = "processes" if is_computing else "workers"
         return Cause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
     if is_computing:

@@ -10,9 +10,14 @@ from tfmetrics._model._wording import duration
 
 SHARE = 0.3
 _STEADY = 0.9  # the share of a whole stretch, against that of its last third
+_BETWEEN = "Python between the steps"
 ADVICE = (
     "If this line only logs or reports, run it less often, such as every 50th step. If it waits, "
     "hand its work to another thread. If it computes what the next step needs, make it faster."
+)
+ADVICE_FOR_THREAD = (
+    "Only one thread runs Python at a time. Move this thread's work to another process, or give "
+    "it less to do."
 )
 
 
@@ -22,19 +27,22 @@ def _run(window: Window) -> Iterator[Finding]:
     ):
         return
     seen = window.seen(stretch.seconds, "python")
-    own = with_detail(seen, "")
+    own = with_detail(seen, "", "gil")
     # Keras's own work between epochs is nothing to change. And where TensorFlow computes nothing,
     # the Python is the step.
-    share = stretch.share * fraction(with_detail(seen, "", "unseen"), seen)
+    share = stretch.share * fraction(with_detail(seen, "", "unseen", "gil"), seen)
     if window.exceeds(share, SHARE) and own and window.seen(stretch.seconds, "compute"):
-        location = where(own)
+        held = with_detail(own, "gil")
+        is_held = fraction(held, own) > 0.5
+        location = where(held if is_held else own)
+        cause = "waiting for the GIL, which another thread holds" if is_held else _BETWEEN
         is_unsure = _may_be_growing(window, stretch.seconds) or cpu_starved.may_be_the_cause(window)
         yield Finding(
             CHECK.kind,
             "info" if is_unsure else stretch.severity,
             location.function if location else "",
-            f"{share:.0%} of {duration(stretch.seconds)} went to Python between the steps.",
-            ADVICE,
+            f"{share:.0%} of {duration(stretch.seconds)} went to {cause}.",
+            ADVICE_FOR_THREAD if is_held else ADVICE,
             location,
             {**stretch.evidence, "share": share},
         )

@@ -69,7 +69,8 @@ def _standstill(window: Window) -> Iterator[Finding]:
     still = training.standstill
     if not still.place or still.seconds < max(SECONDS, PATIENCE * still.longest):
         return
-    if not (seen := window.seen(_LATEST, *ACTIVITIES)):
+    seen = {s: n for s, n in window.seen(_LATEST, *ACTIVITIES).items() if s.detail != "gil"}
+    if not seen:
         return
     doing = max(seen, key=lambda each: seen[each])
     is_busy = window.cores(_LATEST) >= IDLE_CORES
