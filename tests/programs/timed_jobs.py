@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sys
+import threading
 import time
 
 import numpy as np
@@ -286,6 +287,33 @@ def asynchronous_device(reader):
         np.asarray(loss) if reader == "numpy" else float(loss)
         loss = step(ROWS[0])
     own["compute"] += time.monotonic() - marks[0][0]
+
+
+def beside_a_thread_that_holds_the_gil(work, seconds=25):
+    """The graph times itself, and all else is the wait for the GIL, or a little Python."""
+    tf.config.threading.set_intra_op_parallelism_threads(1)  # so that each thread has a core
+    record = [{"weight": number / 7} for number in range(25_000)]
+
+    def hold():
+        while True:
+            json.dumps(record) if work == "in_c" else [each for each in record if not each]
+
+    @tf.function
+    def step(x):
+        with tf.control_dependencies([began := tf.timestamp()]):
+            x = tf.identity(x)
+        with tf.control_dependencies([square := x @ x]):
+            return tf.timestamp() - began, square
+
+    threading.Thread(target=hold, daemon=True).start()
+    x, began = tf.ones([700, 700]), time.monotonic()
+    for _ in tfmetrics.steps(range(10**6)):
+        own["compute"] += float(step(x)[0])
+        if not marks and time.monotonic() > began + 3:
+            mark()
+        if time.monotonic() > began + seconds:
+            break
+    own["python"] = time.monotonic() - marks[0][0] - own["compute"] + marks[0][1]["compute"]
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

@@ -30,6 +30,18 @@ OF_MACHINE = {"cpu_starved", "too_many_threads"}
 )
 @by_the_clock
 def test_each_activity_is_within_5_points_and_the_sum_within_1_percent(launch, job, finding):
+    agrees_with_its_own_clock(launch, job, finding, 0.05)
+
+
+@slow
+@pytest.mark.parametrize("work", ["in_python", "in_c"])
+@by_the_clock
+def test_a_wait_for_the_gil_is_within_15_points(launch, work):
+    job = f"beside_a_thread_that_holds_the_gil {work}"
+    agrees_with_its_own_clock(launch, job, "python_bound", 0.15)
+
+
+def agrees_with_its_own_clock(launch, job, finding, tolerance):
     command = [*TFMETRICS, "run", "--keras", "--port=0", PROGRAMS / "timed_jobs.py", *job.split()]
     account = json.loads(launch(*command).succeeds().stdout)
     own, told = (
@@ -37,7 +49,7 @@ def test_each_activity_is_within_5_points_and_the_sum_within_1_percent(launch, j
         for side in ("own", "told")
     )
     print({name: (round(own[name], 3), round(told[name], 3)) for name in own})
-    assert told == pytest.approx(own, abs=0.05)
+    assert told == pytest.approx(own, abs=tolerance)
     assert sum(told.values()) == pytest.approx(1, abs=0.01)
     warnings = {kind for kind, severity in account["findings"] if severity != "info"}
     # Other tests may be busy neighbours, and a finding about the code then yields.

@@ -3,6 +3,8 @@
 import concurrent.futures
 import itertools
 import json
+import multiprocessing
+import threading
 import time
 
 import numpy as np
@@ -169,6 +171,21 @@ def logging_that_holds_the_gil(cure):
         step(x)
         if not cure or number % 50 == 0:
             json.dumps(record)  # here
+
+
+@job(expect="python_bound", says="holds the GIL", cures=("process",), cores=2)
+def thread_that_scores_beside_the_training(cure):
+    def score():
+        while True:
+            sum(number * number for number in range(10**6))  # here
+
+    worker = multiprocessing.get_context("fork").Process if cure else threading.Thread
+    worker(target=score, daemon=True).start()
+    tf.config.threading.set_intra_op_parallelism_threads(1)
+    layers = [keras.layers.Dense(size) for size in (512, 512, 512, 1)]
+    model = keras.Sequential([keras.Input((4,)), *layers])
+    model.compile("sgd", "mse", jit_compile=False)
+    model.fit(rows(), steps_per_epoch=FOREVER, verbose=0)
 
 
 @job(expect="python_bound", says="another thread", cures=("thread",))

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import tensorflow as tf
 from cases import job
-from parts import FOREVER, ROWS, generated, keras, main, model_of, rows, step_of, two_replicas
+from parts import FOREVER, ROWS, generated, keras, main, model_of, rows, spin, step_of, two_replicas
 
 import tfmetrics
 
@@ -157,6 +157,16 @@ def tiny_steps_with_light_logging(cure):
 def busy_loader_that_keeps_up(cure):
     data = _slowly(FOREVER, 0.015).prefetch(4)
     model_of(0.02, steps_per_execution=5).fit(data, verbose=0)
+
+
+@job(cores=1)
+def loader_that_computes_behind_long_steps(cure):
+    def batches():
+        while True:
+            spin(0.2)
+            yield ROWS
+
+    model_of(0.4).fit(generated(batches).prefetch(2), steps_per_epoch=FOREVER, verbose=0)
 
 
 @job(cores=1)

@@ -25,13 +25,17 @@ class GilWatch:
         file = self._file
         found = _gil.look_after(seconds, *((file.fileno(), file.inode) if file else (-1, 0)))
         if found[1] is None and file and not file.is_at(_path(thread)):
-            self._thread = None  # the host has closed it, or a new thread has the old one's ident
+            self.close()  # the host has closed it, or a new thread has the old one's ident
         return found
 
-    def _open(self, thread: int) -> None:
+    def close(self) -> None:
         if self._file:
             self._file.close()
-        self._thread, self._file = thread, None
+        self._thread = self._file = None
+
+    def _open(self, thread: int) -> None:
+        self.close()
+        self._thread = thread
         with contextlib.suppress(OSError), _fork.postponed:
             self._file = Descriptor(os.open(_path(thread), os.O_RDONLY))
 

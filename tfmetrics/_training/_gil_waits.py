@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from tfmetrics._model._events import GilSample, StackSample
 from tfmetrics._model._samples import Activity, Sighting
-from tfmetrics._training._budget import GAPS, Bucket, Budget, Move
+from tfmetrics._training._budget import Bucket, Budget, Move
 from tfmetrics._training._reading import read
 from tfmetrics._training._sightings import Sightings
 
+_STEP: tuple[Bucket, ...] = ("compute", "input", "python gap")
 _MEMORY_SECONDS = 30
 _RAISES_BLIND, _CLEARS_BLIND = 0.2, 0.1  # the share of the time in which the GIL was taken
 
@@ -41,14 +42,15 @@ class GilWaits:
         weight, self._latest = min(1.0, sample.seconds / _MEMORY_SECONDS), now
         self._unknown_share += weight * (is_unknown - self._unknown_share)
         self._is_blind = self._unknown_share > (_CLEARS_BLIND if self._is_blind else _RAISES_BLIND)
-        if not (sample.is_waiting and self._holders and bucket in ("compute", "python gap")):
+        if not (sample.is_waiting and self._holders and bucket in _STEP):
             return False
         for holder, share in self._holders.items():
             activity: Activity = "input" if holder.activity == "input" else "python"
             seconds = share * sample.seconds
             self._sightings.add(now, holder, seconds)
-            if bucket in GAPS:
+            if bucket == "python gap":
                 self._budget.add_sample(bucket, activity, seconds)
             else:
-                self._budget.correct(Move("compute", activity, seconds))
+                source: Activity = "input" if bucket == "input" else "compute"
+                self._budget.correct(Move(source, activity, seconds))
         return True

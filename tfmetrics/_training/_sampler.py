@@ -59,6 +59,7 @@ class Sampler:
     def _sleep(self, pause: float) -> tuple[float, float]:
         """Returns the wait for the GIL that followed, and the time that the sample stands for."""
         if not self._shares_gil:
+            self._gil_watch.close()
             waited, self._gil_wait, self._looked_at = _sampling.sleep(pause), 0.0, -math.inf
             return waited, max(self._period, waited)
         moment, is_waiting = self._gil_watch.look_after(pause, self._leading)

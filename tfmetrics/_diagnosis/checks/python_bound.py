@@ -16,8 +16,8 @@ ADVICE = (
     "hand its work to another thread. If it computes what the next step needs, make it faster."
 )
 ADVICE_FOR_THREAD = (
-    "Only one thread runs Python at a time. Move this thread's work to another process, or give "
-    "it less to do."
+    "This line runs in another thread, and training waits while it holds the GIL. Move its work to "
+    "another process, or give it less to do."
 )
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
-from tfmetrics._diagnosis._window import Window, where
+from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
+from tfmetrics._diagnosis.checks import python_bound
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._status import Point
 from tfmetrics._model._wording import duration
@@ -66,6 +67,8 @@ def _run(window: Window) -> Iterator[Finding]:
         summary += f" Other processes now use {taken:.1f} more of its cores, and none is spare."
         yield Finding(CHECK.kind, "info", "machine", summary, ADVICE_FOR_MACHINE, None, evidence)
         return
+    seen = window.seen(10, grown)
+    is_held = grown == "python" and fraction(with_detail(seen, "gil"), seen) > 0.5
     lasted = recent if is_rising and grown != "compute" else now.time - since
     sure = SURE_OF_COMPUTE_SECONDS if grown == "compute" else SURE_SECONDS
     yield Finding(
@@ -74,9 +77,8 @@ def _run(window: Window) -> Iterator[Finding]:
         grown,
         f"{summary} Its {grown} time grew from {duration(before[grown])} to "
         f"{duration(thirds[-1][grown])}.",
-        ADVICE[grown],
-        where(window.seen(10, "loader") if grown == "input" else {})
-        or where(window.seen(10, grown)),
+        python_bound.ADVICE_FOR_THREAD if is_held else ADVICE[grown],
+        where(window.seen(10, "loader") if grown == "input" else {}) or where(seen),
         evidence,
     )
 
