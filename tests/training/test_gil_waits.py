@@ -114,6 +114,10 @@ def test_the_input_is_not_blamed_for_another_threads_hold():
     assert shares(training) == {"input": 0.2, "python": 0.8}
 
 
+def test_a_wait_for_a_thread_that_was_never_seen_is_no_compute():
+    assert shares(trained({}, lambda step: step % 2 > 0)) == {"compute": 0.5, "python": 0.5}
+
+
 def test_a_wait_that_a_device_may_hide_is_not_lost():
     assert shares(trained({LOADER: 0.4}, lambda _: True, is_async=True)) == {"compute": 1}
 

@@ -16,7 +16,7 @@ _RAISES_BLIND, _CLEARS_BLIND = 0.2, 0.1  # the share of the time in which the GI
 class GilWaits:
     def __init__(self, budget: Budget, sightings: Sightings) -> None:
         self._budget, self._sightings = budget, sightings
-        self._holders: dict[Sighting, float] = {}  # each with its share
+        self._holders = {Sighting("python", "gil"): 1.0}  # each with its share; none is seen yet
         self._unknown_share = 0.0
         self._is_blind = False
         self._latest = 0.0
@@ -42,7 +42,7 @@ class GilWaits:
         weight, self._latest = min(1.0, sample.seconds / _MEMORY_SECONDS), now
         self._unknown_share += weight * (is_unknown - self._unknown_share)
         self._is_blind = self._unknown_share > (_CLEARS_BLIND if self._is_blind else _RAISES_BLIND)
-        if not (sample.is_waiting and self._holders and bucket in _STEP):
+        if not (sample.is_waiting and bucket in _STEP):
             return False
         for holder, share in self._holders.items():
             activity: Activity = "input" if holder.activity == "input" else "python"
