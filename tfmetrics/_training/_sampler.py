@@ -55,6 +55,7 @@ class Sampler:
                 _sampling.sleep(self._period)
             # A steady beat could fall on the same part of every step.
             pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
+        self._gil_watch.close()
 
     def _sleep(self, pause: float) -> tuple[float, float]:
         """Returns the wait for the GIL that followed, and the time that the sample stands for."""
