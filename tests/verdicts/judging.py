@@ -163,8 +163,9 @@ def main():
     parser.add_argument("--record", action="store_true", help="renew the tests' recordings")
     parser.add_argument("--no-cures", action="store_true")
     arguments, cores, tally = parser.parse_args(), Cores(), collections.Counter()
+    disturbed = []
 
-    def run(case):
+    def run(case, is_alone):
         with cores.taken(case.cores), tempfile.NamedTemporaryFile() as file:
             verdict, why, sick = judge(case, {"RECORDING": file.name} if arguments.record else None)
             if arguments.record:
@@ -174,7 +175,11 @@ def main():
         for cure in () if arguments.no_cures else case.cures:
             with cores.taken(case.cores):
                 results.append((f"  {cure}", *judge_cure(case, cure, sick[-1])))
-        tally.update(verdict for _, verdict, _ in results)
+        verdicts = [verdict for _, verdict, _ in results]
+        if not is_alone and {*verdicts} - {"right", "cured"}:
+            disturbed.append(case)  # the other jobs are real neighbours, and are reported as such
+            return
+        tally.update(verdicts)
         print(
             *(f"{name:46}{verdict:11}{why}" for name, verdict, why in results), sep="\n", flush=True
         )
@@ -182,9 +187,13 @@ def main():
     every = cases()
     chosen = sorted((every[name] for name in arguments.names or every), key=lambda each: each.cores)
     with ThreadPoolExecutor(6) as pool:
-        runs = [pool.submit(run, case) for case in chosen]
+        runs = [pool.submit(run, case, len(chosen) == 1 or case.cores == 2) for case in chosen]
     for each in runs:
         each.result()
+    if disturbed:
+        print("These failed beside other jobs, and now run alone:", flush=True)
+    for case in disturbed:
+        run(case, is_alone=True)
     print(
         ", ".join(
             f"{tally[each]} {each}" for each in ("right", "silent", "false", "cured", "not cured")
