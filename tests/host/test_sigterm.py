@@ -118,6 +118,27 @@ def test_nothing_changes_for_its_children(pair, report):
     assert report()["ending"]["outcome"] == "success"
 
 
+def test_it_delivers_although_the_signal_finds_the_jobs_code_inside_our_lock(
+    launch, tmp_path, report
+):
+    """A fork hook that is older than ours, such as IPython's, runs after ours has taken locks."""
+    code = """if True:
+        import os, signal
+        def hook():
+            signal.raise_signal(signal.SIGTERM)
+            for _ in range(100): pass
+        os.register_at_fork(before=hook)
+        from tfmetrics import _serving
+        options = _serving.resolve({"port": 0, "report": "run.json"}, _serving.FOR_START)
+        _serving.start_as_guest(options, print)
+        os.fork() or os._exit(0)
+        while True: pass
+        """
+    (tmp_path / "job.py").write_text(code)
+    assert launch(sys.executable, "job.py").wait(30) == KILLED
+    assert report()["ending"]["how"] == "signal"
+
+
 def test_as_pid_1_it_is_not_ended(launch, tmp_path):
     namespace = [outside("unshare"), "--map-root-user", "--pid", "--fork"]
     if subprocess.run([*namespace, "true"], capture_output=True).returncode:

@@ -68,6 +68,12 @@ class Lock:
 in_host_code = Lock()
 
 
+def is_any_lock_held() -> bool:
+    """By this thread, which may be in the host's code even so: a fork hook, or a finaliser."""
+    locks = [each._lock for each in list(_renewables) if isinstance(each, Lock)]
+    return any(each._is_owned() for each in (postponed, *locks))  # type: ignore[attr-defined]
+
+
 def _before_fork() -> None:
     in_host_code.wait_briefly()
     postponed.acquire()

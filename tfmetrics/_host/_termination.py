@@ -7,6 +7,8 @@ import signal
 import sys
 from collections.abc import Callable
 
+from tfmetrics._host import _fork
+
 if sys.platform == "linux":  # native, and built only there
     from tfmetrics._host import _sigterm
 
@@ -34,7 +36,9 @@ def _follow_changes_of_handler() -> None:
 
 def _may_hold() -> bool:
     caller = sys._getframe().f_back
-    return caller is not None and not _may_have_lock(caller.f_code.co_filename)
+    if caller is None or _may_have_lock(caller.f_code.co_filename):
+        return False
+    return not _fork.is_any_lock_held()
 
 
 @functools.lru_cache(maxsize=256)
