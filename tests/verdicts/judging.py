@@ -175,14 +175,14 @@ def main():
         for cure in () if arguments.no_cures else case.cures:
             with cores.taken(case.cores):
                 results.append((f"  {cure}", *judge_cure(case, cure, sick[-1])))
-        verdicts = [verdict for _, verdict, _ in results]
-        if not is_alone and {*verdicts} - {"right", "cured"}:
-            disturbed.append(case)  # the other jobs are real neighbours, and are reported as such
-            return
-        tally.update(verdicts)
         print(
-            *(f"{name:46}{verdict:11}{why}" for name, verdict, why in results), sep="\n", flush=True
+            *(f"{name:48}{verdict:11}{why}" for name, verdict, why in results), sep="\n", flush=True
         )
+        verdicts = [verdict for _, verdict, _ in results]
+        if is_alone or {*verdicts} <= {"right", "cured"}:
+            tally.update(verdicts)
+        else:
+            disturbed.append(case)  # the other jobs are real neighbours, and are reported as such
 
     every = cases()
     chosen = sorted((every[name] for name in arguments.names or every), key=lambda each: each.cores)
@@ -191,7 +191,7 @@ def main():
     for each in runs:
         each.result()
     if disturbed:
-        print("These failed beside other jobs, and now run alone:", flush=True)
+        print("Those that failed beside other jobs now run alone:", flush=True)
     for case in disturbed:
         run(case, is_alone=True)
     print(
