@@ -81,7 +81,7 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_the_program_and_its_workers_are_watched_and_only_it_is_summed_up(run, method):
+def test_the_program_and_its_workers_are_watched_and_each_has_one_summary(run, method):
     code = """
         import multiprocessing, subprocess, sys, tensorflow, tfmetrics
 
@@ -111,6 +111,32 @@ def test_the_program_and_its_workers_are_watched_and_only_it_is_summed_up(run, m
     job.tell()
     assert job.wait() == 3
     assert len(re.findall(r"tfmetrics: \w+ after \d", job.stderr)) == 1
+    assert job.stderr.count("tfmetrics: 1 worker made 7 train steps.\n") == 1
+
+
+@pytest.mark.slow
+def test_the_summary_of_the_workers_is_there_when_the_program_has_ended(tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import os, sys, time, tensorflow as tf\n"
+        "call = tf.function(tf.square)\n"
+        "for _ in range(50): call(tf.ones(1))\n"
+        "while not os.path.exists('go'): time.sleep(0.01)\n"
+    )
+    (tmp_path / "parent.py").write_text(
+        "import subprocess, sys; sys.exit(3 + subprocess.call([sys.executable, 'app.py']))"
+    )
+    port, log = free_port(), tmp_path / "log"
+    command = [*TFMETRICS, "run", "--children", f"--port={port}", "parent.py"]
+    with log.open("w") as stderr, subprocess.Popen(command, cwd=tmp_path, stderr=stderr) as job:
+        try:
+            url = f"http://127.0.0.1:{port}/metrics"
+            wait_until(lambda: status_of(url)["processes"], 120)
+        finally:
+            (tmp_path / "go").touch()
+        os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)  # returns at once, unlike a poll
+        said = log.read_text()
+    assert job.returncode == 3
+    assert "tfmetrics: 1 worker made 50 calls.\ntfmetrics: square: " in said
 
 
 def test_the_program_has_no_new_child_or_descriptor_and_its_pipes_close(tmp_path):

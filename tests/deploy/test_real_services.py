@@ -89,3 +89,8 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
     for title, truth in own.items():
         print(f"{server}: {title}: {panel(title):.5f} s, and by the handler {truth:.5f} s")
         assert abs(bucket(panel(title)) - bucket(truth)) <= 1
+
+    job.process.terminate()
+    job.wait()
+    assert f"tfmetrics: {WORKERS} workers made {WORKERS + REQUESTS} calls.\n" in job.stderr
+    assert f" calls a second, 62 errors in {WORKERS + REQUESTS}, median about" in job.stderr

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from tfmetrics._cli import _last_wait
 from tfmetrics._host._faults import describe, say
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.options import _options
@@ -16,10 +17,11 @@ _VARIABLE = "_TFMETRICS_CHILDREN"
 
 
 def prepare(given: dict[str, Any], keras: bool) -> dict[str, str]:
-    """Opens the port, if one is wanted. Returns the variable that the program is to hand down."""
+    """Opens the port, if one is wanted. Returns variables for the program."""
     options = _options.resolve(given, FOR_START, warn=lambda *_: None)
+    variables = {}
     if options.port is not None:
-        from tfmetrics._cli import _serve
+        from tfmetrics._cli._companion import Companion
 
         is_private = options.directory is None
         if is_private:
@@ -27,8 +29,11 @@ def prepare(given: dict[str, Any], keras: bool) -> dict[str, str]:
                 raise ConfigError(f"labels={options.labels!r}: 'process' is set for you here")
             given = {**given, "directory": tempfile.mkdtemp(prefix="tfmetrics-")}
             options = options.replace(directory=given["directory"])
-        _serve.beside_this_process(options, removes_directory=is_private)
-    return {_VARIABLE: json.dumps({"given": given, "keras": keras, "program": os.getpid()})}
+        companion = Companion(options, removes_directory=is_private)
+        companion.start()
+        variables[_last_wait.VARIABLE] = str(companion.sign)
+    settings = {"given": given, "keras": keras, "program": os.getpid()}
+    return {**variables, _VARIABLE: json.dumps(settings)}
 
 
 def handed_down() -> dict[str, Any] | None:

@@ -98,6 +98,7 @@ def _call_total(count: CallCount) -> CallTotal:
         per_second=count.per_second,
         median_seconds=count.median_seconds,
         p99_seconds=count.p99_seconds,
+        first_call_seconds=count.first_began,
     )
 
 

@@ -121,6 +121,7 @@ class CallCount(NamedTuple):
     p99_seconds: float | None = None
     latest_error: str = ""  # its class
     location: Location | None = None  # of a recent call
+    first_began: float | None = None
 
 
 class RunningCall(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tfmetrics._model import _lines, _notebook, _wording
+from tfmetrics._model import _lines, _notebook, _summary, _wording
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
@@ -16,7 +16,6 @@ from tfmetrics._model._profile import Profile
 from tfmetrics._model._samples import Workload
 
 FORMAT = 1
-_MOST_INFOS, _MOST_CALLEES = 3, 5
 
 Json: TypeAlias = dict[str, Any]
 State: TypeAlias = Literal["starting", "too_early", "healthy", "problem", "idle", "finished"]
@@ -104,15 +103,12 @@ class CallTotal:
     per_second: float | None = None  # from the first call to the latest
     median_seconds: float | None = None  # this and the next are right within a factor of 2
     p99_seconds: float | None = None
+    first_call_seconds: float | None = None  # the age of the process when the first began
 
     def __str__(self) -> str:
-        figures = [f"{_wording.counted(self.errors, 'error')} in {self.count:,}"]
-        if self.per_second:
-            figures.insert(0, f"{_wording.rate(self.per_second)} calls a second")
-        for name, seconds in ("median", self.median_seconds), ("99th percentile", self.p99_seconds):
-            if seconds is not None:
-                figures.append(f"{name} about {_wording.duration(float(f'{seconds:.2g}'))}")
-        return f"{_wording.callee(self.model, self.version, self.function)}: {', '.join(figures)}."
+        name = _wording.callee(self.model, self.version, self.function)
+        percentiles = [self.median_seconds], [self.p99_seconds]
+        return _summary.call_line(name, self.count, self.errors, self.per_second, *percentiles)
 
 
 @dataclass(frozen=True, repr=False)
@@ -178,7 +174,7 @@ class Status(Frozen):
             *(self.profile.sentences() if self.profile else ()),
             *map(str, self.gpus),
             *self._finding_lines(),
-            *(f"Blind spot: {each}" for each in self.blind_spots),
+            *_summary.blind_spot_lines(self.blind_spots),
         ]
         return "\n".join(lines)
 
@@ -201,12 +197,7 @@ class Status(Frozen):
         return made
 
     def _call_lines(self) -> Iterator[str]:
-        if self.workload == "inference":
-            busiest = sorted(self.calls, key=lambda each: -each.count)
-            yield from map(str, busiest[:_MOST_CALLEES])
-            if rest := busiest[_MOST_CALLEES:]:
-                errors = _wording.counted(sum(each.errors for each in rest), "error")
-                yield f"And {_wording.counted(len(rest), 'more function')}, with {errors}."
+        return _summary.busiest(self.calls if self.workload == "inference" else ())
 
     def _rest_of_ending(self) -> tuple[str, ...]:
         if self.ending is None:
@@ -221,16 +212,9 @@ class Status(Frozen):
         if is_cut_short and findings:
             yield f"{_wording.NOT_THE_CAUSE}:"
         if not is_cut_short and not findings:
-            yield _wording.NOTHING_SEEN if self.blind_spots else "There were no findings."
-        serious = [each for each in findings if each.severity != "info"]
-        infos = [each for each in findings if each.severity == "info"]
-        for each in serious + infos[:_MOST_INFOS]:
-            note = "" if each in self.findings or self.ending else ", has cleared"
-            place = f" at {each.location}" if each.location else ""
-            yield f"{each.kind} ({each.severity}{note}){place}: {each.summary}"
-            yield f"  {each.advice}"
-        if len(infos) > _MOST_INFOS:
-            yield f"And {len(infos) - _MOST_INFOS} more of severity info."
+            yield _summary.without_findings(self.blind_spots)
+        cleared = [] if self.ending else [each for each in findings if each not in self.findings]
+        yield from _summary.finding_lines(findings, cleared)
 
     __repr__ = __str__
 

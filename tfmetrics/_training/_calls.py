@@ -51,6 +51,7 @@ class Tally:
             self.durations.quantile(0.99),
             self._latest_error,
             read(self.site.stack).location if self.site else None,
+            self._first_used,
         )
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from tfmetrics._model._events import Callee, Door, Event, Graph, ModelCall, PhaseName, Site
 from tfmetrics._model._findings import Location
+from tfmetrics._model._latest import put_latest
 from tfmetrics._model._samples import Activity, GraphGrowth, Repeats, RunningCall
 from tfmetrics._training._calls import Calls, Tally
-from tfmetrics._training._loads import Loads, put_latest
+from tfmetrics._training._loads import Loads
 from tfmetrics._training._reading import read
 
 # Of two doors that a thread is in, the one that comes first here says what it is doing.

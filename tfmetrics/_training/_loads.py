@@ -1,20 +1,16 @@
 """What follows the load of a model: whether it is loaded for each call, and who warms it up."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 from tfmetrics._model._events import Callee, Site
 from tfmetrics._model._findings import Location
+from tfmetrics._model._latest import put_latest
 from tfmetrics._model._samples import ColdStart, Reloads
 from tfmetrics._training._reading import read
 
-_MOST_ENTRIES = 100
 _USUAL_CALLS = 5  # after the first, to compare it with
 _MOST_CALLS = 5000  # if none of these comes the way that the first came, that was a warm-up
 _COLD_RATIO, _COLD_SECONDS = 10, 0.1
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 @dataclass(slots=True)
@@ -72,11 +68,3 @@ class Loads:
             before = self.cold_start
             is_again = before is not None and before.callee[::2] == callee[::2]  # of any version
             self.cold_start = ColdStart(callee, first.seconds, usual, now, is_again, place)
-
-
-def put_latest(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
-    """The oldest entry makes way."""
-    table.pop(key, None)
-    table[key] = value
-    if len(table) > _MOST_ENTRIES:
-        del table[next(iter(table))]

@@ -77,6 +77,12 @@ def _start_after_imports() -> None:
 
 
 def _arrange() -> None:
+    sign = os.environ.pop("_TFMETRICS_LAST_WAIT", None)
+    if sign is not None:
+        import atexit
+
+        wait = vars(_load("tfmetrics_last_wait", "_cli/_last_wait.py"))["wait_for_summary"]
+        atexit.register(lambda: os.getpid() == _FIRST_PID and wait(sign))
     handover = os.environ.pop("_TFMETRICS_RUN", None)
     if handover is not None:
         _start(handover)

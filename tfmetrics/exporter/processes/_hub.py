@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from tfmetrics._model import _ending, _paths
 from tfmetrics._model._status import Json
@@ -12,7 +12,7 @@ from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._fate import ending_of
+from tfmetrics.exporter.processes._fate import Worker, ending_of
 from tfmetrics.exporter.processes._merge import Merger
 from tfmetrics.exporter.processes._roster import Compare
 from tfmetrics.exporter.processes._watch import Watch
@@ -26,14 +26,21 @@ PROCESS_KILLED = "tfmetrics_process_killed"
 
 
 class Hub:
-    def __init__(self, directory: str, compare: Compare) -> None:
-        self._watch = Watch(directory, compare)
+    def __init__(
+        self, directory: str, compare: Compare, on_forgotten: Callable[[Worker], None]
+    ) -> None:
+        """`on_forgotten` gets each worker once, when nothing more will be heard of it."""
+        self._watch = Watch(directory, compare, on_forgotten)
         self._workers, self._roster = self._watch.workers, self._watch.roster
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
         self._batcher = functools.lru_cache(_KINDS_OF_SCRAPE)(self._new_batcher)
 
     async def keep_watch(self) -> None:
         await self._watch.keep()
+
+    async def forget_all(self) -> None:
+        await self._watch.update(dict.fromkeys(self._workers.numbers(), View("pulse")))
+        self._roster.forget_all()
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
         wait = min(LONGEST_WAIT_SECONDS, (timeout or LONGEST_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)

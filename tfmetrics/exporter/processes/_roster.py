@@ -26,8 +26,9 @@ class Roster:
         compare: Compare,
         remembered: Iterable[Worker] = (),
         clock: Callable[[], float] = time.time,
+        on_forgotten: Callable[[Worker], None] = lambda _: None,
     ) -> None:
-        self._compare, self._clock = compare, clock
+        self._compare, self._clock, self._on_forgotten = compare, clock, on_forgotten
         self._workers = list(remembered)
         self.comparisons: dict[Worker, Finding] = {}
 
@@ -86,12 +87,12 @@ class Roster:
         self._notice_new_run()
         expired = self._clock() - REPLACED_SECONDS
         gone = [each for each in self._workers if each.is_gone]
-        self._workers = [
-            each
-            for each in self._workers
-            if each not in gone[:-MOST_GONE]
-            and (each.replaced is None or (each.has_ended_badly and each.replaced > expired))
-        ]
+        for each in list(self._workers):
+            is_over = each.replaced is not None and not (
+                each.has_ended_badly and each.replaced > expired
+            )
+            if is_over or each in gone[:-MOST_GONE]:
+                self._forget(each)
         peers = self._peers()
         statuses = {name: each.status | {"fate": each.fate} for name, each in peers.items()}
         now, earlier, self.comparisons = time.time(), self.comparisons, {}
@@ -101,6 +102,10 @@ class Roster:
             self.comparisons[worker] = worker.compared = dataclasses.replace(
                 finding, first_seen=first_seen, last_seen=now
             )
+
+    def forget_all(self) -> None:
+        while self._workers:
+            self._forget(self._workers[0])
 
     def chosen(self, name: str | None) -> Worker | None:
         """By default the first that is not gone."""
@@ -132,6 +137,12 @@ class Roster:
             "state": min(states, key=_STATES.index, default="starting"),
             "process": shown and shown.name,
         }
+
+    def _forget(self, worker: Worker) -> None:
+        """After its directory was cleaned, a process may have come back under another number."""
+        self._workers.remove(worker)
+        if not any(each.pid == worker.pid and each.met > worker.met for each in self._workers):
+            self._on_forgotten(worker)
 
     def _peers(self) -> dict[str, Worker]:
         """Those of this run that train, each by its rank unless it shares that with another."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
 
 from tfmetrics._host._faults import describe, warn_once
 from tfmetrics._model._status import Json
@@ -22,10 +23,12 @@ _METRICS_SHARE_OF_AGE = 0.25
 
 
 class Watch:
-    def __init__(self, directory: str, compare: Compare) -> None:
+    def __init__(
+        self, directory: str, compare: Compare, on_forgotten: Callable[[Worker], None]
+    ) -> None:
         self.workers = Workers(directory, self._found_dead)  # first, as it vets the directory
         self._records = Records(directory)
-        self.roster = Roster(compare, self._records.read())
+        self.roster = Roster(compare, self._records.read(), on_forgotten=on_forgotten)
         self._vigils: dict[Worker, asyncio.Task[None]] = {}
 
     async def keep(self) -> None:

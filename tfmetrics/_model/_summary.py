@@ -1,0 +1,63 @@
+"""The lines that the summary of one process and that of a program's workers have in common."""
+
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from tfmetrics._model import _wording
+from tfmetrics._model._findings import SEVERITIES, Finding
+
+_MOST_INFOS, _MOST_CALLEES = 3, 5
+
+
+class _Calls(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    @property
+    def errors(self) -> int: ...
+
+
+def call_line(
+    name: str,
+    count: int,
+    errors: int,
+    per_second: float | None,
+    median: Sequence[float | None],
+    p99: Sequence[float | None],
+) -> str:
+    """A percentile is one figure, or the ends of a range."""
+    figures = [f"{_wording.counted(errors, 'error')} in {count:,}"]
+    if per_second:
+        figures.insert(0, f"{_wording.rate(per_second)} calls a second")
+    for title, ends in ("median", median), ("99th percentile", p99):
+        if told := [_wording.duration(float(f"{each:.2g}")) for each in ends if each is not None]:
+            figures.append(f"{title} about {' to '.join(dict.fromkeys(told))}")
+    return f"{name}: {', '.join(figures)}."
+
+
+def busiest(calls: Iterable[_Calls]) -> Iterator[str]:
+    ranked = sorted(calls, key=lambda each: -each.count)
+    yield from map(str, ranked[:_MOST_CALLEES])
+    if rest := ranked[_MOST_CALLEES:]:
+        errors = _wording.counted(sum(each.errors for each in rest), "error")
+        yield f"And {_wording.counted(len(rest), 'more function')}, with {errors}."
+
+
+def without_findings(blind_spots: Collection[str]) -> str:
+    return _wording.NOTHING_SEEN if blind_spots else "There were no findings."
+
+
+def finding_lines(findings: Iterable[Finding], cleared: Container[Finding] = ()) -> Iterator[str]:
+    ranked = sorted(findings, key=lambda each: SEVERITIES.index(each.severity))
+    serious = sum(each.severity != "info" for each in ranked)
+    for each in ranked[: serious + _MOST_INFOS]:
+        note = ", has cleared" if each in cleared else ""
+        place = f" at {each.location}" if each.location else ""
+        yield f"{each.kind} ({each.severity}{note}){place}: {each.summary}"
+        yield f"  {each.advice}"
+    if rest := ranked[serious + _MOST_INFOS :]:
+        yield f"And {len(rest)} more of severity info."
+
+
+def blind_spot_lines(blind_spots: Iterable[str]) -> Iterator[str]:
+    return (f"Blind spot: {each}" for each in blind_spots)
