@@ -124,9 +124,7 @@ _monitor = Monitor(
         "usage": lambda since: _usage.usage(),
         "blind": lambda since: _blind_spots(),
         "is_forked_from_tensorflow": lambda since: _devices.is_inherited(),
-        "has_workers": lambda since: (
-            _life.has_tensorflow_children and _settings.are_children_watched
-        ),
+        "has_workers": lambda since: has_workers(),
         "profiled": lambda since: _profiler.latest(),
         "pools": lambda since: _pools.pools(),
         "gpus": lambda since: _life.gpu_poller.gpus(),
@@ -233,6 +231,11 @@ def report_keras() -> None:
 def expect_watched_children() -> None:
     """`--children`: they are no blind spot, since each reports for itself."""
     _settings.are_children_watched = True
+
+
+def has_workers() -> bool:
+    """Children that use TensorFlow, and are watched themselves."""
+    return _life.has_tensorflow_children and _settings.are_children_watched
 
 
 def install_probes() -> None:

@@ -76,6 +76,7 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
     assert not [key for key in scrape(job.url) if re.search("_killed|outcome=failure", key)]
     job.process.terminate()
     job.succeeds()
+    assert "tfmetrics: Time:" not in job.stderr  # of the parent, which has only waited
     leaves_nothing_behind(job, tmp_path)
 
 
