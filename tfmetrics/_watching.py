@@ -256,7 +256,7 @@ def missing_probes() -> list[str]:
 
 def _apply_settings() -> None:
     with _recorder.accounts() as accounts:
-        accounts.is_passive, accounts.keras.reports_all = (
+        accounts.lead.is_passive, accounts.keras.reports_all = (
             _settings.is_passive,
             _settings.reports_keras,
         )

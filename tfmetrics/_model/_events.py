@@ -59,6 +59,10 @@ class Event(NamedTuple):
     error: str | None = None  # the class of the exception with which it was left
     value: Any = None  # except on leaving, a Site now and then
 
+    @property
+    def moment(self) -> float:
+        return self.end or self.start
+
 
 class Frame(NamedTuple):
     """It holds no frame of Python's, which would keep locals alive."""

@@ -1,31 +1,31 @@
 """Turns events into figures. It has no thread, lock or clock, so a recording can be replayed."""
 
+import itertools
 from collections.abc import Callable, Iterable
 
 from tfmetrics._model import _paths
-from tfmetrics._model._events import Door, Event, Graph, Kind, Site, StackSample
-from tfmetrics._model._samples import Runtime, Sighting
-from tfmetrics._training._budget import GAPS, Bucket, Budget, Gap
+from tfmetrics._model._events import Door, Event, Graph, Kind, Site
+from tfmetrics._model._samples import Runtime
+from tfmetrics._training import _bursts
+from tfmetrics._training._budget import GAPS, Bucket, Budget
 from tfmetrics._training._counters import Counters
 from tfmetrics._training._custom_loops import InferredLoops, RecordedLoops
 from tfmetrics._training._distribution import of_step_times
-from tfmetrics._training._doors import PHASE_OF, Doors, activity_in
-from tfmetrics._training._gil_waits import GilWaits
+from tfmetrics._training._doors import PHASE_OF, Doors
 from tfmetrics._training._keras_loops import KerasLoops
+from tfmetrics._training._lead import Lead
 from tfmetrics._training._loop import Loop
 from tfmetrics._training._overlap import Overlap
 from tfmetrics._training._phase import FirstLoss
 from tfmetrics._training._progress import QUIET_SECONDS, Progress, place_of
-from tfmetrics._training._reading import read
 from tfmetrics._training._rows import Rows
-from tfmetrics._training._sightings import Sightings
+from tfmetrics._training._stack_samples import StackSamples
 from tfmetrics._training._steady import SteadyState
 from tfmetrics._training._steps import Steps
 
 _RECURRING_CALLS = 3  # fewer may be a model's trial before its training
+_LEAST_BURST = 16  # events; fewer are quicker one by one
 _FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready
-# A thread that keeps the GIL for this long is past the Python that leads up to an op.
-_HELD_SECONDS = 0.001
 
 _Handler = Callable[[float, Event], None]
 
@@ -35,13 +35,14 @@ class Accounts:
 
     def __init__(self, birth: float, main_thread: int) -> None:
         self.birth = birth
-        self.is_passive = False
         self.now = 0.0
         self.budget, self.doors, self.progress = Budget(), Doors(), Progress()
         self.counters, self.overlap = Counters(self.budget), Overlap(self.budget)
         self.steps = steps = Steps(self._stepped, self._stage_begins)
-        self.keras, self.sightings, self.steady = KerasLoops(steps), Sightings(steps), SteadyState()
-        self.rows, self.gil_waits = Rows(), GilWaits(self.budget, self.sightings)
+        self.keras, self.rows, self.steady = KerasLoops(steps), Rows(), SteadyState()
+        self.lead = Lead(steps, self.doors, main_thread)
+        samples = StackSamples(self.lead, steps, self.doors, self.budget, self.overlap)
+        self.sightings, self.gil_waits = samples.sightings, samples.gil_waits
         self.saves = of_step_times()  # Keras's
         self.last_save: tuple[float, int] | None = None
         self.last_call = 0.0
@@ -49,13 +50,10 @@ class Accounts:
         self.is_async = False
         self.has_crossed_phases = False  # since the counters were read
         self.bucket: Bucket = "startup"
-        self._main_thread = self._caller = main_thread
         self._inferred, recorded = InferredLoops(steps), RecordedLoops(steps)
-        self._gap: tuple[Gap, float] = ("idle gap", -1.0)  # the latest, and its end
         self._sites: dict[int, Site | None] = {}  # of each thread's gradient, update or load
         self._counted: Runtime | None = None
         self._has_failed = False  # a call, since the counters were read
-        self._is_sample_used = False  # the one to come, by a wait for the GIL
         self._on_mark: dict[Kind, _Handler] = {
             "call": self._call_begins,
             "graph": self._graph_runs,
@@ -83,11 +81,11 @@ class Accounts:
             "batch begins": self.keras.batch_begins,
             "batch ends": self.keras.batch_ends,
             "keras ends": self._as_progress(self.keras.ends),
-            "sample": self._sample,
-            "gil sample": self._gil_sample,
-            "other threads": self._other_threads,
+            "sample": samples.sample,
+            "gil sample": samples.gil_sample,
+            "other threads": samples.other_threads,
             "counters": self._read_counters,
-            "last look": self._last_look,
+            "last look": samples.last_look,
         }
         self._on_leaving: dict[Kind, Callable[[float, Event, float], None]] = {
             "call": self._call_ends,
@@ -100,18 +98,47 @@ class Accounts:
         }
 
     @property
-    def thread(self) -> int:
-        """The leading one, whose time is divided."""
-        return loop.thread if (loop := self.steps.leading) else self._caller
-
-    @property
     def call_began(self) -> float | None:
-        call = self.doors.open_calls.get(self.thread)
+        call = self.doors.open_calls.get(self.lead.thread)
         return call.began if call else None
 
     def feed(self, events: Iterable[Event]) -> None:
-        """This runs several times for each step, and so spells out what it can."""
-        timed, steps, open_doors = self.budget.timed, self.steps, self.doors.open
+        if self.steps.leading:
+            return self._feed_each(events)
+        for is_of_requests, stretch in itertools.groupby(events, _bursts.is_of_a_request):
+            if is_of_requests and self._only_serves():
+                self._feed_burst(list(stretch))
+            else:
+                self._feed_each(stretch)
+
+    def _only_serves(self) -> bool:
+        """Until another kind of event comes, all the time is then in a call, or else idle."""
+        return self.steps.started is not None and not self.steps.leading and self.doors.are_plain()
+
+    def _feed_burst(self, events: list[Event]) -> None:
+        """Comes to the same as `_feed_each`, four times as fast."""
+        birth, timed, progressed = self.birth, self.budget.timed, self.progress.latest
+        may_stand_still = events[-1].moment - birth - progressed > QUIET_SECONDS
+        if len(events) < _LEAST_BURST or may_stand_still or events[0].moment - birth < self.now:
+            return self._feed_each(events)
+        burst = _bursts.split(
+            events, self.doors.open, self.lead.caller, self.doors.loads.followed()
+        )
+        self._feed_each(burst.kept[:1])
+        computed, gap = timed["compute"], self.lead.gap
+        self._feed_each(burst.kept[1:])
+        hidden = burst.busy_seconds - (timed["compute"] - computed)
+        timed["compute"] += hidden
+        timed["idle gap"] -= hidden
+        self.lead.caller = burst.caller
+        self.lead.gap = ("idle gap", burst.idle_until - birth) if burst.idle_until else gap
+        self.progress.latest = max(progressed, burst.progressed - birth)
+        for callee, ends in burst.calls.items():
+            self.counters.call_seconds += self.doors.calls.add_all(callee, ends, birth)
+            self.last_call = max(self.last_call, ends[-1].moment - birth)
+
+    def _feed_each(self, events: Iterable[Event]) -> None:
+        timed, open_doors = self.budget.timed, self.doors.open
         for event in events:
             kind, _, thread, start, end, _, _ = event
             now = (start if end is None else end) - self.birth
@@ -119,17 +146,13 @@ class Accounts:
                 timed[self.bucket] += now - self.now
                 self.now = now
                 if self.bucket in GAPS:
-                    self._gap = self.bucket, now
+                    self.lead.gap = self.bucket, now
             if end is None:
                 self._on_mark[kind](self.now, event)
             elif kind in open_doors.get(thread, ()):  # or else it was entered before a fork
                 self._on_leaving[kind](self.now, event, end - start)
                 self.doors.leave(thread, kind)
-            if loop := steps.leading:
-                activity = activity_in(open_doors.get(loop.thread, ()), loop.activity)
-                self.bucket = activity or self._bucket()
-            else:
-                self.bucket = self._bucket()
+            self.bucket = self.lead.bucket()
 
     def advance(self, moment: float) -> None:
         """To a moment by the events' clock."""
@@ -143,32 +166,9 @@ class Accounts:
     def publish(self) -> dict[str, float]:
         return self.budget.publish(self.counters.expected(self.now, self.bucket, self.call_began))
 
-    def _bucket(self) -> Bucket:
-        loop, open_doors = self.steps.leading, self.doors.open
-        own = open_doors.get(loop.thread if loop else self._caller, ())
-        if (
-            not loop
-            and len(open_doors) > 1
-            and any("trace" in each for each in open_doors.values())
-        ):
-            return "tracing"  # the calls of other threads wait for it, or for the GIL
-        if (own or loop) and (activity := activity_in(own, loop.activity if loop else None)):
-            return activity
-        if loop and loop.phase == "train":
-            if self.is_passive and loop.source != "keras":
-                return "compute"  # nothing divides the body of the loop
-            return "compute gap" if self.doors.open_calls else "python gap"
-        # Outside a training loop, a moment is at work if any thread is.
-        for doors in open_doors.values():
-            if (activity := activity_in(doors, None)) and activity != "input":
-                return activity
-        if self.steps.started is None:
-            return "startup"
-        return "python gap" if loop or own else "idle gap"
-
     def _made_progress(self, now: float) -> None:
         if now - self.progress.latest > QUIET_SECONDS:
-            doors = self.doors.open.get(self.thread, ())
+            doors = self.doors.open.get(self.lead.thread, ())
             place = place_of(self.steps.leading, doors, self.sightings.is_between_epochs)
             self.progress.resume(now, place)
         self.progress.latest = now
@@ -199,7 +199,7 @@ class Accounts:
                 self.steady.mark(now, self.estimate(), steps)
 
     def _enter(self, now: float, event: Event) -> None:
-        if self.steps.leading is None and event.thread == self._caller:
+        if self.steps.leading is None and event.thread == self.lead.caller:
             self._made_progress(now)  # nothing was due before
         self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
 
@@ -210,12 +210,11 @@ class Accounts:
         self.doors.call_begins(now, event)
         if event.value:
             self._note_site(event.value)
-        if self.is_async and event.thread == self.thread:
+        if self.is_async and event.thread == self.lead.thread:
             self.overlap.call_begins(now)
 
     def _lead_by_calls(self, event: Event) -> None:
-        if self._caller not in self.doors.open:  # it leads for as long as it works, or hangs
-            self._caller = event.thread
+        self.lead.thread_calls(event.thread)
         if event.value:
             self.sightings.called_from(event.value)
 
@@ -236,9 +235,10 @@ class Accounts:
         if event.error or call is None:
             self._has_failed = True
             return
-        if event.thread == self.thread or self.bucket == "compute gap":
+        is_leading = event.thread == self.lead.thread
+        if is_leading or self.bucket == "compute gap":
             self._made_progress(now)
-        if event.value and self.bucket == "compute" and event.thread == self.thread:
+        if is_leading and event.value and self.bucket == "compute":
             self.rows.call_ends(event.value, call.graph)
         if call.graph:
             self._inferred.graph_ran(call.graph, now, call.began, event.thread, call.site)
@@ -247,7 +247,7 @@ class Accounts:
         self.counters.fetch_seconds += seconds
         if self.is_async:  # it may have returned before its batch was there
             self.counters.awaits_arrival = True
-        if self.bucket == "input" and event.thread == self.thread:
+        if self.bucket == "input" and event.thread == self.lead.thread:
             self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
 
     def _result_read(self, now: float, event: Event, seconds: float) -> None:
@@ -257,7 +257,7 @@ class Accounts:
         elif "call" not in doors:
             self.keras.result_waited(event.thread, seconds)
             self.doors.worked(event.thread, seconds)
-        if event.thread == self.thread:
+        if event.thread == self.lead.thread:
             self.overlap.result_read(now, seconds)
             self._made_progress(now)
 
@@ -287,7 +287,7 @@ class Accounts:
         self.has_crossed_phases = True
 
     def _model_call_ends(self, now: float, event: Event, seconds: float) -> None:
-        if event.thread == self.thread:
+        if event.thread == self.lead.thread:
             self._made_progress(now)
         self.keras.end(PHASE_OF[event.kind], event.thread, now)  # one that raised has not said so
         self.doors.model_call_ends(now, event, seconds)
@@ -303,12 +303,12 @@ class Accounts:
     def _work_begins(self, now: float, event: Event) -> None:
         if event.kind == "load":
             self._sites[event.thread] = event.value
-        if event.thread == self.thread:
+        if event.thread == self.lead.thread:
             self._made_progress(now)
         self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
 
     def _work_ends(self, now: float, event: Event, seconds: float) -> None:
-        if event.thread == self.thread:
+        if event.thread == self.lead.thread:
             self._made_progress(now)
         if event.kind == "trace" or event.error:
             return
@@ -322,66 +322,6 @@ class Accounts:
             self.last_save = now, train.steps if train else 0
             if event.subject == "keras":
                 self.saves.add(seconds)
-
-    def _gil_sample(self, now: float, event: Event) -> None:
-        # A wait that the device's work may hide is not known to be lost.
-        is_hidden = self.overlap.may_be_busy and "result" not in self.doors.open.get(
-            self.thread, ()
-        )
-        counts = event.thread == self.thread and not is_hidden
-        self._is_sample_used = counts and self.gil_waits.add(now, event.subject, self._bucket())
-
-    def _sample(self, now: float, event: Event) -> None:
-        sample: StackSample = event.subject
-        is_used, self._is_sample_used = self._is_sample_used, False
-        reading, doors = read(sample.stack), self.doors.open.get(event.thread, ())
-        self.steps.follow(
-            event.thread, reading if sample.stack else None, now, bool(self.doors.open)
-        )
-        if not sample.stack and event.thread == self._caller:
-            self._caller = self._main_thread
-        if event.thread != self.thread or not sample.stack or is_used:
-            return
-        bucket, (gap, gap_ended) = self._bucket(), self._gap
-        # The stack could be read only when the thread gave up the GIL, as it does for an op.
-        ran_python = self.sightings.has_the_gil_alone(now) and gap_ended > now - sample.waited
-        if bucket in GAPS:
-            gap, sighting = bucket, self.sightings.between_doors(reading, sample, "fit" in doors)
-            if bucket == "compute gap" and (
-                sighting.waits_on in ("thread", "other") or sighting.detail == "framework"
-            ):
-                sighting = Sighting("compute", "graph", sighting.frames)  # it waits for that call
-            elif ran_python and sample.waited > _HELD_SECONDS and sighting.detail == "eager":
-                sighting = Sighting("python", "unseen")
-            elif sample.is_asleep:
-                self.overlap.wait_sampled(now)
-            share = "input setup" if sighting.detail == "setup" else sighting.activity
-            self.budget.add_sample(gap, share, sample.seconds)  # type: ignore[arg-type]  # of the leading thread
-        elif ran_python:
-            sighting = Sighting("python", "unseen")
-            self.budget.add_sample(gap, "python", sample.seconds)
-        else:
-            sighting = self.sightings.in_door(bucket, doors, reading, now)  # type: ignore[arg-type]  # no gap
-            if bucket == "startup" and self.sightings.runs_eagerly(reading, now):
-                self.steps.started = now
-        self.sightings.add(now, sighting, sample.seconds)
-        self.budget.settle(sample.seconds)
-
-    def _other_threads(self, now: float, event: Event) -> None:
-        self.gil_waits.other_threads(event.subject)
-        for sample in event.subject:
-            self.sightings.other_thread(now, sample)
-        for thread in {loop.thread for loop in self.steps.running.values()} - set(event.value):
-            self.steps.follow(thread, None, now, is_working=False)
-
-    def _last_look(self, now: float, event: Event) -> None:
-        for loop in list(self.steps.running.values()):
-            stack = event.subject.get(loop.thread)
-            # Steps that are recorded in no loop that a stack shows have nothing to tell their end.
-            is_loose = stack and not loop.end_is_seen and loop.position(read(stack)) == "unknown"
-            self.steps.follow(
-                loop.thread, read(stack) if stack and not is_loose else None, now, False
-            )
 
     def _read_counters(self, now: float, event: Event) -> None:
         runtime: Runtime = event.subject

@@ -1,10 +1,11 @@
 """Counts and times the calls of each model and function, and the loads of models."""
 
 import collections
+from collections.abc import Sequence
 from typing import TypeVar
 
 from tfmetrics._model import _paths
-from tfmetrics._model._events import Callee, Site
+from tfmetrics._model._events import Callee, Event, Site
 from tfmetrics._model._samples import CallCount
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._training._distribution import Distribution, of_step_times
@@ -24,7 +25,7 @@ class Tally:
         self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
         self.durations, self.rows = Distribution(_SECONDS), Distribution(_ROWS)
         self.in_progress = self.ended = 0
-        self.used = self._first_used = now
+        self.used = self.first_used = now
         self.site: Site | None = None  # of a recent call
         self._latest_error = ""
 
@@ -40,7 +41,7 @@ class Tally:
             self.rows.add(rows)
 
     def count(self) -> CallCount:
-        seconds = self.used - self._first_used
+        seconds = self.used - self.first_used
         return CallCount(
             self.callee,
             self.ended,
@@ -51,7 +52,7 @@ class Tally:
             self.durations.quantile(0.99),
             self._latest_error,
             read(self.site.stack).location if self.site else None,
-            self._first_used,
+            self.first_used,
         )
 
 
@@ -61,13 +62,27 @@ class Calls:
         self._loads: dict[Callee, Distribution] = {}  # the latest comes last
 
     def begin(self, callee: Callee, now: float, site: Site | None) -> Tally:
-        if (tally := self._tallies.get(callee)) is None:
-            by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
-            self._tallies = _with_room(by_use, callee)
-            tally = self._tallies[callee] = Tally(callee, now)
+        tally = self._tallies.get(callee) or self._new_tally(callee, now)
         tally.in_progress += 1
         tally.used, tally.site = now, site or tally.site
         return tally
+
+    def add_all(self, callee: Callee, ends: Sequence[Event], birth: float) -> float:
+        """Calls that have ended without an error. Returns their seconds."""
+        began = min(each.start for each in ends) - birth
+        tally = self._tallies.get(callee) or self._new_tally(callee, began)
+        tally.first_used = min(tally.first_used, began)
+        tally.used = max(tally.used, ends[-1].moment - birth)
+        tally.ended += len(ends)
+        tally.statuses["ok"] += len(ends)
+        tally.durations.add_all(seconds := [each.end - each.start for each in ends if each.end])
+        tally.rows.add_all([each.value for each in ends if each.value is not None])
+        return sum(seconds)
+
+    def _new_tally(self, callee: Callee, now: float) -> Tally:
+        by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
+        self._tallies = _with_room(by_use, callee)
+        return self._tallies.setdefault(callee, Tally(callee, now))
 
     def add_load(self, source: Callee, seconds: float) -> None:
         durations = self._loads.pop(source, None) or of_step_times()

@@ -80,8 +80,13 @@ def _workload(accounts: Accounts) -> Workload | None:
 
 def _standstill(accounts: Accounts) -> Standstill:
     loop, now = accounts.steps.leading, accounts.now
-    doors = accounts.doors.open.get(accounts.thread, ())
-    if loop and not loop.end_is_seen and not doors and (accounts.is_passive or not loop.extents):
+    doors = accounts.doors.open.get(accounts.lead.thread, ())
+    if (
+        loop
+        and not loop.end_is_seen
+        and not doors
+        and (accounts.lead.is_passive or not loop.extents)
+    ):
         return Standstill()  # a hang cannot be told from a loop that has ended
     place = place_of(loop, doors, accounts.sightings.is_between_epochs)
     is_overdue = loop is not None and accounts.progress.is_overdue(now, loop, doors)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -53,7 +54,7 @@ class Recorder:
         """With all the events until now worked off, and no other thread at them."""
         with self._lock:
             now = time.monotonic()
-            self._feed(events.popleft() for _ in range(len(events)))
+            self._feed(_oldest(len(events)))
             if not events:
                 self._accounts.advance(now)
             yield self._accounts
@@ -82,15 +83,13 @@ class Recorder:
 
     def work_off(self, most: int) -> None:
         with self._lock:
-            self._feed(events.popleft() for _ in range(min(most, len(events))))
+            self._feed(_oldest(min(most, len(events))))
 
     def insert(self, event: Event) -> None:
         """One from a moment ago, before those that have come since."""
         with self._lock:  # so that no position changes
             position = len(events)
-            while (
-                position and (events[position - 1].end or events[position - 1].start) > event.start
-            ):
+            while position and events[position - 1].moment > event.start:
                 position -= 1
             events.insert(position, event)
 
@@ -129,3 +128,8 @@ class Recorder:
                 return dataclasses.replace(_figures.training(accounts, since), bad_loss=bad_loss)
 
         return observe
+
+
+def _oldest(count: int) -> Iterator[Event]:
+    """Each leaves the queue only when it is wanted."""
+    return itertools.starmap(events.popleft, itertools.repeat((), count))

@@ -25,9 +25,9 @@ _ASLEEP_SECONDS = 0.0003
 _TAKEN_SECONDS = 0.001  # a free GIL is had sooner
 # We see nothing while we wait for the GIL, so most of a period has to be sleep.
 _PERIOD_IN_WAITS = 4
-_EVENTS_AT_A_TIME, _LONGEST_WORK_SECONDS = 32, 0.015  # then the rest go at once
-# With cold caches a few events cost as much as many, so a steady loop leaves them to the Monitor.
-_FEW_EVENTS = 256
+# With cold caches a few events cost as much as many, so a steady loop lets this many gather.
+_EVENTS_AT_A_TIME = 256  # which hold the GIL for under a millisecond
+_LONGEST_WORK_SECONDS = 0.015  # then the rest go at once
 
 
 class Sampler:
@@ -77,7 +77,7 @@ class Sampler:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
         moment = time.monotonic() - waited
         self._sample_leading(moment, seconds)
-        if not self._is_steady or len(events) > _FEW_EVENTS:
+        if not self._is_steady or len(events) > _EVENTS_AT_A_TIME:
             self._work_off_events()
         with self._recorder.accounts_so_far() as accounts:
             self._follow(accounts)
@@ -98,8 +98,8 @@ class Sampler:
             self._sample_others()
 
     def _follow(self, accounts: Accounts) -> None:
-        self._leading, self._is_in_loop = accounts.thread, accounts.steps.leading is not None
-        self._is_async, self._is_passive = accounts.is_async, accounts.is_passive
+        self._leading, self._is_in_loop = accounts.lead.thread, accounts.steps.leading is not None
+        self._is_async, self._is_passive = accounts.is_async, accounts.lead.is_passive
         loop, is_alone = accounts.steps.leading, accounts.sightings.has_the_gil_alone(accounts.now)
         self._shares_gil = bool(loop and loop.phase == "train") and not is_alone
 
