@@ -1,35 +1,52 @@
-"""What a service with a model of 1 ms pays for being watched, in blocks that alternate.
+"""What a service with a model of 1 ms pays for being watched: FastAPI on uvicorn, never idle.
 
-The handler is the model alone, and never waits. A server's own work would only dilute the cost.
+The probes are off and on for every other pair of requests, so that drift cancels. Our own threads
+work at any time, so their CPU time is taken apart from that, and all of it counts as lost.
 """
 
 import contextlib
 import functools
 import math
+import socket
 import statistics
+import subprocess
+import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
+import fastapi
 import tensorflow as tf
+import uvicorn
 
 import tfmetrics
+from benchmarks import measure
 from benchmarks.measure import report
 from benchmarks.training import mean_and_margin, turn_probes, without_outliers
 from tfmetrics import _watching
 from tfmetrics._training import _recorder
 
-SECONDS, CALLS_IN_BLOCK, WIDTH = 60, 200, 256
+SECONDS, WIDTH = 60, 256
+REQUESTS_IN_BLOCK = 1000  # more than come between two rounds of our threads
+ORDER = (False, True, True, False)
+# With a second connection, a request is always waiting.
+CLIENT = """
+import socket, sys
+connections = [socket.create_connection(("127.0.0.1", int(sys.argv[1]))) for _ in range(2)]
+request = b"GET / HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n"
+for each in connections:
+    each.sendall(request)
+while True:
+    for each in connections:
+        while not each.recv(4096).endswith(b"]"):
+            pass
+        each.sendall(request)
+"""
 
 
-class Block(NamedTuple):
-    seconds: float
-    calls: list[float]
-
-
-def handler(folder: str) -> Callable[[], object]:
+def model(folder: str) -> Callable[[], Any]:
     """With the number of rows that comes closest to 1 ms on this machine."""
     module = tf.Module()
     module.weights = tf.Variable(tf.random.normal([WIDTH, WIDTH]))
@@ -38,61 +55,115 @@ def handler(folder: str) -> Callable[[], object]:
         input_signature=[tf.TensorSpec([None, WIDTH])],
     )
     tf.saved_model.save(module, folder)
-    model = tf.saved_model.load(folder)
+    loaded = tf.saved_model.load(folder)
 
-    def answer(rows: Any) -> object:
-        return model.score(rows).numpy()
+    def answer(rows: Any) -> Any:
+        return loaded.score(rows).numpy()
 
-    sized = [functools.partial(answer, tf.ones([round(1.3**n), WIDTH])) for n in range(8, 26)]
-    return min(sized, key=lambda each: abs(statistics.median(block(each, True, 30).calls) - 0.001))
+    sized = [functools.partial(answer, tf.ones([round(1.1**n), WIDTH])) for n in range(30, 68)]
+    seconds = measure.interleaved(60, *sized, rest=0)
+    return min(zip(sized, seconds, strict=True), key=lambda each: abs(each[1] - 0.001))[0]
 
 
-def block(handle: Callable[[], object], is_watched: bool, count: int = CALLS_IN_BLOCK) -> Block:
-    """An unwatched block locks our threads out, so that their work falls into the others."""
-    recorder, calls = _watching.recorder(), []
-    turn_probes(is_watched)
-    with contextlib.nullcontext() if is_watched else recorder.accounts():
+class Service:
+    def __init__(self, answer: Callable[[], Any]) -> None:
+        self._answer = answer
+        self._turn: Callable[[int], object] = lambda _: None
+        self._began: list[float] = []
+        self._calls: list[float] = []
+        self._wanted, self._done = 0, threading.Event()
+        self.app = fastapi.FastAPI()
+        self.app.get("/")(self._handle)
+
+    async def _handle(self) -> list[float]:
+        if is_wanted := len(self._calls) < self._wanted:
+            self._turn(len(self._calls))
         began = time.perf_counter()
-        for _ in range(count):
-            called = time.perf_counter()
-            handle()
-            calls.append(time.perf_counter() - called)
-        if is_watched:
-            recorder.catch_up()
-        return Block(time.perf_counter() - began, calls)
+        scores = self._answer()
+        if is_wanted:
+            self._calls.append(time.perf_counter() - began)
+            self._began.append(began)
+            if len(self._calls) == self._wanted:
+                self._turn(self._wanted)
+                self._done.set()
+        return [float(scores[0])]
+
+    def timed(self, count: int, turn: Callable[[int], object]) -> tuple[list[float], list[float]]:
+        """When each of the next calls began, and its seconds. `turn` comes before and after."""
+        self._done.clear()
+        self._began, self._calls, self._turn, self._wanted = [], [], turn, count
+        assert self._done.wait(10 * SECONDS), "the requests have stopped"
+        return self._began, self._calls
 
 
-def alternate(handle: Callable[[], object]) -> list[list[Block]]:
-    """The unwatched blocks and the watched ones, made in the order off, on, on, off."""
-    blocks: list[list[Block]] = [[], []]
-    end = time.monotonic() + SECONDS
-    while time.monotonic() < end:
-        for is_watched in (False, True, True, False):
-            blocks[is_watched].append(block(handle, is_watched))
-    return blocks
+@contextlib.contextmanager
+def under_load(service: Service) -> Iterator[None]:
+    server = uvicorn.Server(uvicorn.Config(service.app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (serving := threading.Thread(target=server.run, args=([listener],))).start()
+        client = subprocess.Popen([sys.executable, "-c", CLIENT, str(listener.getsockname()[1])])
+        try:
+            yield
+        finally:
+            client.kill()
+            client.wait()
+            server.should_exit = True
+            serving.join()
 
 
-def p99(blocks: list[Block]) -> float:
-    return statistics.quantiles([call for each in blocks for call in each.calls], n=100)[-1]
+def throughput(service: Service, clocks: list[Callable[[], float]]) -> None:
+    count, used = SECONDS * 500, sum(clock() for clock in clocks)
+    service.timed(count, lambda number: turn_probes(number < count))
+    threads = (sum(clock() for clock in clocks) - used) / count
+    counted = sum(each.count for each in tfmetrics.status().calls)
+    began, calls = service.timed(2 * count, lambda number: turn_probes(ORDER[number % 4]))
+    counted = sum(each.count for each in tfmetrics.status().calls) - counted
+    assert counted == count, "the watched calls, and only those, must count"
+    fours = zip(*[iter(calls)] * 4, strict=True)
+    probes, margin = mean_and_margin(
+        without_outliers([(b + c - a - d) / 2 for a, b, c, d in fours])
+    )
+    # Medians, since a neighbour's delays would make the cost look smaller.
+    request = statistics.median(b - a for a, b in zip(began, began[4:], strict=False)) / 4
+    call, lost = statistics.median(calls), probes + threads
+    detail = (
+        f"probes {probes * 1e6:.1f} ± {margin * 1e6:.1f} µs, our threads {threads * 1e6:.1f} µs"
+    )
+    name = f"throughput at {request * 1e3:.2f} ms a request, watched / not watched"
+    report(name, 1 - lost / request, detail, least=0.99)
+    report(f"the same of the model alone, at {call * 1e3:.2f} ms a call", 1 - lost / call, "")
+
+
+def slowest(service: Service) -> None:
+    """An unwatched block locks our threads out, so that their work falls into the others."""
+    locked = contextlib.ExitStack()
+
+    def turn(number: int) -> None:
+        if number % REQUESTS_IN_BLOCK == 0:
+            locked.close()
+            turn_probes(is_watched := ORDER[number // REQUESTS_IN_BLOCK % 4])
+            if not is_watched:
+                locked.enter_context(_watching.recorder().accounts())
+
+    _, calls = service.timed(SECONDS * REQUESTS_IN_BLOCK, turn)
+    service.timed(1, lambda _: locked.close())
+    p99s = [
+        statistics.quantiles(calls[first : first + REQUESTS_IN_BLOCK], n=100)[-1]
+        for first in range(0, len(calls), REQUESTS_IN_BLOCK)
+    ]
+    fours = zip(*[iter(p99s)] * 4, strict=True)
+    mean, margin = mean_and_margin([math.log(b * c / (a * d)) / 2 for a, b, c, d in fours])
+    detail = f"± {margin:.3f}; about {statistics.median(p99s) * 1e3:.1f} ms"
+    report("99th percentile of a call, watched / not watched", math.exp(mean), detail, most=1.05)
 
 
 def main() -> None:
     _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
-    tfmetrics.findings()
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as requests:
-        handle = handler(folder)
-        before = sum(each.count for each in tfmetrics.status().calls)
-        off, on = requests.submit(alternate, handle).result()
-    counted = sum(each.count for each in tfmetrics.status().calls) - before
-    assert counted == len(on) * CALLS_IN_BLOCK, "the watched blocks, and only those, must count"
-
-    logs = [math.log(a.seconds / b.seconds) for a, b in zip(off, on, strict=True)]
-    mean, margin = mean_and_margin(without_outliers(logs))
-    call = statistics.mean(each.seconds for each in off) / CALLS_IN_BLOCK
-    name = f"throughput at {call * 1e3:.1f} ms a call, watched / not watched"
-    report(name, math.exp(mean), f"± {margin:.4f}, {len(on)} pairs of blocks", least=0.99)
-    detail = f"{p99(on) * 1e3:.2f} ms against {p99(off) * 1e3:.2f} ms"
-    report("99th percentile, watched / not watched", p99(on) / p99(off), detail, most=1.05)
+    clocks = measure.start_watching()
+    with tempfile.TemporaryDirectory() as folder, under_load(service := Service(model(folder))):
+        throughput(service, clocks)
+        slowest(service)
 
 
 if __name__ == "__main__":

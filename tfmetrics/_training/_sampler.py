@@ -26,8 +26,8 @@ _TAKEN_SECONDS = 0.001  # a free GIL is had sooner
 # We see nothing while we wait for the GIL, so most of a period has to be sleep.
 _PERIOD_IN_WAITS = 4
 # With cold caches a few events cost as much as many, so a steady loop lets this many gather.
-_EVENTS_AT_A_TIME = 256  # which hold the GIL for under a millisecond
-_LONGEST_WORK_SECONDS = 0.015  # then the rest go at once
+_EVENTS_AT_A_TIME = 256
+_GIL_SECONDS, _LONGEST_WORK_SECONDS = 0.001, 0.015  # after the latter, the rest go at once
 
 
 class Sampler:
@@ -117,11 +117,13 @@ class Sampler:
         self._cost += (time.thread_time() - began - self._cost) / 20
 
     def _work_off_events(self) -> None:
-        """A few at a time, so that a thread that needs the GIL never waits long for it."""
-        deadline = time.monotonic() + _LONGEST_WORK_SECONDS
-        while len(events) > _EVENTS_AT_A_TIME and time.monotonic() < deadline:
+        """With pauses, so that a thread that needs the GIL never waits long for it."""
+        paused = began = time.monotonic()
+        while len(events) > _EVENTS_AT_A_TIME and paused - began < _LONGEST_WORK_SECONDS:
             self._recorder.work_off(_EVENTS_AT_A_TIME)
-            _sampling.sleep(0)
+            if time.monotonic() - paused > _GIL_SECONDS:
+                _sampling.sleep(0)
+                paused = time.monotonic()
         self._recorder.catch_up()
 
     def _others(self) -> None:
