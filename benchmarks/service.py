@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import fastapi
+import numpy as np
 import tensorflow as tf
 import uvicorn
 
@@ -58,9 +59,9 @@ def model(folder: str) -> Callable[[], Any]:
     loaded = tf.saved_model.load(folder)
 
     def answer(rows: Any) -> Any:
-        return loaded.score(rows).numpy()
+        return loaded.score(tf.constant(rows)).numpy()
 
-    sized = [functools.partial(answer, tf.ones([round(1.1**n), WIDTH])) for n in range(30, 68)]
+    sized = [functools.partial(answer, np.ones([round(1.1**n), WIDTH], "f")) for n in range(30, 68)]
     seconds = measure.interleaved(60, *sized, rest=0)
     return min(zip(sized, seconds, strict=True), key=lambda each: abs(each[1] - 0.001))[0]
 

@@ -67,16 +67,29 @@ static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, Py
   PyErr_Clear();
 }
 
+// By the first of the getters that gives a shape.
+static PyObject* FirstDimension(PyObject* array, PyObject* getters) {
+  PyObject* shape = NULL;
+  for (Py_ssize_t at = 0; !shape && at < PyTuple_Size(getters); at++) {
+    shape = PyObject_CallFunctionObjArgs(PyTuple_GetItem(getters, at), array, NULL);
+    if (!shape) PyErr_Clear();
+  }
+  PyObject* rows = shape && PyTuple_Size(shape) > 0 ? PyTuple_GetItem(shape, 0) : NULL;
+  Py_XINCREF(rows);
+  Py_XDECREF(shape);
+  PyErr_Clear();
+  return rows;
+}
+
 // The length of the first array or tensor in a nest of plain lists, tuples and dicts, or NULL.
 static PyObject* Rows(PyObject* nest) {
   for (int depth = 0; nest && depth <= kDeepestNesting; depth++) {
-    PyObject* getter = ByAddress(shape_getters, Py_TYPE(nest));
+    PyObject* getters = ByAddress(shape_getters, Py_TYPE(nest));
     Py_ssize_t first = 0;
-    if (getter) {
-      PyObject* shape = PyObject_CallFunctionObjArgs(getter, nest, NULL);
-      PyObject* rows = shape && PyTuple_Size(shape) > 0 ? PySequence_GetItem(shape, 0) : NULL;
-      Py_XDECREF(shape);
-      PyErr_Clear();
+    if (getters) {
+      Py_INCREF(getters);  // they may be replaced while one of them waits
+      PyObject* rows = FirstDimension(nest, getters);
+      Py_DECREF(getters);
       return rows;
     } else if (PyList_CheckExact(nest)) {
       nest = PyList_Size(nest) ? PyList_GetItem(nest, 0) : NULL;

@@ -8,7 +8,7 @@ from typing import Any
 from tfmetrics._host._imports import imported
 from tfmetrics._host._objects import fields
 
-getters: dict[int, Callable[[Any], tuple[int, ...]]] = {}
+getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]] = {}
 
 
 def learn(is_async: bool) -> None:
@@ -17,7 +17,8 @@ def learn(is_async: bool) -> None:
     So where there may be such tensors, only a shape that the call itself has asked for is read.
     """
     if array := imported("numpy").get("ndarray"):
-        getters[id(array)] = operator.attrgetter("shape")
+        getters[id(array)] = (operator.attrgetter("shape"),)
     if tensor := fields(sys.modules.get("tensorflow.python.framework.ops")).get("EagerTensor"):
         remembered = operator.attrgetter("_tensor_shape._dims")
-        getters[id(tensor)] = remembered if is_async else operator.methodcaller("_shape_tuple")
+        asked = operator.methodcaller("_shape_tuple")  # which takes several times as long
+        getters[id(tensor)] = (remembered,) if is_async else (remembered, asked)
