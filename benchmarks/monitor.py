@@ -1,7 +1,8 @@
 """The CPU time of the Monitor beside a Keras job with 200 threads and two stand-in GPUs.
 
 python -m benchmarks.monitor [MINUTES [WIDTH]]. The Monitor's memory is full after five minutes.
-The sampler also adds up the events of each step, so its share falls with a wider model.
+Our threads also add up the probes' events. That grows with the rate of steps and not with the
+machine, and benchmarks/training.py counts it against that rate. So it is given apart.
 """
 
 import os
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import tfmetrics
@@ -48,6 +50,25 @@ def time_gpu_rounds() -> list[float]:
     return used
 
 
+def time_probe_events() -> list[float]:
+    """Without the events of the sampler and the Monitor, which go through the same accounts."""
+    used = [0.0]
+
+    def timed(work: Callable[..., None], sign: int) -> Callable[..., None]:
+        def timed_work(*arguments: object) -> None:
+            began = time.thread_time()
+            work(*arguments)
+            used[0] += sign * (time.thread_time() - began)
+
+        return timed_work
+
+    with _watching.recorder().accounts() as accounts:
+        accounts.feed = timed(accounts.feed, 1)  # type: ignore[method-assign]  # only here
+        for kind in ("sample", "gil sample", "other threads", "counters"):
+            accounts._on_mark[kind] = timed(accounts._on_mark[kind], -1)
+    return used
+
+
 def main(minutes: int = 6, width: int = 480) -> None:
     import keras
 
@@ -55,11 +76,16 @@ def main(minutes: int = 6, width: int = 480) -> None:
 
     job, polled = Job(width), time_gpu_rounds()
     monitor, sampler = measure.start_watching()
-    marks = [(time.monotonic(), monitor(), sampler(), polled[0])]
+    fed = time_probe_events()
+
+    def clocks() -> tuple[float, ...]:
+        return time.monotonic(), monitor() + sampler() + polled[0], fed[0]
+
+    marks = [clocks()]
 
     def after_step(batch: int, logs: object) -> None:
         if time.monotonic() - marks[-1][0] >= 60:
-            marks.append((time.monotonic(), monitor(), sampler(), polled[0]))
+            marks.append(clocks())
             timer.model.stop_training = len(marks) > minutes
 
     timer = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
@@ -70,11 +96,11 @@ def main(minutes: int = 6, width: int = 480) -> None:
     assert len(_watching._life.gpu_poller.gpus().every) == 2
     for minute in (1, minutes):
         wall, *used = (b - a for a, b in zip(marks[minute - 1], marks[minute], strict=True))
-        checks, stacks, gpus = (100 * each / wall for each in used)
-        detail = f"{checks:.2f} for the checks, {stacks:.2f} for the stacks, {gpus:.2f} for GPUs"
+        threads, events = (100 * each / wall for each in used)
+        detail = f"and {events:.2f} for the probes' events, so {threads:.2f} in all"
         most = 0.5 if minute > 1 else 0  # the first minute's stacks are sampled more often
-        title = f"the Monitor in minute {minute}, % of a core"
-        measure.report(title, checks + stacks + gpus, detail, most=most)
+        title = f"the checks, the stacks and the GPUs in minute {minute}, % of a core"
+        measure.report(title, threads - events, detail, most=most)
 
 
 if "GPU_STATE" in os.environ:

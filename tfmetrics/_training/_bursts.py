@@ -4,7 +4,7 @@ One by one, they would cost a service whose model takes 1 ms half a percent of i
 """
 
 import collections
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmetrics._model._events import Callee, Door, Event, Kind
@@ -32,7 +32,7 @@ def split(
     events: Sequence[Event],
     open_doors: Mapping[int, tuple[Door, ...]],
     caller: int,
-    followed: Container[object],
+    followed: Collection[object],
 ) -> Burst:
     """A plain call or wait lies within the stretch, and has no error, no site, and neither a
     callee nor a thread that is `followed`. The first and the last event stay, to move the clock."""
@@ -47,12 +47,12 @@ def split(
         if end is None:
             if not entered:
                 busy_since = idle_until = start
-            if kind == "call" and not ((caller, kind) in entered or (caller, "result") in entered):
+            if thread != caller and kind == "call" and not _is_in_a_door(caller, entered):
                 caller = thread
             if thread == caller:
                 progressed = start
             entered[thread, kind] = position
-            if value or subject in followed or thread in followed:
+            if value or (followed and (subject in followed or thread in followed)):
                 kept.add(position)
         elif (entry := entered.pop((thread, kind), None)) is not None:  # or else from before a fork
             if not entered:
@@ -67,3 +67,7 @@ def split(
         busy += events[last].moment - busy_since
     in_order = sorted(kept.union(entered.values()) - {_KEPT})
     return Burst([events[each] for each in in_order], calls, busy, idle_until, caller, progressed)
+
+
+def _is_in_a_door(thread: int, entered: Container[tuple[int, Kind]]) -> bool:
+    return (thread, "call") in entered or (thread, "result") in entered

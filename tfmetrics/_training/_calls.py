@@ -1,6 +1,7 @@
 """Counts and times the calls of each model and function, and the loads of models."""
 
 import collections
+import operator
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -69,15 +70,16 @@ class Calls:
 
     def add_all(self, callee: Callee, ends: Sequence[Event], birth: float) -> float:
         """Calls that have ended without an error. Returns their seconds."""
-        began = min(each.start for each in ends) - birth
+        _, _, _, starts, finishes, _, rows = zip(*ends, strict=True)
+        began = min(starts) - birth
         tally = self._tallies.get(callee) or self._new_tally(callee, began)
         tally.first_used = min(tally.first_used, began)
-        tally.used = max(tally.used, ends[-1].moment - birth)
+        tally.used = max(tally.used, finishes[-1] - birth)
         tally.ended += len(ends)
         tally.statuses["ok"] += len(ends)
-        tally.durations.add_all(seconds := [each.end - each.start for each in ends if each.end])
-        tally.rows.add_all([each.value for each in ends if each.value is not None])
-        return sum(seconds)
+        tally.durations.add_all(seconds := list(map(operator.sub, finishes, starts)))
+        tally.rows.add_all([each for each in rows if each is not None])
+        return float(sum(seconds))
 
     def _new_tally(self, callee: Callee, now: float) -> Tally:
         by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))

@@ -12,6 +12,7 @@ from tfmetrics._host._gil_watch import GilWatch
 from tfmetrics._host._rationing import Rationed
 from tfmetrics._model._events import Event, GilSample, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
+from tfmetrics._training._bursts import is_of_a_request
 from tfmetrics._training._recorder import Recorder
 
 _YOUNG_PERIOD_SECONDS, _PERIOD_SECONDS = 0.025, 0.1
@@ -27,6 +28,7 @@ _TAKEN_SECONDS = 0.001  # a free GIL is had sooner
 _PERIOD_IN_WAITS = 4
 # With cold caches a few events cost as much as many, so a steady loop lets this many gather.
 _EVENTS_AT_A_TIME = 256
+_EVENTS_OF_REQUESTS = 4096  # likewise for a service, whose events are far quicker to add up
 _GIL_SECONDS, _LONGEST_WORK_SECONDS = 0.001, 0.015  # after the latter, the rest go at once
 
 
@@ -76,14 +78,19 @@ class Sampler:
     def sample(self, waited: float, seconds: float) -> None:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
         moment = time.monotonic() - waited
-        self._sample_leading(moment, seconds)
-        if not self._is_steady or len(events) > _EVENTS_AT_A_TIME:
+        latest = _latest_event()
+        thread, may_gather = self._leading, _EVENTS_AT_A_TIME if self._is_in_loop else 0
+        # Outside a loop, the lead passes to whichever thread has called last.
+        if latest and is_of_a_request(latest) and not self._is_in_loop:
+            thread, may_gather = latest.thread, _EVENTS_OF_REQUESTS
+        self._sample_leading(thread, latest, moment, seconds)
+        if not self._is_steady or len(events) >= may_gather:
             self._work_off_events()
         with self._recorder.accounts_so_far() as accounts:
             self._follow(accounts)
             is_young, counters = self._recorder.is_young(), accounts.counters
             hides_fetches = counters.may_hide_fetches or counters.fetches_in_graph
-            self._is_steady = self._is_in_loop and not is_young and not hides_fetches
+            self._is_steady = self._recorder.is_settled() and not hides_fetches
             least = max(self._cost / _COST_SHARE, _PERIOD_IN_WAITS * self._gil_wait)
             self._period = max(self._usual_period(accounts, is_young), least)
             # One counter holds all the waits inside graphs, so it is read where the phase changes.
@@ -103,12 +110,11 @@ class Sampler:
         loop, is_alone = accounts.steps.leading, accounts.sightings.has_the_gil_alone(accounts.now)
         self._shares_gil = bool(loop and loop.phase == "train") and not is_alone
 
-    def _sample_leading(self, moment: float, seconds: float) -> None:
+    def _sample_leading(
+        self, thread: int, latest: Event | None, moment: float, seconds: float
+    ) -> None:
         """Before the events are worked off, during which the thread would move on."""
-        now, began, latest = time.monotonic(), time.thread_time(), _latest_event()
-        # Outside a loop, the lead passes to whichever thread has called last.
-        is_called = latest and latest.kind == "call" and not self._is_in_loop
-        thread = latest.thread if latest and is_called else self._leading
+        now, began = time.monotonic(), time.thread_time()
         stack = _stacks.stack_of(_sampling.stacks([thread]).get(thread, ()))
         may_wait = self._is_async and bool(stack) and stack[0].uses == "numpy"
         sample = StackSample(stack, seconds, now - moment, may_wait and _is_asleep(thread))
