@@ -5,7 +5,6 @@ work at any time, so their CPU time is taken apart from that, and all of it coun
 """
 
 import contextlib
-import functools
 import math
 import socket
 import statistics
@@ -27,6 +26,8 @@ from benchmarks import measure
 from benchmarks.measure import report
 from benchmarks.training import mean_and_margin, turn_probes, without_outliers
 from tfmetrics import _watching
+from tfmetrics._model._events import Site
+from tfmetrics._probes import _site
 from tfmetrics._training import _recorder
 
 SECONDS, WIDTH = 60, 256
@@ -47,8 +48,7 @@ while True:
 """
 
 
-def model(folder: str) -> Callable[[], Any]:
-    """With the number of rows that comes closest to 1 ms on this machine."""
+def model(folder: str) -> Callable[[Any], Any]:
     module = tf.Module()
     module.weights = tf.Variable(tf.random.normal([WIDTH, WIDTH]))
     module.score = tf.function(
@@ -57,18 +57,12 @@ def model(folder: str) -> Callable[[], Any]:
     )
     tf.saved_model.save(module, folder)
     loaded = tf.saved_model.load(folder)
-
-    def answer(rows: Any) -> Any:
-        return loaded.score(tf.constant(rows)).numpy()
-
-    sized = [functools.partial(answer, np.ones([round(1.1**n), WIDTH], "f")) for n in range(30, 68)]
-    seconds = measure.interleaved(60, *sized, rest=0)
-    return min(zip(sized, seconds, strict=True), key=lambda each: abs(each[1] - 0.001))[0]
+    return lambda rows: loaded.score(tf.constant(rows)).numpy()
 
 
 class Service:
-    def __init__(self, answer: Callable[[], Any]) -> None:
-        self._answer = answer
+    def __init__(self, answer: Callable[[Any], Any]) -> None:
+        self._answer, self._rows = answer, np.ones([100, WIDTH], "float32")
         self._turn: Callable[[int], object] = lambda _: None
         self._began: list[float] = []
         self._calls: list[float] = []
@@ -80,7 +74,7 @@ class Service:
         if is_wanted := len(self._calls) < self._wanted:
             self._turn(len(self._calls))
         began = time.perf_counter()
-        scores = self._answer()
+        scores = self._answer(self._rows)
         if is_wanted:
             self._calls.append(time.perf_counter() - began)
             self._began.append(began)
@@ -88,6 +82,12 @@ class Service:
                 self._turn(self._wanted)
                 self._done.set()
         return [float(scores[0])]
+
+    def come_to_a_millisecond(self) -> None:
+        for _ in range(10):
+            seconds = statistics.median(self.timed(1000, lambda _: None)[1])
+            rows = round(len(self._rows) * (0.001 / seconds) ** 0.7)  # by steps, past the noise
+            self._rows = np.ones([rows, WIDTH], "float32")
 
     def timed(self, count: int, turn: Callable[[int], object]) -> tuple[list[float], list[float]]:
         """When each of the next calls began, and its seconds. `turn` comes before and after."""
@@ -113,6 +113,20 @@ def under_load(service: Service) -> Iterator[None]:
             serving.join()
 
 
+def time_looks() -> Callable[[], float]:
+    """A probe looks at its stack in few calls, which would be dropped with the outliers."""
+    look, used = _site.look, [0.0]
+
+    def timed_look() -> Site:
+        began = time.perf_counter()
+        site = look()
+        used[0] += time.perf_counter() - began
+        return site
+
+    _site.look = timed_look
+    return lambda: used[0]
+
+
 def throughput(service: Service, clocks: list[Callable[[], float]]) -> None:
     count, used = SECONDS * 500, sum(clock() for clock in clocks)
     service.timed(count, lambda number: turn_probes(number < count))
@@ -128,9 +142,7 @@ def throughput(service: Service, clocks: list[Callable[[], float]]) -> None:
     # Medians, since a neighbour's delays would make the cost look smaller.
     request = statistics.median(b - a for a, b in zip(began, began[4:], strict=False)) / 4
     call, lost = statistics.median(calls), probes + threads
-    detail = (
-        f"probes {probes * 1e6:.1f} ± {margin * 1e6:.1f} µs, our threads {threads * 1e6:.1f} µs"
-    )
+    detail = f"probes {probes * 1e6:.1f} ± {margin * 1e6:.1f} µs, the rest {threads * 1e6:.1f} µs"
     name = f"throughput at {request * 1e3:.2f} ms a request, watched / not watched"
     report(name, 1 - lost / request, detail, least=0.99)
     report(f"the same of the model alone, at {call * 1e3:.2f} ms a call", 1 - lost / call, "")
@@ -161,8 +173,9 @@ def slowest(service: Service) -> None:
 
 def main() -> None:
     _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
-    clocks = measure.start_watching()
+    clocks = [time_looks(), *measure.start_watching()]
     with tempfile.TemporaryDirectory() as folder, under_load(service := Service(model(folder))):
+        service.come_to_a_millisecond()
         throughput(service, clocks)
         slowest(service)
 

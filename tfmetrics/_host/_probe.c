@@ -42,12 +42,23 @@ static PyObject* ByAddress(PyObject* table, void* address) {
   return found;
 }
 
+// Most events come from the thread of the one before, so they share one object.
+static PyObject* ThisThread(void) {
+  static unsigned long ident;
+  static PyObject* latest;
+  if (!latest || ident != PyThread_get_thread_ident()) {
+    Py_XDECREF(latest);
+    latest = PyLong_FromUnsignedLong(ident = PyThread_get_thread_ident());
+  }
+  return Py_XNewRef(latest);
+}
+
 // Steals `end`. An event can be in no cycle, so the collector is spared from walking it.
 static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* error,
                  PyObject* value) {
   PyObject* fields[kEventFields] = {Py_NewRef(self->kind),
                                     Py_NewRef(subject),
-                                    PyLong_FromUnsignedLong(PyThread_get_thread_ident()),
+                                    ThisThread(),
                                     PyFloat_FromDouble(start),
                                     end,
                                     Py_NewRef(error ? error : Py_None),
