@@ -35,12 +35,12 @@ class Probe:
 def connect(
     queue: deque[Any],
     event_type: type,
-    shape_getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]],
+    shape_getters: list[tuple[Any, ...]],
     class_name: Callable[[type], str],
     method_type: type,
     /,
 ) -> None:
-    """`shape_getters` goes by the id of a type, and those of one type are tried in turn."""
+    """Each of `shape_getters` is a type, and then the functions to try for the shape of one."""
 
 def enable(groups: int, is_on: bool, /) -> None: ...
 def open_groups() -> int:

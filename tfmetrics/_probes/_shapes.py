@@ -1,14 +1,13 @@
-"""How a probe reads the shape of an argument, by the id of its type."""
+"""How a probe reads the shape of an argument."""
 
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from tfmetrics._host._imports import imported
 from tfmetrics._host._objects import fields
 
-getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]] = {}
+getters: list[tuple[Any, ...]] = []  # each is a type, and then the functions to try
 
 
 def learn(is_async: bool) -> None:
@@ -16,9 +15,11 @@ def learn(is_async: bool) -> None:
 
     So where there may be such tensors, only a shape that the call itself has asked for is read.
     """
-    if array := imported("numpy").get("ndarray"):
-        getters[id(array)] = (operator.attrgetter("shape"),)
+    known: list[tuple[Any, ...]] = []
     if tensor := fields(sys.modules.get("tensorflow.python.framework.ops")).get("EagerTensor"):
         remembered = operator.attrgetter("_tensor_shape._dims")
         asked = operator.methodcaller("_shape_tuple")  # which takes several times as long
-        getters[id(tensor)] = (remembered,) if is_async else (remembered, asked)
+        known.append((tensor, remembered) if is_async else (tensor, remembered, asked))
+    if array := imported("numpy").get("ndarray"):
+        known.append((array, operator.attrgetter("shape")))
+    getters[:] = known
