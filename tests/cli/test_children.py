@@ -203,3 +203,9 @@ def test_without_a_port_each_process_has_its_own_output(run, tmp_path):
         for each in tmp_path.glob("*.prom")
     }
     assert stepped == {"job.prom": False, "job.1.prom": True}
+
+
+def test_the_wait_for_the_summary_runs_no_sleep_that_the_program_has_patched(run):
+    """That of gevent would let the program's greenlets run on after its end."""
+    code = "import time; time.sleep = lambda _: print('slept')"
+    assert run("--port=0", "app.py", code=code).succeeds().stdout == ""

@@ -5,7 +5,7 @@ waits for it to go. autostart/sitecustomize.py loads this module alone, so it im
 """
 
 import os
-import time
+from time import monotonic, sleep  # now, before gevent or eventlet can patch them
 
 VARIABLE = "_TFMETRICS_LAST_WAIT"  # holds the file's path
 SUFFIX = ".waiting"
@@ -13,10 +13,10 @@ _LONGEST_SECONDS = 3
 
 
 def wait_for_summary(path: str) -> None:
-    deadline = time.monotonic() + _LONGEST_SECONDS
+    deadline = monotonic() + _LONGEST_SECONDS
     try:
         os.rename(path, path + SUFFIX)
-        while os.path.exists(path + SUFFIX) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        while os.path.exists(path + SUFFIX) and monotonic() < deadline:
+            sleep(0.01)
     except (OSError, KeyboardInterrupt):
         return
