@@ -31,7 +31,7 @@ from tfmetrics._probes import _site
 from tfmetrics._training import _recorder
 
 SECONDS, WIDTH = 60, 256
-REQUESTS_IN_BLOCK = 1000  # more than come between two rounds of our threads
+REQUESTS_IN_BLOCK = 1000  # for one 99th percentile
 ORDER = (False, True, True, False)
 # With a second connection, a request is always waiting.
 CLIENT = """

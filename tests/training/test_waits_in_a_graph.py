@@ -47,9 +47,9 @@ def starved_then_fed(period, offset, has_loops, is_async, until):
         *calls(FED_FROM, 200, 0.1, Graph(), site),
         *(reading((offset + number) * period) for number in range(100)),
     ]
-    events.sort(key=lambda event: event.end or event.start)
+    events.sort(key=lambda event: event.moment)
     accounts = Accounts(0, THREAD)
-    accounts.feed(itertools.takewhile(lambda event: (event.end or event.start) <= until, events))
+    accounts.feed(itertools.takewhile(lambda event: event.moment <= until, events))
     return accounts
 
 

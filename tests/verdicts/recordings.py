@@ -50,9 +50,9 @@ def record(name):
 
     def recording_tick():
         sample, line = tick(), collections.defaultdict(list)
-        while fresh and (fresh[0].end or fresh[0].start) - birth <= sample.time:
+        while fresh and fresh[0].moment - birth <= sample.time:
             event = fresh.popleft()
-            moment = round(((event.end or event.start) - birth) / _UNIT)
+            moment = round((event.moment - birth) / _UNIT)
             bare = _encoded(event._replace(start=0, end=event.end and 1), digits=3)
             if (key := json.dumps(bare)) not in known:
                 known[key] = len(known)

@@ -42,23 +42,12 @@ static PyObject* ByAddress(PyObject* table, void* address) {
   return found;
 }
 
-// Most events come from the thread of the one before, so they share one object.
-static PyObject* ThisThread(void) {
-  static unsigned long ident;
-  static PyObject* latest;
-  if (!latest || ident != PyThread_get_thread_ident()) {
-    Py_XDECREF(latest);
-    latest = PyLong_FromUnsignedLong(ident = PyThread_get_thread_ident());
-  }
-  return Py_XNewRef(latest);
-}
-
 // Steals `end`. An event can be in no cycle, so the collector is spared from walking it.
 static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* error,
                  PyObject* value) {
   PyObject* fields[kEventFields] = {Py_NewRef(self->kind),
                                     Py_NewRef(subject),
-                                    ThisThread(),
+                                    PyLong_FromUnsignedLong(PyThread_get_thread_ident()),
                                     PyFloat_FromDouble(start),
                                     end,
                                     Py_NewRef(error ? error : Py_None),
@@ -78,19 +67,10 @@ static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, Py
   PyErr_Clear();
 }
 
-// Borrowed. There are only two types, so a search is quicker than a dict.
-static PyObject* GettersOf(PyTypeObject* type) {
-  for (Py_ssize_t at = 0; at < PyList_Size(shape_getters); at++) {
-    PyObject* row = PyList_GetItem(shape_getters, at);
-    if (PyTuple_GetItem(row, 0) == (PyObject*)type) return row;
-  }
-  return NULL;
-}
-
 // By the first of the getters that gives a shape.
 static PyObject* FirstDimension(PyObject* array, PyObject* getters) {
   PyObject* shape = NULL;
-  for (Py_ssize_t at = 1; !shape && at < PyTuple_Size(getters); at++) {
+  for (Py_ssize_t at = 0; !shape && at < PyTuple_Size(getters); at++) {
     shape = PyObject_CallFunctionObjArgs(PyTuple_GetItem(getters, at), array, NULL);
     if (!shape) PyErr_Clear();
   }
@@ -104,7 +84,7 @@ static PyObject* FirstDimension(PyObject* array, PyObject* getters) {
 // The length of the first array or tensor in a nest of plain lists, tuples and dicts, or NULL.
 static PyObject* Rows(PyObject* nest) {
   for (int depth = 0; nest && depth <= kDeepestNesting; depth++) {
-    PyObject* getters = GettersOf(Py_TYPE(nest));
+    PyObject* getters = ByAddress(shape_getters, Py_TYPE(nest));
     Py_ssize_t first = 0;
     if (getters) {
       Py_INCREF(getters);  // they may be replaced while one of them waits
@@ -280,7 +260,7 @@ static PyObject* New(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
 }
 
 static PyObject* Connect(PyObject* module, PyObject* args) {
-  if (!PyArg_ParseTuple(args, "OOO!OO", &queue, &event_type, &PyList_Type, &shape_getters,
+  if (!PyArg_ParseTuple(args, "OOO!OO", &queue, &event_type, &PyDict_Type, &shape_getters,
                         &class_name, &method_type)) {
     return queue = NULL;
   }

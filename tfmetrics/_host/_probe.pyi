@@ -35,12 +35,12 @@ class Probe:
 def connect(
     queue: deque[Any],
     event_type: type,
-    shape_getters: list[tuple[Any, ...]],
+    shape_getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]],
     class_name: Callable[[type], str],
     method_type: type,
     /,
 ) -> None:
-    """Each of `shape_getters` is a type, and then the functions to try for the shape of one."""
+    """`shape_getters` goes by the id of a type, and those of one type are tried in turn."""
 
 def enable(groups: int, is_on: bool, /) -> None: ...
 def open_groups() -> int:

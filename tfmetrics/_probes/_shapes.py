@@ -1,13 +1,14 @@
-"""How a probe reads the shape of an argument."""
+"""How a probe reads the shape of an argument, by the id of its type."""
 
 import operator
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from tfmetrics._host._imports import imported
 from tfmetrics._host._objects import fields
 
-getters: list[tuple[Any, ...]] = []  # each is a type, and then the functions to try
+getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]] = {}
 
 
 def learn(is_async: bool) -> None:
@@ -15,11 +16,9 @@ def learn(is_async: bool) -> None:
 
     So where there may be such tensors, only a shape that the call itself has asked for is read.
     """
-    known: list[tuple[Any, ...]] = []
+    if array := imported("numpy").get("ndarray"):
+        getters[id(array)] = (operator.attrgetter("shape"),)
     if tensor := fields(sys.modules.get("tensorflow.python.framework.ops")).get("EagerTensor"):
         remembered = operator.attrgetter("_tensor_shape._dims")
         asked = operator.methodcaller("_shape_tuple")  # which takes several times as long
-        known.append((tensor, remembered) if is_async else (tensor, remembered, asked))
-    if array := imported("numpy").get("ndarray"):
-        known.append((array, operator.attrgetter("shape")))
-    getters[:] = known
+        getters[id(tensor)] = (remembered,) if is_async else (remembered, asked)

@@ -64,7 +64,6 @@ class _OpenModelCall:
     tally: Tally | None
     site: Site | None
     is_repeat: bool
-    hides_calls: bool  # it is the call that counts, or is inside that one
     executions: int = 0
     working_seconds: float = 0.0
 
@@ -90,8 +89,6 @@ class Doors:
     def leave(self, thread: int, door: Door) -> None:
         if len(doors := self.open[thread]) == 1:
             del self.open[thread]
-        elif doors[-1] == door:
-            self.open[thread] = doors[:-1]
         else:  # not the innermost only among greenlets
             position = len(doors) - 1 - doors[::-1].index(door)
             self.open[thread] = doors[:position] + doors[position + 1 :]
@@ -101,11 +98,8 @@ class Doors:
         around = self._model_calls.get(event.thread)
         if around and callee.function in _KERAS_FUNCTIONS:
             callee = around[-1].subject.callee  # the user has called fit or evaluate
-        tally = (
-            None
-            if around and around[-1].hides_calls
-            else self.calls.begin(callee, now, event.value)
-        )
+        is_inner = around and any(each.tally for each in around)
+        tally = None if is_inner else self.calls.begin(callee, now, event.value)
         self.open_calls[event.thread] = OpenCall(now, tally, event.value)
 
     def call_ends(self, now: float, event: Event, seconds: float) -> OpenCall | None:
@@ -140,11 +134,8 @@ class Doors:
         subject: ModelCall = event.subject
         is_call = event.kind == "predict" and event.thread not in self.open_calls
         tally = self.calls.begin(subject.callee, now, event.value) if is_call else None
-        around = self._model_calls.setdefault(event.thread, [])
-        hides_calls = tally is not None or any(each.tally for each in around)
-        around.append(
-            _OpenModelCall(subject, tally, event.value, not self.is_new(subject), hides_calls)
-        )
+        begun = _OpenModelCall(subject, tally, event.value, is_repeat=not self.is_new(subject))
+        self._model_calls.setdefault(event.thread, []).append(begun)
         place = read(event.value.stack).location if event.value else self._called.get(subject)
         put_latest(self._called, subject, place)
 
