@@ -2,4 +2,4 @@
 apiVersion: v2
 name: tfmetrics
 description: Scraping, alerts and dashboards for TensorFlow jobs, with the Prometheus Operator
-version: 0.2.0
+version: 0.3.0

@@ -1,8 +1,12 @@
-"""TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."""
+"""TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests.
+
+PYTEST_DONT_REWRITE: `tfmetrics run -m pytest` imports this package before pytest starts. Without
+this marker, pytest warns that it cannot rewrite the asserts of its plugin, and -W error fails.
+"""
 
 import sys as _sys
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if "t" in getattr(_sys, "abiflags", ""):  # our native modules are built for the GIL
     raise ImportError("tfmetrics does not work on a free-threaded Python. Use one with the GIL.")
@@ -10,7 +14,8 @@ if "t" in getattr(_sys, "abiflags", ""):  # our native modules are built for the
 # Each name is imported on first use, so that importing the package costs nothing.
 _HOMES = {
     "_model._errors": ["ConfigError", "Error", "UnknownMetricError", "UnsupportedError"],
-    "_serving": ["Collector", "Server", "create_app", "render", "router", "start", "stop"],
+    "_server": ["Server"],
+    "_serving": ["Collector", "create_app", "render", "router", "start", "stop"],
     "_model._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
     "_testing._streamz": ["CellReader", "Streamz"],
     "_testing._any": ["ANY"],
@@ -47,8 +52,8 @@ if TYPE_CHECKING:
     from tfmetrics._model._snapshot import Snapshot as Snapshot
     from tfmetrics._model._status import Status as Status
     from tfmetrics._profiling import profile as profile
+    from tfmetrics._server import Server as Server
     from tfmetrics._serving import Collector as Collector
-    from tfmetrics._serving import Server as Server
     from tfmetrics._serving import create_app as create_app
     from tfmetrics._serving import render as render
     from tfmetrics._serving import router as router

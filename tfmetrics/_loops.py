@@ -2,19 +2,19 @@
 
 import itertools
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from tfmetrics import _watching
-from tfmetrics._host import _stacks, _values
+from tfmetrics._host import _clock, _stacks, _values
 from tfmetrics._host._event_queue import events, mark
+from tfmetrics._host._faults import ignoring
 from tfmetrics._host._imports import imported
 from tfmetrics._model._errors import ConfigError, WrongTypeError
 from tfmetrics._model._events import Iteration, PhaseName, Report
 from tfmetrics._model._findings import Location
 from tfmetrics._probes._site import look
+from tfmetrics._session import current
 from tfmetrics._training._phase import PHASES
 
 _Item = TypeVar("_Item")
@@ -30,6 +30,8 @@ _look_due: dict[tuple[int, int], float] = {}  # for each call of record_step in 
 @_values.unconverted
 def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
     """`for batch in tfmetrics.steps(data):` counts a step for each item, and times the wait."""
+    if current().settings.is_disabled:
+        return data
     checked = _checked(phase)
     if not hasattr(data, "__iter__") and not hasattr(data, "__getitem__"):
         raise WrongTypeError(f"steps() needs an iterable, not the {type(data).__name__} given")
@@ -39,7 +41,7 @@ def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
             "function is traced. Keep the loop outside, and make its body the tf.function."
         )
     _stacks.adopt(sys._getframe(1).f_code.co_filename)
-    _watching.recorder()
+    current().watch()
     return Steps(data, checked)
 
 
@@ -49,9 +51,9 @@ def record_values(**values: Any) -> None:
 
     Reading a tensor waits for its device.
     """
-    _watching.recorder()
-    mark("values", Report(None, _numbers(values), 0, _location(sys._getframe(1))))
-    _keep_up()
+    if current().watch().is_running:
+        mark("values", Report(None, _numbers(values), 0, _location(sys._getframe(1))))
+        _keep_up()
 
 
 @_values.unconverted
@@ -60,14 +62,15 @@ def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
 
     Their time is the time since the call before. Reading a tensor waits for its device.
     """
+    if not current().watch().is_running:
+        return
     count = steps if type(steps) is int and steps == 1 else _values.integer(steps, "steps")
     if count < 0:
         raise ConfigError(f"steps={steps!r}: expected a number that is not negative")
     caller = sys._getframe(1)
     report = Report(_checked(phase), _numbers(values), count, _location(caller))
-    _watching.recorder()
     call, site = (id(caller.f_code), caller.f_lasti), None
-    if (now := time.monotonic()) >= _look_due.get(call, 0):
+    if (now := _clock.monotonic()) >= _look_due.get(call, 0):
         if len(_look_due) > _MOST_SITES:
             _look_due.clear()
         _look_due[call] = now + _LOOK_SECONDS
@@ -90,10 +93,9 @@ class Steps(Generic[_Item]):
         return bool(self._data)
 
     def __iter__(self) -> Iterator[_Item]:
-        try:
+        total = None
+        with ignoring(Exception):  # tf.data raises more than TypeError
             total = len(self)
-        except Exception:  # tf.data raises more than TypeError
-            total = None
         mark("loop begins", iteration := Iteration(self._phase, total, next(_serials)), look())
         try:
             for item in self._data:
@@ -110,7 +112,7 @@ class Steps(Generic[_Item]):
 
 def _keep_up() -> None:
     if len(events) > _LONGEST_QUEUE:
-        _watching.recorder().catch_up()
+        current().watcher().recorder.catch_up()
 
 
 def _checked(phase: str) -> PhaseName:

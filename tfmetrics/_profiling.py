@@ -2,10 +2,10 @@
 
 import numbers
 
-from tfmetrics import _watching
 from tfmetrics._model import _notebook
 from tfmetrics._model._errors import ConfigError, WrongTypeError
 from tfmetrics._model._profile import LayerShare, OpShare, Profile
+from tfmetrics._session import current
 from tfmetrics.reader.profiler._taking import LONGEST_SECONDS, Taking
 
 
@@ -44,4 +44,4 @@ def profile(seconds: float = 2) -> ComingProfile:
         raise WrongTypeError(f"seconds={seconds!r}: expected a number")
     if not 0 < float(seconds) <= LONGEST_SECONDS:
         raise ConfigError(f"seconds={seconds!r}: expected over 0, and at most {LONGEST_SECONDS}")
-    return ComingProfile(_watching.profiler().take(float(seconds)))
+    return ComingProfile(current().watch().profiler.take(float(seconds)))

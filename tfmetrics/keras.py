@@ -2,8 +2,8 @@
 
 import keras
 
-from tfmetrics import _watching
 from tfmetrics._probes._callback import Hooks
+from tfmetrics._session import current
 
 __all__ = ["MetricsCallback"]
 
@@ -15,5 +15,9 @@ class MetricsCallback(Hooks, keras.callbacks.Callback):  # type: ignore[misc]  #
     """
 
     def __init__(self) -> None:
-        _watching.recorder()  # starts watching before the model's first trace
-        super().__init__(_watching.recorder)
+        _watch()  # before the model's first trace
+        super().__init__(_watch)
+
+
+def _watch() -> bool:
+    return current().watch().is_running

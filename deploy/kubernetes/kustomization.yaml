@@ -7,4 +7,4 @@ resources:
 images:
   - name: tfmetrics
     newName: tfmetrics  # where you pushed the image of deploy/Dockerfile
-    newTag: "0.2.0"
+    newTag: "0.3.0"

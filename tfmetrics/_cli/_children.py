@@ -1,55 +1,102 @@
-"""`run --children`: each process of the program that has TensorFlow starts as under autostart."""
+"""`run --children`: watches each process of the program, and serves them all on one port.
 
+The program's own process has the port, as `tfmetrics serve` would. Every process starts through
+autostart/sitecustomize.py, and finds its settings in the environment.
+"""
+
+import functools
 import json
 import os
+import shutil
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from typing import Any
 
-from tfmetrics._cli import _last_wait
-from tfmetrics._host._faults import describe, say
-from tfmetrics._model._errors import ConfigError
-from tfmetrics.exporter.options import _options
-from tfmetrics.exporter.options._declarations import FOR_START
+from tfmetrics._host import _clock, _first_use
+from tfmetrics._host._faults import log_fault, say
+from tfmetrics._model._ending import Ending
+from tfmetrics._model._errors import ConfigError, Error
+from tfmetrics._session import current
+from tfmetrics.exporter._process import End
+from tfmetrics.exporter.options._options import Options
 
-_VARIABLE = "_TFMETRICS_CHILDREN"
-
-
-def prepare(given: dict[str, Any], keras: bool) -> dict[str, str]:
-    """Opens the port, if one is wanted. Returns variables for the program."""
-    options = _options.resolve(given, FOR_START, warn=lambda *_: None)
-    variables = {}
-    if options.port is not None:
-        from tfmetrics._cli._companion import Companion
-
-        is_private = options.directory is None
-        if is_private:
-            if "process" in options.labels:
-                raise ConfigError(f"labels={options.labels!r}: 'process' is set for you here")
-            given = {**given, "directory": tempfile.mkdtemp(prefix="tfmetrics-")}
-            options = options.replace(directory=given["directory"])
-        companion = Companion(options, removes_directory=is_private)
-        companion.start()
-        variables[_last_wait.VARIABLE] = str(companion.sign)
-    settings = {"given": given, "keras": keras, "program": os.getpid()}
-    return {**variables, _VARIABLE: json.dumps(settings)}
+VARIABLE = "_TFMETRICS_CHILDREN"
 
 
-def handed_down() -> dict[str, Any] | None:
-    return json.loads(os.environ[_VARIABLE]) if _VARIABLE in os.environ else None
+def prepare(options: Options) -> dict[str, Any] | None:
+    """What `run` adds to the settings that it hands over. None if the children cannot be served."""
+    if options.port is None or options.directory is not None:
+        return {"program": os.getpid(), "temporary": None}
+    if "process" in options.labels:
+        raise ConfigError(f"labels={options.labels!r}: 'process' is set for you here")
+    try:
+        return {"program": os.getpid(), "temporary": tempfile.mkdtemp(prefix="tfmetrics-")}
+    except OSError as error:
+        say(
+            f"cannot create a temporary directory ({error.strerror}), so the child processes are "
+            "not watched. Pass --directory with a writable one."
+        )
+        return None
 
 
-def repeat_in_forks(start: Callable[[], None]) -> None:
-    """Call it after the first start, so that our other handlers have reset the child before."""
+def inherited_settings() -> dict[str, Any] | None:
+    return json.loads(os.environ[VARIABLE]) if VARIABLE in os.environ else None
 
-    def in_child() -> None:
-        forker = sys._getframe().f_back
-        if forker and forker.f_globals.get("__name__") == "subprocess":  # it is about to exec
-            return
+
+def serve(options: Options, temporary: str | None, on_error: Callable[[Error], None]) -> None:
+    """Opens the port in the program's own process, and prints the workers' summary at its end."""
+    from tfmetrics._cli import _serve
+    from tfmetrics.exporter.processes._totals import Totals
+
+    session, totals = current(), Totals(os.getpid(), _clock.wall_time())
+
+    def at_end(ending: Ending) -> None:
+        for line in totals.lines():
+            say(line)
+        if temporary:
+            shutil.rmtree(temporary, ignore_errors=True)
+
+    session.at_end(at_end)
+    server = session.add_server(options, End())
+    server._yields_port = True
+    server._open({"port": functools.partial(_serve.start, options, totals)}, on_error)
+    if server.url:
+        say(f"serving {server.url}")
+    if options.catch_sigterm:
+        session.sigterm_handler.install()
+
+
+def start_on_first_use(start: Callable[[], None], options: Options) -> None:
+    """A pool's worker that never uses TensorFlow is left alone, although it has imported it."""
+
+    def start_safely() -> None:
         try:
             start()
         except Exception as error:
-            say(f"not started: {describe(error)}")
+            log_fault("child", "not started", error)
 
-    os.register_at_fork(after_in_child=in_child)
+    session = current()
+    if options.passive:  # only a probe could tell of the first use
+        start_safely()
+        return
+    session.install_probes()
+    session.probes.install_for_first_use()
+    if options.catch_sigterm:  # now, since the first use may be in another thread than the main one
+        session.sigterm_handler.install()
+    _first_use.call_back(start_safely)
+
+
+def repeat_in_forks(start: Callable[[], None], options: Options) -> None:
+    def in_child() -> None:
+        if not _is_about_to_exec():
+            start_on_first_use(start, options)
+
+    current().in_forked_child = in_child
+
+
+def _is_about_to_exec() -> bool:
+    """subprocess runs the fork hooks if it is given a preexec_fn."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") == "subprocess" for frame, _ in frames)

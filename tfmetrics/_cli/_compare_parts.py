@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from tfmetrics._cli._change import WIDTH, Change, amount, heading, row
+from tfmetrics._host._secrets import hide_in_source
 from tfmetrics._model._wording import duration
 
 _MOST_SHOWN, _LONGEST_NAME = 5, 60
@@ -44,7 +45,8 @@ def _by_line(lines: list[dict[str, Any]], scales: Mapping[str, float]) -> dict[s
     seconds: dict[str, float] = collections.defaultdict(float)
     for each in lines:
         file, number = os.path.basename(each["location"]["file"]), each["location"]["line"]
-        name = f"{file}: {each['code']}" if each["code"] else f"{file}:{number}"
+        (code,) = hide_in_source([each["code"]])  # an older report shows its strings
+        name = f"{file}: {code}" if code else f"{file}:{number}"
         seconds[name] += amount(each["seconds"] * scales.get(each["activity"], 0.0))
     return seconds
 

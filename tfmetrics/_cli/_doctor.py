@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable
 
 import tfmetrics
-from tfmetrics import _watching, _wiring
+from tfmetrics import _wiring
 from tfmetrics._cli._launch import AUTOSTART
 from tfmetrics._model._errors import Error, UnsupportedError
+from tfmetrics._session import current
 from tfmetrics.exporter.options import _options
-from tfmetrics.exporter.options._declarations import FOR_START
+from tfmetrics.exporter.options._declarations import DECLARED, FOR_START
 from tfmetrics.reader import _registry
 
 
@@ -38,7 +39,8 @@ def _report(subject: str, check: Callable[[], str], on_failure: str = "FAIL") ->
 
 def _variables() -> str:
     _options.resolve({}, FOR_START)
-    _options.from_environment("keras")
+    for name in DECLARED.keys() - FOR_START.keys():
+        _options.from_environment(name)
     return "no TFMETRICS_* variable is malformed"
 
 
@@ -48,7 +50,7 @@ def _registry_state() -> str:
 
 
 def _trace_state() -> str:
-    if missing := _watching.missing_probes():
+    if missing := current().probes.missing():
         raise UnsupportedError(f"this TensorFlow or Keras lacks {', '.join(missing)}")
     return "calls and traces of tf.function are counted"
 

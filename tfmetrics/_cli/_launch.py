@@ -5,6 +5,7 @@ autostart/sitecustomize.py. The program is then run by the interpreter itself, s
 __main__, tracebacks, signals and exit status cannot differ from a plain run.
 """
 
+import functools
 import importlib.util
 import json
 import os
@@ -12,76 +13,94 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tfmetrics._cli import _children, _early_imports
+from tfmetrics import _serving, _wiring
+from tfmetrics._cli import _children, _early_imports, _summary
 from tfmetrics._host import _source_code
 from tfmetrics._host._faults import say
 from tfmetrics._model._errors import ConfigError, Error
+from tfmetrics._session import current
 from tfmetrics.exporter import outputs
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import FOR_START
 
 AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
+# sitecustomize.py knows these two by name.
+_HANDOVER = "_TFMETRICS_RUN"
+_PROGRAM = "_TFMETRICS_PROGRAM"  # under --children, the pid of the process that has the port
 
 
 def run(given: dict[str, Any], program: list[str]) -> NoReturn:
     """`program` is what would follow `python`."""
+    _check_program(program)
+    command = [sys.executable, *_interpreter_flags(), *program]
+    if _options.from_environment("disable"):
+        os.execv(sys.executable, command)
     keras = given.pop("keras", False) or _options.from_environment("keras")
     children = given.pop("children", False) or _options.from_environment("children")
-    _check_options(_options.resolve(given, FOR_START, warn=lambda *_: None))  # the program warns
-    _check_program(program)
+    options = _options.resolve(given, FOR_START, warn=lambda *_: None)  # the program warns
+    _check_options(options)
     if sys.flags.ignore_environment or sys.flags.no_site:
         raise ConfigError("run cannot work under python -E, -I or -S; call tfmetrics.start()")
     python_path = os.environ.get("PYTHONPATH")
-    folder = _first_on_path(program)
-    settings = {"given": given, "keras": keras, "python_path": python_path, "folder": folder}
-    handed = (
-        _children.prepare(given, keras) if children else {"_TFMETRICS_RUN": json.dumps(settings)}
-    )
-    environment = {
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(AUTOSTART), python_path])),
-        **handed,
-    }
-    os.execve(sys.executable, [sys.executable, *_interpreter_flags(), *program], environment)
+    settings = {"given": given, "keras": keras, "folder": _first_on_path(program)}
+    if children and (for_children := _children.prepare(options)):
+        handed = {
+            _children.VARIABLE: json.dumps(settings | for_children),
+            _PROGRAM: str(os.getpid()),
+        }
+    else:
+        handed = {_HANDOVER: json.dumps(settings | {"python_path": python_path})}
+    path = os.pathsep.join(filter(None, [str(AUTOSTART), python_path]))
+    os.execve(sys.executable, command, {**os.environ, "PYTHONPATH": path, **handed})
 
 
-def start_in_program(handover: str | None, modules_before: set[str]) -> None:
-    """Called by sitecustomize: with what `run` handed over, or else at TensorFlow's import."""
-    if handover is None and (inherited := _children.handed_down()):
-        _start(inherited)
-        _children.repeat_in_forks(lambda: _start(inherited))
-        return
-    if handover is None:
-        _start({"keras": _options.from_environment("keras")})
-        return
-    settings = json.loads(handover)
-    del os.environ["PYTHONPATH"]
-    if settings["python_path"] is not None:
-        os.environ["PYTHONPATH"] = settings["python_path"]
+def start_before_program(modules_before: set[str]) -> None:
+    """Called by sitecustomize in the process that `run` has started, before the first line."""
+    settings = _children.inherited_settings() if _HANDOVER not in os.environ else None
     try:
-        # Now, or the sampler would open it just as its first lines close descriptors.
-        _source_code.line(os.path.join(os.getcwd(), sys.argv[0]), 1)
-        _start(settings)
+        if settings is None:
+            settings = json.loads(os.environ.pop(_HANDOVER))
+            del os.environ["PYTHONPATH"]
+            if settings["python_path"] is not None:
+                os.environ["PYTHONPATH"] = settings["python_path"]
+            # Now, or the sampler would open it just as its first lines close descriptors.
+            _source_code.read(os.path.join(os.getcwd(), sys.argv[0]))
+            _start(_options_of(settings), settings["keras"], has_summary=True)
+        elif (options := _options_of(settings)).port is not None:
+            _children.serve(options, settings["temporary"], _go_on_without)
     finally:
-        _early_imports.set_aside(sys.modules.keys() - modules_before, settings["folder"])
+        if settings:
+            _early_imports.set_aside(sys.modules.keys() - modules_before, settings["folder"])
 
 
-def _start(settings: dict[str, Any]) -> None:
-    from tfmetrics import _serving, _watching
+def start_after_import() -> None:
+    """Called by sitecustomize when a process has imported TensorFlow."""
+    if (settings := _children.inherited_settings()) is None:
+        _start(_options.resolve({}, FOR_START), _options.from_environment("keras"))
+        return
+    options = _options_of(settings).replace(port=None)  # the program's own process has the port
+    current().settings.are_children_watched = True
+    start = functools.partial(_start, options, settings["keras"])
+    if settings["program"] == os.getpid():
+        start(has_summary=True)
+    else:
+        _children.start_on_first_use(start, options)
+    _children.repeat_in_forks(start, options)
 
-    options = _options.resolve(settings.get("given", {}), FOR_START)
-    if "program" in settings:  # by `run --children`, whose port is another process's
-        options = options.replace(port=None)
-        _watching.expect_watched_children()
-    server = _serving.start_as_guest(options, _go_on_without)
-    if settings["keras"]:
-        _watching.report_keras()
-    if "given" in settings and settings.get("program", os.getpid()) == os.getpid():  # by `run`
+
+def _options_of(settings: dict[str, Any]) -> _options.Options:
+    options = _options.resolve(settings["given"], FOR_START)
+    return options.replace(directory=options.directory or settings.get("temporary"))
+
+
+def _start(options: _options.Options, keras: bool, has_summary: bool = False) -> None:
+    current().configure(keras=keras)
+    server = _serving.start_server(options, _go_on_without)
+    server._yields_port = True  # the program must run as it does alone
+    if has_summary:
         if server.url:
             say(f"serving {server.url}")
-        from tfmetrics._cli import _summary
-
-        _serving.at_end(_summary.say_summary)
+        current().at_end(_summary.say_summary)
 
 
 def _first_on_path(program: list[str]) -> str:
@@ -96,8 +115,6 @@ def _first_on_path(program: list[str]) -> str:
 
 def _check_options(options: _options.Options) -> None:
     """Raises what would be only a warning once the program has started."""
-    from tfmetrics import _wiring
-
     _wiring.check(options)
     for _, output in outputs.wanted(options):
         if hasattr(output, "check"):

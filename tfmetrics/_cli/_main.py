@@ -9,8 +9,11 @@ import sys
 from typing import Any, NoReturn
 
 import tfmetrics
+from tfmetrics._host._secrets import hide_in_url
 from tfmetrics._model._errors import ConfigError, Error
 from tfmetrics.exporter.options import _declarations, _options
+
+_DESCRIPTION = "TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         for argument in sys.argv:
-            message = message.replace(argument, _options.without_password(argument))
+            message = message.replace(argument, hide_in_url(argument))
         raise ConfigError(f"{message} (see {self.prog} --help)")
 
 
@@ -41,7 +44,7 @@ def main() -> int:
 
 
 def _parser() -> _Parser:
-    parser = _Parser(prog="tfmetrics", description=tfmetrics.__doc__)
+    parser = _Parser(prog="tfmetrics", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"tfmetrics {tfmetrics.__version__}")
     commands = parser.add_subparsers(required=True, metavar="{run,demo,compare,serve,list,doctor}")
 

@@ -1,37 +1,44 @@
 """`tfmetrics serve`: one port for all the workers of a directory."""
 
-import contextlib
+import functools
+import gc
 import signal
-import time
-from collections.abc import Iterator
 
-from tfmetrics import _wiring
+from tfmetrics._diagnosis._monitor import compare_workers
+from tfmetrics._diagnosis._mutes import Mutes
+from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._host import _clock
+from tfmetrics._server import CLOSE_SECONDS
+from tfmetrics._session import current
 from tfmetrics.exporter.http import _app, _server, _web_config
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.processes import _hub
+from tfmetrics.exporter.processes._hub import Hub
 from tfmetrics.exporter.processes._totals import Totals
 
-ENDINGS = {signal.SIGINT, signal.SIGTERM}
-_CLOSE_SECONDS = 3
+_ENDINGS = {signal.SIGINT, signal.SIGTERM}
+_COLLECTION_SECONDS = 60
 
 
 def until_signal(options: Options) -> None:
-    with serving(options, _web_config.load(options.web_config)) as url:
-        print(f"Serving {url} for the workers in {options.directory}", flush=True)
-        signal.sigwait(ENDINGS)
-
-
-@contextlib.contextmanager
-def serving(
-    options: Options, access: _web_config.WebConfig, totals: Totals | None = None
-) -> Iterator[str]:
-    """Afterwards, `totals` holds every worker that was met."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, ENDINGS)
-    compare = _wiring.comparison(options)
-    hub = _hub.Hub(options.directory, compare, totals.add if totals else lambda _: None)
-    app, before_closing = _app.application(hub), hub.forget_all if totals else None
-    server = _server.HttpServer(app, options.host, options.port, access, before_closing)
-    server.run_beside(hub.keep_watch())
-    yield f"{server.address}/metrics"
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDINGS)
+    server = start(options)
+    print(f"Serving {server.address}/metrics for the workers in {options.directory}", flush=True)
+    while not signal.sigtimedwait(_ENDINGS, _COLLECTION_SECONDS):
+        gc.collect()  # our threads leave that to the main one
     server.stop()
-    server.join(time.monotonic() + _CLOSE_SECONDS)
+    server.join(_clock.monotonic() + CLOSE_SECONDS)
+
+
+def start(options: Options, totals: Totals | None = None) -> _server.HttpServer:
+    """Once the server has stopped, `totals` holds every worker that it has met."""
+    threads, access = current().threads, _web_config.load(options.web_config)
+    compare = functools.partial(compare_workers, CHECKS, Mutes.parse(options.mute, CHECKS))
+    hub = Hub(options.directory, compare, totals.add if totals else lambda _: None, threads)
+    return _server.HttpServer(
+        _app.application(hub),
+        options,
+        access,
+        threads,
+        while_serving=hub.keep_watch,
+        before_closing=hub.forget_all if totals else None,
+    )

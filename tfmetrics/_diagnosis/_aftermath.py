@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._ending import Ending
+from tfmetrics._host import _source_code
+from tfmetrics._model._ending import Ending, LastSeen
 from tfmetrics._model._wording import counted, duration, size
 
 _ENDLESS_STEPS = 10**12  # a loop that long, as with epochs=sys.maxsize, is meant to have no end
@@ -13,21 +14,30 @@ _NOTABLE_GROWTH = 1.05
 
 
 def explained(ending: Ending, window: Window) -> Ending:
-    training = window.now.training
-    step, total = training.last_loop or (None, None)
-    ending = dataclasses.replace(ending, step=step, total_steps=real_total(total))
+    seen = last_seen(window)
+    ending = dataclasses.replace(ending, step=seen.step, total_steps=seen.total_steps)
     if ending.outcome == "success":
         return ending
     if not ending.is_cut_short:
         return dataclasses.replace(ending, explanation=("Its exit status is not known.",))
+    ending = dataclasses.replace(
+        ending, unsaved_steps=seen.unsaved_steps, unsaved_seconds=seen.unsaved_seconds
+    )
+    sentences = [_cause(ending), *_memory(ending, window), *_work(seen, window)]
+    return dataclasses.replace(ending, explanation=tuple(sentences))
+
+
+def last_seen(window: Window) -> LastSeen:
+    training = window.now.training
+    step, total = training.last_loop or (None, None)
+    line = training.latest_line
+    seen = LastSeen(step, real_total(total), line, _source_code.line(line))
     if steps := training.steps.get("train"):
         saved_at, saved_steps = training.last_save or (training.started or 0.0, 0)
         seconds = max(0.0, training.last_step - saved_at)
-        ending = dataclasses.replace(
-            ending, unsaved_steps=steps - saved_steps, unsaved_seconds=seconds
-        )
-    sentences = [_cause(ending), *_memory(ending, window), *_work(ending, window)]
-    return dataclasses.replace(ending, explanation=tuple(sentences))
+        seen = dataclasses.replace(seen, unsaved_steps=steps - saved_steps, unsaved_seconds=seconds)
+    place = [f"It was last seen at {line}."] if line else []
+    return dataclasses.replace(seen, explanation=(*place, *_work(seen, window, "may be lost")))
 
 
 def real_total(total: int | None) -> int | None:
@@ -85,16 +95,16 @@ def _growth(whose: str, readings: list[tuple[float, int | None]]) -> Iterator[st
         yield f"{whose} memory had stayed at about {size(most)}."
 
 
-def _work(ending: Ending, window: Window) -> Iterator[str]:
-    if ending.step is not None:
-        total = f" of {ending.total_steps:,}" if ending.total_steps else ""
-        yield f"Training had reached step {ending.step:,}{total}."
-    if ending.unsaved_steps is None or ending.unsaved_seconds is None:
+def _work(seen: LastSeen, window: Window, fate: str = "is lost") -> Iterator[str]:
+    if seen.step is not None:
+        total = f" of {seen.total_steps:,}" if seen.total_steps else ""
+        yield f"Training had reached step {seen.step:,}{total}."
+    if seen.unsaved_steps is None or seen.unsaved_seconds is None:
         return
-    work = f"{counted(ending.unsaved_steps, 'step')} in {duration(ending.unsaved_seconds)}"
+    work = f"{counted(seen.unsaved_steps, 'step')} in {duration(seen.unsaved_seconds)}"
     if window.now.training.last_save is None:
         yield f"No save was seen, so all its work may be lost: {work}."
-    elif ending.unsaved_steps:
-        yield f"The work since the last save is lost: {work}."
+    elif seen.unsaved_steps:
+        yield f"The work since the last save {fate}: {work}."
     else:
         yield "It had saved after its last step."

@@ -5,6 +5,9 @@ from tfmetrics._model._samples import Blindness, Sample
 _SENTENCES: dict[Blindness, str] = {
     "passive": "No probe is installed, so calls, traces and most of the time budget are not "
     "measured. Run without the option passive to measure them.",
+    "disabled": "Nothing is measured, because TFMETRICS_DISABLE is set.",
+    "stopped": "Calls and Keras steps were not measured for {} after tfmetrics.stop(), so the time "
+    "breakdown is wrong for that long. Use server.close() to stop only the outputs.",
     "probes": "These probes are not in place, so the time budget may be wrong: {}. A newer "
     "release of tfmetrics may know this TensorFlow.",
     "backend": "Keras runs on {}, whose input, compiling and device are not seen, so only steps, "

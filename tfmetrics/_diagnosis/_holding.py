@@ -14,7 +14,6 @@ KEEPING_FACTOR = 0.6
 # comes back seldom was found over a long span, and gets half of that.
 CLEARING_SECONDS = 24
 _MOST_PAST = 50
-_LONGEST_CODE = 200
 
 Key: TypeAlias = tuple[str, str]  # kind and subject
 
@@ -61,7 +60,7 @@ def rank(finding: Finding) -> int:
 
 def _dated(finding: Finding, earlier: Finding | None, now: float) -> Finding:
     location = finding.location or (earlier.location if earlier else None)
-    code = _source_code.line(location.file, location.line)[:_LONGEST_CODE] if location else ""
+    code = _source_code.line(location)
     first_seen = earlier.first_seen if earlier else now
     return dataclasses.replace(
         finding, location=location, first_seen=first_seen, last_seen=now, code=code

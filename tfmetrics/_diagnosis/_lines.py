@@ -13,7 +13,6 @@ from tfmetrics._model._samples import ACTIVITIES, Training
 MOST_PATHS = 1000  # then the lighter half loses its lines
 _MOST_OF_AN_ACTIVITY, _MOST_CALLERS = 8, 5
 _LEAST_SHARE = 0.005  # of its activity
-_LONGEST_CODE = 200
 
 _Path: TypeAlias = tuple[Location, ...]  # the outermost first; empty where no line was seen
 _Seconds: TypeAlias = dict[tuple[str, _Path], float]
@@ -73,5 +72,5 @@ def _top(activity: str, paths: Mapping[_Path, float], total: float) -> Iterator[
         if totals[location] > _LEAST_SHARE * total:
             ways = by_line[location]
             callers = max(ways, key=ways.__getitem__)[-2::-1][:_MOST_CALLERS]
-            code = _source_code.line(location.file, location.line)[:_LONGEST_CODE]
+            code = _source_code.line(location)
             yield Line(location, code, activity, totals[location], callers)

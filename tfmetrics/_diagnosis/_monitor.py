@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -14,16 +13,15 @@ from tfmetrics._diagnosis._memory import Memory
 from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
 from tfmetrics._diagnosis._state import Verdict
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._host import _fork
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host import _clock, _fork
+from tfmetrics._host._faults import log_fault
 from tfmetrics._model import _paths
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Sample
+from tfmetrics._model._samples import Sample, Training, never_falling
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._model._status import Json, Run, Status
 
-PERIOD_SECONDS = 2
 _MOST_OF_A_KIND = 5
 
 # Given the time of the sample before, it returns the field of a Sample that it is named for.
@@ -43,9 +41,6 @@ class Monitor:
         """`clock` gives the age of the process. The `costly` sources are read by `tick` alone."""
         self._checks, self._sources, self._clock, self._costly = checks, sources, clock, costly
         self._lock = _fork.Lock()
-        self.reset()
-
-    def reset(self) -> None:
         self._memory = Memory()
         self._lines = Lines()
         self._holdings = Holdings()
@@ -75,16 +70,6 @@ class Monitor:
     def findings(self, mutes: Mutes = NO_MUTES) -> tuple[list[Finding], list[Finding]]:
         """Those that hold now, and those that held earlier."""
         return self._now(mutes)[1:]
-
-    def compare(self, statuses: Mapping[str, Json], mutes: Mutes = NO_MUTES) -> list[Finding]:
-        """The findings about other processes, among each other."""
-        found: list[Finding] = []
-        for check in self._checks:
-            try:
-                found += map(mutes.apply, check.compare(statuses))
-            except Exception as error:
-                self._fault(check.kind, error)
-        return found
 
     def status(self, run: Run, ending: Ending | None = None, mutes: Mutes = NO_MUTES) -> Status:
         with self._lock:  # or a tick could count the latest sightings a second time
@@ -138,6 +123,10 @@ class Monitor:
                 self._failing.add(name)
                 if self._memory.latest and name not in self._costly:
                     fields[name] = getattr(self._memory.latest, name)
+        if "training" in fields:
+            earlier = self._memory.latest.training if self._memory.latest else Training()
+            totals = never_falling(earlier.time, fields["training"].time)
+            fields["training"] = dataclasses.replace(fields["training"], time=totals)
         sample = Sample(self._clock(), **fields)
         if failing := " or ".join(sorted(self._failing)):
             return dataclasses.replace(sample, blind={**sample.blind, "source": failing})
@@ -163,7 +152,7 @@ class Monitor:
             for each in found
         ]
         lingering = {check.kind for check in self._checks if not check.is_immediate} - explained
-        date = time.time() - (self._clock() - window.now.time)
+        date = _clock.wall_time() - (self._clock() - window.now.time)
         return self._holdings.advanced(found, _telling_time(window.now), date, lingering)
 
     def _run(self, check: Check, window: Window) -> list[Finding]:
@@ -174,8 +163,21 @@ class Monitor:
             return []
 
     def _fault(self, part: str, error: Exception) -> None:
+        log_fault(f"monitor {part}", f"the Monitor's {part} has failed", error)
         self._faults[part,] += 1
-        warn_once(f"monitor {part}", f"the Monitor's {part} has failed: {describe(error)}")
+
+
+def compare_workers(
+    checks: Sequence[Check], mutes: Mutes, statuses: Mapping[str, Json]
+) -> list[Finding]:
+    """The findings about other processes, among each other."""
+    found: list[Finding] = []
+    for check in checks:
+        try:
+            found += map(mutes.apply, check.compare(statuses))
+        except Exception as error:
+            log_fault(f"compare {check.kind}", f"the check {check.kind} has failed", error)
+    return found
 
 
 def _telling_time(sample: Sample) -> float:

@@ -24,27 +24,24 @@ class Verdict:
         self._latest: State = "starting"
 
     def advance(self, window: Window, findings: Sequence[Finding]) -> None:
-        """At each tick. Between ticks, no job becomes healthy."""
+        """At each tick. Nothing else changes what is remembered, so reading the state cannot."""
         if window.now.training.started is not None and not _is_idle(window):
             self._has_evidence |= _is_grave(findings) or not _is_unsure(window)
-        self.state(window, findings)
+        before, self._latest = self._latest, self.state(window, findings)
+        if self._latest == "problem" or (before == "too_early" and self._latest != "too_early"):
+            self._has_left_too_early = True
 
     def state(self, window: Window, findings: Sequence[Finding]) -> State:
-        state: State
         if _is_grave(findings):
-            state = "problem"
-        elif window.now.training.started is None:
+            return "problem"
+        if window.now.training.started is None:
             # A server's parent never works, and would keep all of its workers at "starting".
-            state = "idle" if window.now.has_workers else "starting"
-        elif _is_idle(window):
-            state = "idle"
-        elif self._has_evidence:
-            state = "healthy"
-        else:
-            state = "starting" if self._has_left_too_early else "too_early"
-        self._has_left_too_early |= self._latest == "too_early" != state or state == "problem"
-        self._latest = state
-        return state
+            return "idle" if window.now.has_workers else "starting"
+        if _is_idle(window):
+            return "idle"
+        if self._has_evidence:
+            return "healthy"
+        return "starting" if self._has_left_too_early else "too_early"
 
 
 def _is_grave(findings: Sequence[Finding]) -> bool:

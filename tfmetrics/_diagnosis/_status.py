@@ -60,6 +60,7 @@ def status(
         lines=lines,
         profile=now.profiled.profile if now.profiled else None,
         machine=_machine(window),
+        last_seen=_aftermath.last_seen(window),
         gpus=tuple(map(GpuTotal.of, now.gpus.own)),
     )
 

@@ -1,20 +1,21 @@
 """The limits that cgroups of either version set on this process."""
 
-import contextlib
 import functools
 import mmap
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from tfmetrics._host._kernel_files import field, reread
+from tfmetrics._host._faults import ignoring
+from tfmetrics._host._kernel_files import KernelFiles, field
 
 _NO_MEMORY_LIMIT = 2**63 - mmap.PAGESIZE  # as version 1 says it
 # What reading raises for a cgroup that has been removed, or has no limit: "max" is no number.
 _NO_LIMIT = (OSError, ValueError)
 
 _Limit = TypeVar("_Limit")
+_Reader: TypeAlias = Callable[[KernelFiles, Path], _Limit]  # of the cgroup in this folder
 
 
 class MemoryLimit(NamedTuple):
@@ -33,8 +34,13 @@ class Cgroups:
     Those that have a limit at the first reading are followed, so that a job without any pays
     nothing."""
 
-    def __init__(self, root: str = "/sys/fs/cgroup", membership: str = "/proc/self/cgroup") -> None:
-        self._root, self._membership = Path(root), Path(membership)
+    def __init__(
+        self,
+        files: KernelFiles,
+        root: str = "/sys/fs/cgroup",
+        membership: str = "/proc/self/cgroup",
+    ) -> None:
+        self._files, self._root, self._membership = files, Path(root), Path(membership)
 
     def memory_limits(self) -> list[MemoryLimit]:
         return _read_all(self._memory_readers)
@@ -51,54 +57,61 @@ class Cgroups:
         return self._readers("cpu", _quota_v1, _quota_v2)
 
     def _readers(
-        self, controller: str, v1: Callable[[Path], _Limit], v2: Callable[[Path], _Limit]
+        self, controller: str, v1: _Reader[_Limit], v2: _Reader[_Limit]
     ) -> list[Callable[[], _Limit]]:
         readers: list[Callable[[], _Limit]] = []
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             text = self._membership.read_text(errors="surrogateescape")
             for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(/.*)$", text):
                 if controllers and controller not in controllers.split(","):
                     continue
                 root, read = (self._root / controller, v1) if controllers else (self._root, v2)
                 for each in (Path(path), *Path(path).parents):
-                    readers.append(functools.partial(read, root / str(each).lstrip("/")))
+                    folder = root / str(each).lstrip("/")
+                    readers.append(functools.partial(read, self._files, folder))
         return [each for each in readers if _read_all([each])]
 
 
 def _read_all(readers: list[Callable[[], _Limit]]) -> list[_Limit]:
     limits = []
     for read in readers:
-        with contextlib.suppress(*_NO_LIMIT):
+        with ignoring(*_NO_LIMIT):
             limits.append(read())
     return limits
 
 
-def _memory_v1(folder: Path) -> MemoryLimit:
-    return _memory(folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+def _memory_v1(files: KernelFiles, folder: Path) -> MemoryLimit:
+    return _memory(files, folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 
 
-def _memory_v2(folder: Path) -> MemoryLimit:
-    return _memory(folder, "memory.max", "memory.current", "")
+def _memory_v2(files: KernelFiles, folder: Path) -> MemoryLimit:
+    return _memory(files, folder, "memory.max", "memory.current", "")
 
 
-def _memory(folder: Path, limit_file: str, use_file: str, prefix: str) -> MemoryLimit:
-    if (limit := int(reread(folder / limit_file))) >= _NO_MEMORY_LIMIT:
+def _memory(
+    files: KernelFiles, folder: Path, limit_file: str, use_file: str, prefix: str
+) -> MemoryLimit:
+    if (limit := int(files.read(folder / limit_file))) >= _NO_MEMORY_LIMIT:
         raise ValueError("no limit")
     # The kernel takes the page cache back before it kills, whether or not it was read lately.
-    stat = reread(folder / "memory.stat")
+    stat = files.read(folder / "memory.stat")
     cache = field(stat, f"{prefix}active_file") + field(stat, f"{prefix}inactive_file")
-    used = max(0, int(reread(folder / use_file)) - cache)
+    used = max(0, int(files.read(folder / use_file)) - cache)
     return MemoryLimit(limit, max(0, limit - used))
 
 
-def _quota_v1(folder: Path) -> Quota:
-    cores = _cores(reread(folder / "cpu.cfs_quota_us"), reread(folder / "cpu.cfs_period_us"))
-    return Quota(cores, field(reread(folder / "cpu.stat"), "throttled_time") / 1e9)
+def _quota_v1(files: KernelFiles, folder: Path) -> Quota:
+    cores = _cores(
+        files.read(folder / "cpu.cfs_quota_us"), files.read(folder / "cpu.cfs_period_us")
+    )
+    return Quota(cores, field(files.read(folder / "cpu.stat"), "throttled_time") / 1e9)
 
 
-def _quota_v2(folder: Path) -> Quota:
-    quota, period = reread(folder / "cpu.max").split()
-    return Quota(_cores(quota, period), field(reread(folder / "cpu.stat"), "throttled_usec") / 1e6)
+def _quota_v2(files: KernelFiles, folder: Path) -> Quota:
+    quota, period = files.read(folder / "cpu.max").split()
+    return Quota(
+        _cores(quota, period), field(files.read(folder / "cpu.stat"), "throttled_usec") / 1e6
+    )
 
 
 def _cores(quota: str, period: str) -> float:

@@ -8,9 +8,8 @@ import re
 import shlex
 import sys
 
-from tfmetrics._model._units import words_of
+from tfmetrics._host._secrets import HIDDEN, names_a_secret
 
-HIDDEN = "***"
 _LONGEST = 1000
 
 _PYTHON_SWITCHES = "-[bBdEiIOPqsSuvx]*"
@@ -20,10 +19,6 @@ _FLAG = re.compile(rf"--(?:{_NAME})?|-[A-Za-z]{{0,2}}")  # `-pvalue` is a flag a
 _ASSIGNMENT = re.compile(rf"([-+~]{{0,2}}{_NAME})=([^=].*)", re.DOTALL)
 _NUMBER = r"[-+]?(\d{1,9}(\.\d{0,9})?|\.\d{1,9})(e[-+]?\d{1,3})?"
 _HARMLESS = re.compile(rf"{_NUMBER}(,{_NUMBER})*|true|false|none|null", re.IGNORECASE)
-# The value of an option with one of these words in its name is hidden even if it is a number.
-_SECRET_WORD = re.compile(
-    r".*(passw(or)?d|secret|token|key|credential)|pass|passphrase|pw|pwd|pin|otp|auth"
-)
 
 
 def command() -> str:
@@ -49,16 +44,12 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _shown(word: str, previous: str) -> str:
-    if _FLAG.fullmatch(previous) and _names_a_secret(previous):
+    if _FLAG.fullmatch(previous) and names_a_secret(previous):
         return HIDDEN
     if _FLAG.fullmatch(word) or _HARMLESS.fullmatch(word):
         return word
     if assignment := _ASSIGNMENT.fullmatch(word):
         name, value = assignment.groups()
-        is_harmless = _HARMLESS.fullmatch(value) and not _names_a_secret(name)
+        is_harmless = _HARMLESS.fullmatch(value) and not names_a_secret(name)
         return word if is_harmless else f"{name}={HIDDEN}"
     return HIDDEN
-
-
-def _names_a_secret(name: str) -> bool:
-    return any(map(_SECRET_WORD.fullmatch, words_of(name)))

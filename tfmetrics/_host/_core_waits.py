@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from tfmetrics._host import _fork
+from tfmetrics._host._faults import ignoring
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics._host import _schedstat
@@ -21,10 +22,6 @@ class CoreWaits:
 
     def __init__(self) -> None:
         self._lock = _fork.Lock()
-        self.after_fork()
-        _fork.renew_in_children(self)
-
-    def after_fork(self) -> None:
         self._threads: dict[int, _Thread] = {}
         self._nanoseconds = 0
 
@@ -32,10 +29,9 @@ class CoreWaits:
         """None where the kernel does not tell, as in gVisor."""
         with self._lock:
             before, now = self._threads, {}
-            try:
+            numbers = []
+            with ignoring(OSError):  # at the limit of open files
                 numbers = _schedstat.threads()
-            except OSError:  # at the limit of open files
-                numbers, now = [], before
             for number in numbers:
                 ran, known = _cpu_time(number), before.get(number)
                 # A wait is counted when the thread next runs, and most threads sleep.
@@ -47,12 +43,11 @@ class CoreWaits:
                     now[number] = _Thread(ran, waited)
                 elif known:
                     now[number] = known
-            self._threads = now
-            return self._nanoseconds / 1e9 if now else None
+            self._threads = now or before
+            return self._nanoseconds / 1e9 if self._threads else None
 
 
 def _cpu_time(thread: int) -> int | None:
-    try:
+    with ignoring(OSError):
         return time.clock_gettime_ns(~thread << 3 | 6)  # the kernel's id for its clock
-    except OSError:
-        return None
+    return None

@@ -1,131 +1,87 @@
-"""Descriptors that the host may close behind our back, as a daemon does with os.closerange.
+"""Our open files and sockets. They have high numbers, and no forked child gets them.
 
-The number may then be given to a file of the host's. So ours are moved far above the numbers that
-it will get next, and each is checked to be the same file before it is used or closed.
+A daemon may close the low descriptors with os.closerange, and then reuse their numbers.
 """
 
-import errno
 import os
 import sys
-from typing import Any
+from os import getpid
 
-from tfmetrics._host import _fork, _unpatched
+from tfmetrics._host import _unpatched
+from tfmetrics._host._faults import ignoring
+from tfmetrics._host._fork import fork_lock
 
-if sys.platform != "win32":  # which should get as far as being told that it is not supported
+if sys.platform == "linux":  # other systems only have to get as far as being told so
     import fcntl
     import resource
 
+    from tfmetrics._host import _atfork
+
 _LOWEST_NUMBER = 512
-_LONGEST_REREAD = 64 * 1024
-
-
-class LostError(OSError):
-    def __init__(self, number: int) -> None:
-        super().__init__(errno.EBADF, "the program has closed a descriptor of tfmetrics's")
-        self.number = number
 
 
 class Descriptor:
-    """Takes over a descriptor, which no forked child gets. Open it under _fork.postponed."""
+    """Takes over a descriptor that was opened while `fork_lock` is held."""
 
     def __init__(self, number: int) -> None:
-        self._number = _moved_up(number)
-        self._identity = os.fstat(self._number)
-        _fork.keep_from_children(self)
+        self._number, self._pid = _moved_up(number), getpid()
+        _atfork.register(self._number)
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], flags: int, mode: int = 0o666) -> "Descriptor":
+        with fork_lock:
+            return cls(os.open(path, flags, mode))
 
     def fileno(self) -> int:
         return self._number
 
-    @property
-    def inode(self) -> int:
-        return self._identity.st_ino
-
-    def is_ours(self) -> bool:
-        try:
-            return os.path.samestat(os.fstat(self._number), self._identity)
-        except OSError:
-            return False
-
-    def is_at(self, path: str | os.PathLike[str]) -> bool:
-        try:
-            return os.path.samestat(os.stat(path), self._identity) and self.is_ours()
-        except OSError:
-            return False
+    def detach(self) -> int | None:
+        """Gives up the number without closing it. None if this process no longer has it."""
+        number, self._number = self._number, -1
+        if number == -1 or self._pid != getpid():
+            return None
+        _atfork.unregister(number)
+        return number
 
     def close(self) -> None:
-        with _fork.postponed:
-            if self.is_ours():
-                _fork.forget(self)
-                os.close(self._number)
-            self._number = -1
-
-
-_kept_open: dict[str, Descriptor] = {}
-
-
-def reread(path: str) -> bytes:
-    """A small file of /proc or /sys that is read again and again. It stays open, since each
-    opening takes a low number for a moment."""
-    with _fork.postponed:  # also the lock among threads
-        if path in _kept_open and not _kept_open[path].is_at(path):
-            _kept_open.pop(path).close()
-        if path not in _kept_open:
-            _kept_open[path] = Descriptor(os.open(path, os.O_RDONLY))
-        number = _kept_open[path].fileno()
-    return os.pread(number, _LONGEST_REREAD, 0)
-
-
-def is_stream(path: str) -> bool:
-    """Such as a pipe or a terminal: reading it may hang, and takes what another was to read."""
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-
-
-def _checked(name: str) -> Any:
-    plain = getattr(_unpatched.Socket, name)
-
-    def method(self: "Socket", *arguments: Any) -> Any:
-        if not self.is_ours():
-            raise LostError(self.fileno())
-        return plain(self, *arguments)
-
-    return method
+        with fork_lock, ignoring(OSError):
+            if (number := self.detach()) is not None:
+                os.close(number)
 
 
 class Socket(_unpatched.Socket):
-    """The same for a socket. Using it raises LostError once it is no longer ours."""
+    """A socket whose number is held by a Descriptor."""
 
     def __init__(self, number: int) -> None:
-        self._descriptor = Descriptor(number)
-        super().__init__(fileno=self._descriptor.fileno())
+        self.descriptor = Descriptor(number)
+        super().__init__(fileno=self.descriptor.fileno())
 
     @classmethod
     def open(cls, family: int) -> "Socket":
-        with _fork.postponed:
+        with fork_lock:
             return cls(_unpatched.Socket(family).detach())
 
-    def is_ours(self) -> bool:
-        return self.fileno() != -1 and self._descriptor.is_ours()
-
     def close(self) -> None:
-        if not self.is_ours():
-            self.detach()
-        super().close()
+        """If an SSLSocket has taken the number over, that socket closes it."""
+        with fork_lock, ignoring(OSError):
+            if self.descriptor.detach() is None:
+                self.detach()
+            super().close()
 
     def __del__(self) -> None:
-        if hasattr(self, "_descriptor"):
+        if hasattr(self, "descriptor") and self.descriptor.fileno() != -1:
             self.close()
 
-    _accept = _checked("_accept")
-    recv, recv_into = _checked("recv"), _checked("recv_into")
-    send, sendall, sendmsg = _checked("send"), _checked("sendall"), _checked("sendmsg")
-    shutdown = _checked("shutdown")
+
+def is_stream(path: str) -> bool:
+    """Whether it is a pipe, a terminal or the like. Reading one may hang, and consumes its data."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _moved_up(number: int) -> int:
     lowest = min(_LOWEST_NUMBER, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
-    try:
+    with ignoring(OSError):  # at the limit of open files
         moved = fcntl.fcntl(number, fcntl.F_DUPFD_CLOEXEC, lowest)
-    except OSError:  # at the limit of open files
-        return number
-    os.close(number)
-    return moved
+        os.close(number)
+        return moved
+    return number

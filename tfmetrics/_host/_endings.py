@@ -5,52 +5,68 @@ import gc
 import sys
 import threading
 from collections.abc import Callable
-from typing import cast
+from typing import ParamSpec, cast
 
 from tfmetrics._host import _exceptions, _source_code, _stacks
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._threads import main_ident
+from tfmetrics._host._faults import debug, log_fault
 from tfmetrics._model._ending import Ending, Outcome
-from tfmetrics._model._findings import Location
 
 if sys.platform == "linux":  # native, and built only there
-    from tfmetrics._host import _exit_code, _sampling
+    from tfmetrics._host import _exit_code
 
-_LONGEST_CODE = 200
-
-_is_watching = False
+_P = ParamSpec("_P")
 
 
-def watch() -> None:
-    """Without this, or once the main thread has ended, no exit status is known."""
-    global _is_watching
-    if sys.platform == "linux" and not _is_watching and threading.main_thread().is_alive():
-        _is_watching = True
-        (attributes,) = gc.get_referents(vars(SystemExit))  # the dict behind the read-only view
-        _exit_code.watch_code(attributes)
+class ExitStatus:
+    """Learns the status that the interpreter exits with, by patching SystemExit and sys.exit."""
+
+    def __init__(self) -> None:
+        self._is_installed = False
+
+    def install(self) -> None:
+        """It comes too late once the main thread has ended."""
+        if sys.platform != "linux" or self._is_installed or not threading.main_thread().is_alive():
+            return
+        self._is_installed = True
+        _exit_code.watch_code(_attributes_of_system_exit())
         if sys.version_info < (3, 12):
             _exit_code.watch_exit(sys.exit)
+        debug("patched SystemExit.code, to learn the exit status")
+
+    def remove(self) -> None:
+        if self._is_installed:
+            self._is_installed = False
+            _exit_code.unwatch(_attributes_of_system_exit())
+
+    def code(self) -> object:
+        """That of the SystemExit which ends the process: None without one, and ... if unknown."""
+        # A program that embeds Python, as uWSGI does, exits with a status of its own.
+        return _exit_code.code() if self._is_installed and sys.orig_argv else ...
 
 
-def _never_raising(find_out: Callable[[], Ending]) -> Callable[[], Ending]:
-    """The last delivery is to be made whatever the host's exception is like."""
+def _attributes_of_system_exit() -> dict[str, object]:
+    attributes: dict[str, object] = gc.get_referents(vars(SystemExit))[0]  # behind the view
+    return attributes
+
+
+def _never_raising(find_out: Callable[_P, Ending]) -> Callable[_P, Ending]:
+    """The last delivery is to be made whatever the program's exception is like."""
 
     @functools.wraps(find_out)
-    def guarded() -> Ending:
+    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> Ending:
         try:
-            return find_out()
+            return find_out(*args, **kwargs)
         except Exception as error:
-            warn_once("ending", f"cannot tell how the run has ended: {describe(error)}")
+            log_fault("ending", "cannot tell how the run has ended", error)
             return Ending("exit", "unknown")
 
     return guarded
 
 
 @_never_raising
-def at_exit() -> Ending:
+def at_exit(exit_status: ExitStatus) -> Ending:
     """For a function that the interpreter calls at its exit."""
-    # A program that embeds Python, as uWSGI does, exits with a status of its own.
-    code = _exit_code.code() if _is_watching and sys.orig_argv else ...
+    code = exit_status.code()
     if (error := _uncaught()) is not None:
         return _of_exception(error, status=1 if code is None else _status(code))
     return _of_exit(code)
@@ -69,12 +85,14 @@ def at_close() -> Ending:
 
 @_never_raising
 def by_sigterm() -> Ending:
-    positions = next(iter(_sampling.stacks([main_ident() or 0]).values()), ())
-    location = _stacks.own_location(_stacks.stack_of(positions))
+    """For a signal handler."""
+    location = _stacks.own_location(_stacks.here())
     # A Pool ends its workers this way when all has gone well.
     process = sys.modules.get("multiprocessing.process")
     outcome: Outcome = "unknown" if process and process.parent_process() else "failure"
-    return Ending("signal", outcome, signal="SIGTERM", location=location, code=_code(location))
+    return Ending(
+        "signal", outcome, signal="SIGTERM", location=location, code=_source_code.line(location)
+    )
 
 
 def _uncaught() -> BaseException | None:
@@ -110,7 +128,7 @@ def _status(code: object) -> int | None:
 def _of_exception(error: BaseException, status: int | None) -> Ending:
     location = _exceptions.location(error)
     if issubclass(type(error), KeyboardInterrupt):
-        return Ending("interrupt", "unknown", location=location, code=_code(location))
+        return Ending("interrupt", "unknown", location=location, code=_source_code.line(location))
     return Ending(
         "exception",
         "failure",
@@ -118,10 +136,6 @@ def _of_exception(error: BaseException, status: int | None) -> Ending:
         exception=type(error).__name__,
         message=_exceptions.message(error),
         location=location,
-        code=_code(location),
+        code=_source_code.line(location),
         out_of_memory=_exceptions.exhausted_memory(error),
     )
-
-
-def _code(location: Location | None) -> str:
-    return _source_code.line(location.file, location.line)[:_LONGEST_CODE] if location else ""

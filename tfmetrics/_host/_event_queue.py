@@ -1,8 +1,8 @@
-"""The one queue of events. The host's threads append, and ours work them off."""
+"""The one queue of events. The program's threads append to it, and ours empty it."""
 
 import collections
-from time import monotonic
 
+from tfmetrics._host._clock import monotonic
 from tfmetrics._host._unpatched import get_ident
 from tfmetrics._model._events import Event, Mark
 

@@ -5,12 +5,12 @@ import re
 import traceback
 from typing import Any
 
-from tfmetrics._host import _stacks
+from tfmetrics._host import _secrets, _stacks
 from tfmetrics._model._ending import MemoryKind
 from tfmetrics._model._findings import Location
 
 _LONGEST_MESSAGE = 500
-_LONGEST_READ = 100_000
+_LONGEST_READ, _LONGEST_KEPT = 100_000, 5000  # before the clutter is removed, and after
 # What TensorFlow, AutoGraph and Keras put around the sentence that tells what went wrong.
 _CLUTTER = re.compile(
     r"""(?mx)
@@ -23,13 +23,12 @@ _CLUTTER = re.compile(
     """
 )
 _NO_MEMORY = re.compile("OOM when|[Oo]ut of memory|failed to allocate memory")
-_LOGIN = re.compile(r"://[^/\s]*@")
 
 
 def message(error: BaseException) -> str:
     """On one line. Empty if only the user's code could tell it."""
-    text = _CLUTTER.sub("", _text(error)[:_LONGEST_READ])
-    text = _LOGIN.sub("://***@", " ".join(text.split()))
+    text = _secrets.hide_in_message(_CLUTTER.sub("", _text(error)[:_LONGEST_READ])[:_LONGEST_KEPT])
+    text = " ".join(text.split())
     text = text.encode(errors="backslashreplace").decode()
     return text if len(text) <= _LONGEST_MESSAGE else text[: _LONGEST_MESSAGE - 3] + "..."
 

@@ -21,16 +21,17 @@ static int SetCode(PyObject* error, PyObject* code, void* unused) {
 
 static PyGetSetDef code_definition = {"code", GetCode, SetCode, "exception code", NULL};
 
-static PyObject* WatchCode(PyObject* module, PyObject* attributes) {
-  if (plain_code) Py_RETURN_NONE;
-  plain_code = PyMapping_GetItemString(attributes, "code");
-  if (!plain_code) return NULL;
-  PyObject* ours = PyDescr_NewGetSet((PyTypeObject*)PyExc_SystemExit, &code_definition);
-  if (!ours) return NULL;
-  const int result = PyDict_SetItemString(attributes, "code", ours);
-  Py_DECREF(ours);
+static PyObject* SetDescriptor(PyObject* attributes, PyObject* descriptor) {
+  const int result = PyDict_SetItemString(attributes, "code", descriptor);
   PyType_ClearCache();
   return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject* WatchCode(PyObject* module, PyObject* attributes) {
+  static PyObject* ours;  // never freed, since the interpreter's caches do not count references
+  if (!plain_code && !(plain_code = PyMapping_GetItemString(attributes, "code"))) return NULL;
+  if (!ours) ours = PyDescr_NewGetSet((PyTypeObject*)PyExc_SystemExit, &code_definition);
+  return ours ? SetDescriptor(attributes, ours) : NULL;
 }
 
 // Before Python 3.12, sys.exit makes an exception object only if a handler needs one, and so the
@@ -41,11 +42,11 @@ typedef struct {
   PyMethodDef* definition;
 } BuiltinFunction;  // how PyCFunctionObject begins in 3.10 and 3.11
 
-static FastFunction plain_exit;
-static PyMethodDef exit_definition;
+static BuiltinFunction* patched_exit;
+static PyMethodDef *plain_definition, exit_definition;
 
 static PyObject* Exit(PyObject* sys, PyObject* const* arguments, Py_ssize_t count) {
-  plain_exit(sys, arguments, count);  // it always raises
+  ((FastFunction)(void*)plain_definition->ml_meth)(sys, arguments, count);  // it always raises
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
   if (value && PyTuple_Check(value)) {
@@ -59,19 +60,25 @@ static PyObject* Exit(PyObject* sys, PyObject* const* arguments, Py_ssize_t coun
 
 // In place, so that it also holds for a `from sys import exit` that has run already.
 static PyObject* WatchExit(PyObject* module, PyObject* function) {
-  if (plain_exit) Py_RETURN_NONE;
+  if (patched_exit) Py_RETURN_NONE;
   const int is_builtin = Py_IS_TYPE(function, &PyCFunction_Type);
   if (!is_builtin || PyCFunction_GetFlags(function) != METH_FASTCALL ||
       strcmp(((BuiltinFunction*)function)->definition->ml_name, "exit") != 0) {
-    may_have_missed = 1;  // the host has replaced it
+    may_have_missed = 1;  // the program has replaced it
     Py_RETURN_NONE;
   }
-  BuiltinFunction* builtin = (BuiltinFunction*)function;
-  exit_definition = *builtin->definition;
-  plain_exit = (FastFunction)(void*)exit_definition.ml_meth;
+  patched_exit = (BuiltinFunction*)Py_NewRef(function);
+  plain_definition = patched_exit->definition;
+  exit_definition = *plain_definition;
   exit_definition.ml_meth = (PyCFunction)(void*)Exit;
-  builtin->definition = &exit_definition;
+  patched_exit->definition = &exit_definition;
   Py_RETURN_NONE;
+}
+
+static PyObject* Unwatch(PyObject* module, PyObject* attributes) {
+  if (patched_exit) patched_exit->definition = plain_definition;
+  Py_CLEAR(patched_exit);
+  return plain_code ? SetDescriptor(attributes, plain_code) : Py_NewRef(Py_None);
 }
 
 static PyObject* Code(PyObject* module, PyObject* unused) {
@@ -82,6 +89,7 @@ static PyObject* Code(PyObject* module, PyObject* unused) {
 static PyMethodDef methods[] = {
     {"watch_code", WatchCode, METH_O, NULL},
     {"watch_exit", WatchExit, METH_O, NULL},
+    {"unwatch", Unwatch, METH_O, NULL},
     {"code", Code, METH_NOARGS, NULL},
     {NULL},
 };

@@ -1,104 +1,63 @@
-"""What keeps a forked child whole: it gets our locks free, and none of our descriptors."""
+"""State and locks that a forked child does not share with its parent.
 
-import contextlib
-import os
-import weakref
+They go by the process id and need no fork hook, so they also work after a fork in C.
+"""
+
 from _thread import RLock  # gevent leaves this one as it is
-from typing import Protocol, TypeVar
+from collections.abc import Callable
+from os import getpid
+from typing import ClassVar, Generic, TypeVar
+
+_Value = TypeVar("_Value")
 
 
-class _Renewable(Protocol):
-    def after_fork(self) -> None: ...
+class PerProcess(Generic[_Value]):
+    """A value that each process makes for itself, on first use.
 
+    A child keeps its parent's value too, unused, so that no finalizer runs on it.
+    """
 
-class _HasDescriptor(Protocol):
-    def fileno(self) -> int: ...
+    def __init__(self, make: Callable[[], _Value]) -> None:
+        self._make = make
+        self._by_pid: dict[int, _Value] = {}
 
-
-_File = TypeVar("_File", bound=_HasDescriptor)
-
-_renewables: weakref.WeakSet[_Renewable] = weakref.WeakSet()
-_private: dict[int, os.stat_result] = {}
-
-# fork() waits for this lock. Hold it from opening a descriptor until keep_from_children().
-postponed = RLock()
-
-
-def renew_in_children(owner: _Renewable) -> None:
-    """Have `owner.after_fork()` called in every forked child."""
-    _renewables.add(owner)
-
-
-def keep_from_children(file: _File) -> _File:
-    """A socket may simply be closed afterwards. A disk file needs `forget` first, since its inode
-    may be given to one of the host's."""
-    _private[file.fileno()] = os.fstat(file.fileno())
-    return file
-
-
-def forget(file: _HasDescriptor) -> None:
-    _private.pop(file.fileno(), None)
+    def get(self) -> _Value:
+        try:
+            return self._by_pid[getpid()]
+        except KeyError:
+            return self._by_pid.setdefault(getpid(), self._make())
 
 
 class Lock:
-    """A lock that is free in a forked child, whichever thread held it in the parent."""
+    """A lock that is free in a forked child, whichever thread held it in the parent.
+
+    It is reentrant, since a signal handler may interrupt the thread that holds it.
+    """
+
+    timeout: ClassVar[float] = -1  # of every lock, in seconds; set while the process exits
 
     def __init__(self) -> None:
-        self.after_fork()
-        renew_in_children(self)
+        self._lock = PerProcess(RLock).get
 
-    def after_fork(self) -> None:
-        self._lock = RLock()  # reentrant: a signal handler may interrupt its holder
-
-    def wait_briefly(self, seconds: float = 1) -> bool:
-        return self._lock.acquire(timeout=seconds)
+    def acquire(self, seconds: float) -> bool:
+        return self._lock().acquire(True, seconds)
 
     def __enter__(self) -> None:
-        self._lock.acquire()
+        if not self._lock().acquire(True, Lock.timeout):
+            raise TimeoutError("a thread of tfmetrics is stuck")
 
-    def __exit__(self, *exc_info: object) -> None:
-        try:  # noqa: SIM105 - suppress() would double the cost, at every training step
-            self._lock.release()
-        except RuntimeError:  # not held: renewed since, or waited for in vain
+    def release(self, *exc_info: object) -> None:
+        try:  # noqa: SIM105 - suppress() would double the cost of setting a gauge
+            self._lock().release()
+        except RuntimeError:  # it was taken before a fork, or `acquire` has timed out
             pass
 
-
-# Held while we run code of the host's that takes locks of its own. That code may never return,
-# so fork() waits for it only briefly.
-in_host_code = Lock()
+    __exit__ = release
 
 
-def is_any_lock_held() -> bool:
-    """By this thread, which may be in the host's code even so: a fork hook, or a finaliser."""
-    locks = [each._lock for each in list(_renewables) if isinstance(each, Lock)]
-    return any(each._is_owned() for each in (postponed, *locks))  # type: ignore[attr-defined]
+# os.fork() waits for this lock. Hold it while a descriptor is opened or a module is imported.
+fork_lock = Lock()
 
-
-def _before_fork() -> None:
-    in_host_code.wait_briefly()
-    postponed.acquire()
-
-
-def _in_parent() -> None:
-    postponed.release()
-    in_host_code.__exit__()
-
-
-def _in_child() -> None:
-    postponed.release()
-    # Replaced rather than closed: Python objects still own these numbers and may close them.
-    for descriptor, ours in _private.items():
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.fstat(descriptor), ours):
-                os.close(descriptor)  # first, so that this works at the limit of open files
-                null = os.open(os.devnull, os.O_RDWR)
-                if null != descriptor:
-                    os.dup2(null, descriptor, inheritable=False)
-                    os.close(null)
-    _private.clear()
-    for owner in list(_renewables):
-        owner.after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
+# Held while the program's prometheus_client collectors run, since they take locks of their own.
+# A collector may never return, so os.fork() waits only briefly for it.
+collectors_lock = Lock()

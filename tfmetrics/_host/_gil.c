@@ -1,4 +1,4 @@
-// Sees whether another thread waits for the GIL. _gil.pyi describes the function.
+// Sees whether another thread waits for the GIL. _gil.pyi describes the functions.
 //
 // Python does not tell. The kernel shows the address on which a thread sleeps, and the GIL is the
 // one thing inside _PyRuntime that threads sleep on. This must be read without the GIL, since
@@ -6,40 +6,44 @@
 #include <Python.h>
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 static uintptr_t runtime;
 static size_t runtime_size;
+static _Thread_local int was_waiting = -1;
 
 // 1 or 0, or -1 if that is not known.
-static int IsWaiting(int file, unsigned long long inode) {
-  struct stat status;
+static int IsWaiting(int file) {
   char text[64] = "";  // "running", or the number of a system call and its arguments
   unsigned long long address;
-  if (!runtime_size || fstat(file, &status) || status.st_ino != inode) return -1;
-  if (pread(file, text, sizeof text - 1, 0) <= 0) return -1;
+  if (!runtime_size || pread(file, text, sizeof text - 1, 0) <= 0) return -1;
   return sscanf(text, "%*d %llx", &address) == 1 && address - runtime < runtime_size;
 }
 
 static PyObject* LookAfter(PyObject* module, PyObject* args) {
   double seconds;
-  int file, is_waiting;
-  unsigned long long inode;
-  if (!PyArg_ParseTuple(args, "diK", &seconds, &file, &inode)) return NULL;
+  int file;
+  if (!PyArg_ParseTuple(args, "di", &seconds, &file)) return NULL;
   const struct timespec span = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
   struct timespec now;
   Py_BEGIN_ALLOW_THREADS
   nanosleep(&span, NULL);
   clock_gettime(CLOCK_MONOTONIC, &now);
-  is_waiting = IsWaiting(file, inode);
+  was_waiting = IsWaiting(file);
   Py_END_ALLOW_THREADS
-  PyObject* answer = is_waiting < 0 ? Py_None : is_waiting ? Py_True : Py_False;
-  return Py_BuildValue("dO", now.tv_sec + now.tv_nsec / 1e9, answer);
+  return PyFloat_FromDouble(now.tv_sec + now.tv_nsec / 1e9);
 }
 
-static PyMethodDef methods[] = {{"look_after", LookAfter, METH_VARARGS, NULL}, {NULL}};
+static PyObject* WasWaiting(PyObject* module, PyObject* unused) {
+  return Py_NewRef(was_waiting < 0 ? Py_None : was_waiting ? Py_True : Py_False);
+}
+
+static PyMethodDef methods[] = {
+    {"look_after", LookAfter, METH_VARARGS, NULL},
+    {"was_waiting", WasWaiting, METH_NOARGS, NULL},
+    {NULL},
+};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._gil", NULL, -1, methods};
 

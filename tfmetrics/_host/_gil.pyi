@@ -1,3 +1,5 @@
-def look_after(seconds: float, descriptor: int, inode: int, /) -> tuple[float, bool | None]:
-    """Sleeps, and then reads a thread's file `syscall` in /proc, if the descriptor is still that.
-    Returns the moment, and whether the thread waited for the GIL, or None if that is not known."""
+def look_after(seconds: float, descriptor: int, /) -> float:
+    """Sleeps, and then reads a thread's file `syscall` in /proc. Returns that moment."""
+
+def was_waiting() -> bool | None:
+    """Whether the thread waited for the GIL at the latest look. None if that is not known."""

@@ -1,4 +1,4 @@
-"""Follows the host's imports, and makes ours by name.
+"""Follows the program's imports, and makes ours by name.
 
 autostart/sitecustomize.py loads this file into every Python process, so it imports nothing that
 the interpreter has not loaded already.
@@ -31,21 +31,31 @@ def imported(name: str) -> "dict[str, Any]":
     return {} if getattr(namespace.get("__spec__"), "_initializing", False) else namespace
 
 
-def after_import(name: str, callback: "Callable[[], object]") -> None:
-    """Call back, in the importing thread, when `name` is next imported. It must not raise."""
+def after_import(name: str, callback: "Callable[[str], object]") -> None:
+    """Calls back with `name`, in the importing thread, when it is imported. It must not raise."""
     _hook.callbacks.setdefault(name, []).append(callback)
-    # The hook stays for good: taking it out could make an import in another thread skip a finder.
     if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)
 
 
+def cancel_after_import(callback: "Callable[[str], object]") -> None:
+    """The import hook goes with its last callback."""
+    for name, callbacks in list(_hook.callbacks.items()):
+        _hook.callbacks[name] = [each for each in callbacks if each != callback]
+        if not _hook.callbacks[name]:
+            del _hook.callbacks[name]
+    if not _hook.callbacks and _hook in sys.meta_path:
+        # A new list, or an import that another thread is making would skip a finder.
+        sys.meta_path = [each for each in sys.meta_path if each is not _hook]
+
+
 class _Hook:
     def __init__(self) -> None:
-        self.callbacks: dict[str, list[Callable[[], object]]] = {}
+        self.callbacks: dict[str, list[Callable[[str], object]]] = {}
         self._asking_others = False
 
     def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
-        if name not in self.callbacks or self._asking_others:
+        if (callbacks := self.callbacks.get(name)) is None or self._asking_others:
             return None
         self._asking_others = True  # Python holds its import lock around find_spec
         try:
@@ -56,14 +66,15 @@ class _Hook:
         finally:
             self._asking_others = False
         if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec.loader, self.callbacks[name])  # type: ignore[assignment]  # a proxy
+            spec.loader = _Loader(spec.loader, name, callbacks)  # type: ignore[assignment]  # a proxy
         return spec
 
 
 class _Loader:
-    def __init__(self, loader: "Any", callbacks: "list[Callable[[], object]]") -> None:
-        self._loader = loader
-        self._callbacks = callbacks
+    def __init__(
+        self, loader: "Any", name: str, callbacks: "list[Callable[[str], object]]"
+    ) -> None:
+        self._loader, self._name, self._callbacks = loader, name, callbacks
 
     def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
@@ -74,7 +85,7 @@ class _Loader:
             module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         for callback in self._callbacks:
-            callback()
+            callback(self._name)
 
     # Python leaves the frames of this file out of tracebacks, and skips them for a warning.
     exec_module.__code__ = exec_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")

@@ -3,6 +3,7 @@
 // It is in C so that it has no frame: tracebacks and the stacklevel of warnings are as without it.
 // It has no attributes of its own either, so `inspect` and AutoGraph see the function it wraps.
 #include <Python.h>
+#include <pthread.h>
 #include <structmember.h>
 #include <time.h>
 
@@ -19,6 +20,7 @@ typedef struct {
 } Probe;
 
 static PyObject *queue, *append, *event_type, *shape_getters, *class_name, *method_type;
+static PyObject* on_first_use;
 static int enabled_groups;
 static double look_due[kLookSlots], look_cost[kLookSlots];
 
@@ -181,8 +183,17 @@ static void EmitExit(Probe* self, PyObject* subject, double start, PyObject* arg
   PyErr_Restore(type, exception, traceback);
 }
 
-// A hook raises only what the host's signal handler has raised in it, which is the host's to get.
+static int ReportFirstUse(void) {
+  PyObject* callback = Py_NewRef(on_first_use);  // it takes itself away
+  PyObject* done = PyObject_CallNoArgs(callback);
+  Py_DECREF(callback);
+  Py_XDECREF(done);
+  return done != NULL;
+}
+
+// A hook raises only what a signal handler has raised in it, which is the program's to get.
 static PyObject* Call(Probe* self, PyObject* args, PyObject* kwargs) {
+  if (on_first_use && !ReportFirstUse()) return NULL;
   if (!IsWatched(self)) return PyObject_Call(self->original, args, kwargs);
   PyObject* subject = Subject(self, args, kwargs);
   if (subject == Py_None) {
@@ -276,6 +287,19 @@ static PyObject* Enable(PyObject* module, PyObject* args) {
   Py_RETURN_NONE;
 }
 
+static PyObject* OnFirstUse(PyObject* module, PyObject* callback) {
+  PyObject* replaced = on_first_use;
+  on_first_use = callback == Py_None ? NULL : Py_NewRef(callback);
+  Py_XDECREF(replaced);
+  Py_RETURN_NONE;
+}
+
+// A child has no thread to empty the queue. Group 0 only takes notes, and makes no events.
+static void InChild(void) {
+  enabled_groups &= 1;
+  on_first_use = NULL;
+}
+
 static PyObject* OpenGroups(PyObject* module, PyObject* unused) {
   return PyLong_FromLong(inside.groups);
 }
@@ -300,6 +324,7 @@ static PyType_Spec probe_spec = {"tfmetrics._host._probe.Probe", sizeof(Probe), 
 static PyMethodDef methods[] = {
     {"connect", Connect, METH_VARARGS, NULL},
     {"enable", Enable, METH_VARARGS, NULL},
+    {"on_first_use", OnFirstUse, METH_O, NULL},
     {"open_groups", OpenGroups, METH_NOARGS, NULL},
     {NULL},
 };
@@ -307,6 +332,7 @@ static PyMethodDef methods[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._probe", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__probe(void) {
+  pthread_atfork(NULL, NULL, InChild);
   PyObject* module = PyModule_Create(&definition);
   PyObject* type = module ? PyType_FromSpec(&probe_spec) : NULL;
   if (!type || PyModule_AddObjectRef(module, "Probe", type) < 0) Py_CLEAR(module);

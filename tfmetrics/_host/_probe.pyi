@@ -42,6 +42,11 @@ def connect(
 ) -> None:
     """`shape_getters` goes by the id of a type, and those of one type are tried in turn."""
 
-def enable(groups: int, is_on: bool, /) -> None: ...
+def enable(groups: int, is_on: bool, /) -> None:
+    """In a forked child, every group but the first is off again."""
+
+def on_first_use(callback: Callable[[], object] | None, /) -> None:
+    """Until None is given, every probe first calls this, whether it is enabled or not."""
+
 def open_groups() -> int:
     """The mask of those that this thread is inside."""

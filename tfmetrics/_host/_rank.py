@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+from tfmetrics._host._faults import ignoring
 from tfmetrics._model._snapshot import Cells, Metric
 
 # The innermost launcher comes first: every process of an mpirun has the SLURM_PROCID of its script.
@@ -33,8 +34,8 @@ def metrics() -> list[Metric]:
 
 
 def _task() -> str:
-    try:
+    # TensorFlow will complain, if it needs TF_CONFIG.
+    with ignoring(KeyError, TypeError, ValueError, RecursionError):
         task = json.loads(os.environ["TF_CONFIG"])["task"]
         return f"{task['type']}-{task.get('index', 0)}"
-    except (KeyError, TypeError, ValueError, RecursionError):
-        return ""  # TensorFlow will complain, if it needs TF_CONFIG
+    return ""

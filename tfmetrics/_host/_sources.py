@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import log_fault, warn_once
 from tfmetrics._model._errors import Error
 from tfmetrics._model._snapshot import Metric, Snapshot
 
@@ -26,5 +26,8 @@ def gather(sources: Mapping[str, Source]) -> tuple[Snapshot, dict[str, bool]]:
 
 
 def report_down(source: str, error: Exception) -> None:
-    reason = str(error) if isinstance(error, Error) else describe(error)
-    warn_once(f"source {source}", f"the source {source!r} is down: {reason}")
+    topic, message = f"source {source}", f"the source {source!r} is down"
+    if isinstance(error, Error):  # it explains itself
+        warn_once(topic, f"{message}: {error}")
+    else:
+        log_fault(topic, message, error)

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 import sysconfig
-import traceback
 from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import Literal
@@ -59,12 +58,6 @@ def innermost_own(lines: Iterable[tuple[str, int, str]]) -> Location | None:
     """The same of files, lines and functions, the outermost first."""
     frames = [Frame(file, line, function, origin(file)) for file, line, function in lines]
     return own_location(tuple(reversed(frames)))
-
-
-def is_the_hosts(error: Exception) -> bool:
-    """We call no code of the host's, so its frame in a traceback is that of a signal handler."""
-    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-    return any(origin(file) == "user" for file in files[1:])
 
 
 def adopt(file: str) -> None:

@@ -1,7 +1,7 @@
 """What gevent or eventlet replaces in the standard library, as it was before.
 
-Our threads are the operating system's, whether the host patches before we start or after. As
-greenlets they would share the host's thread, with its signals and its running event loop.
+Our threads are the operating system's, whether the program patches before we start or after. As
+greenlets they would share the program's thread, with its signals and its running event loop.
 """
 
 import _thread
@@ -9,6 +9,7 @@ import os
 import select
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable
 from types import ModuleType
@@ -35,6 +36,14 @@ if TYPE_CHECKING:
     Socket = socket.socket
 else:
     Socket = _original(socket, "socket")
+
+
+def unlist_thread() -> None:
+    """A log record makes the threading module list a stand-in for a thread that it does not know.
+    The program could not join that one, so this takes it off the list again."""
+    listed = vars(threading)["_active"]
+    if type(listed.get(get_ident())).__name__ == "_DummyThread":
+        del listed[get_ident()]
 
 
 def destroy_gevent_hub() -> None:

@@ -1,15 +1,16 @@
 """What Linux says of this process: its age, and the cores and memory that it uses and may use."""
 
-import contextlib
 import os
 import re
 import sys
 import time
 from pathlib import Path
 
+from tfmetrics._host import _clock
 from tfmetrics._host._cgroups import Cgroups
 from tfmetrics._host._core_waits import CoreWaits
-from tfmetrics._host._kernel_files import field, reread
+from tfmetrics._host._faults import ignoring
+from tfmetrics._host._kernel_files import KernelFiles, field
 from tfmetrics._model import _paths
 from tfmetrics._model._samples import Usage
 from tfmetrics._model._snapshot import Cells, Metric
@@ -22,35 +23,58 @@ _WAIT_HELP = "The time for which its threads were ready but not running, summed 
 _THROTTLED_HELP = "The time for which a quota has held its cgroup back, summed over the cores."
 _MEMORY_HELP = "The memory that the process may use: the least of machine, cgroup and ulimit -v."
 
-_cgroups, _waits = Cgroups(), CoreWaits()
-
 
 def age() -> float:
     """Seconds since the process began, which for a forked child is the fork."""
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
         return max(0.0, time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))
     return 0.0
 
 
-def usage(cgroups: Cgroups = _cgroups) -> Usage:
-    status, allowed = reread("/proc/self/status"), os.sched_getaffinity(os.getpid())
-    limits, quotas = _memory_limits(status, cgroups), cgroups.quotas()
-    _, free, nearest = min(limits, key=lambda each: each[1])
-    used, (busy, spare) = time.process_time(), _time_of_cores(allowed)
-    return Usage(
-        cpu_seconds=used,
-        resident_bytes=field(status, "VmRSS") * 1024,
-        peak_bytes=field(status, "VmHWM") * 1024,
-        free_bytes=free,
-        limit=nearest,
-        neighbour_seconds=busy - used,
-        spare_seconds=spare,
-        limit_bytes=min(limits)[0],
-        cores=min([float(len(allowed)), *(each.cores for each in quotas)]),
-        wait_seconds=_waits.seconds(),
-        throttled_seconds=sum((each.throttled_seconds for each in quotas), 0.0),
-    )
+class UsageReader:
+    """Reads the cores and the memory of the process that has made it."""
+
+    def __init__(self, files: KernelFiles, cgroups: Cgroups | None = None) -> None:
+        self._files, self._cgroups, self._waits = files, cgroups or Cgroups(files), CoreWaits()
+
+    def read(self) -> Usage:
+        status, allowed = self._files.read("/proc/self/status"), os.sched_getaffinity(os.getpid())
+        limits, quotas = self._memory_limits(status), self._cgroups.quotas()
+        _, free, nearest = min(limits, key=lambda each: each[1])
+        used, (busy, spare) = _clock.process_time(), self._time_of_cores(allowed)
+        return Usage(
+            cpu_seconds=used,
+            resident_bytes=field(status, "VmRSS") * 1024,
+            peak_bytes=field(status, "VmHWM") * 1024,
+            free_bytes=free,
+            limit=nearest,
+            neighbour_seconds=busy - used,
+            spare_seconds=spare,
+            limit_bytes=min(limits)[0],
+            cores=min([float(len(allowed)), *(each.cores for each in quotas)]),
+            wait_seconds=self._waits.seconds(),
+            throttled_seconds=sum((each.throttled_seconds for each in quotas), 0.0),
+        )
+
+    def _memory_limits(self, status: str) -> list[tuple[int, int, str]]:
+        """Each limit in bytes, how many of them are free, and whose it is."""
+        info = self._files.read("/proc/meminfo")
+        limits = [(field(info, "MemTotal") * 1024, field(info, "MemAvailable") * 1024, "machine")]
+        limits += [(*each, "container") for each in self._cgroups.memory_limits()]
+        if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) >= 0:  # ulimit -v
+            limits.append((most, max(0, most - field(status, "VmSize") * 1024), "address space"))
+        return limits
+
+    def _time_of_cores(self, allowed: set[int]) -> tuple[float, float]:
+        """The seconds for which these cores have been busy, and idle."""
+        busy, idle = 0, 0
+        for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", self._files.read("/proc/stat")):
+            if int(core) in allowed:
+                ticks = list(map(int, columns.split()[:8]))  # the later ones repeat some of these
+                idle += (waiting := ticks[3] + ticks[4])
+                busy += sum(ticks) - waiting
+        return busy / os.sysconf("SC_CLK_TCK"), idle / os.sysconf("SC_CLK_TCK")
 
 
 def metrics(now: Usage) -> list[Metric]:
@@ -62,24 +86,3 @@ def metrics(now: Usage) -> list[Metric]:
         Metric(_paths.CPU_THROTTLED, _THROTTLED_HELP, "cumulative", "double", (), throttled),
         Metric(_paths.MEMORY_LIMIT, _MEMORY_HELP, "gauge", "int", (), {(): now.limit_bytes}),
     ]
-
-
-def _memory_limits(status: str, cgroups: Cgroups) -> list[tuple[int, int, str]]:
-    """Each limit in bytes, how many of them are free, and whose it is."""
-    info = reread("/proc/meminfo")
-    limits = [(field(info, "MemTotal") * 1024, field(info, "MemAvailable") * 1024, "machine")]
-    limits += [(*each, "container") for each in cgroups.memory_limits()]
-    if (most := resource.getrlimit(resource.RLIMIT_AS)[0]) >= 0:  # ulimit -v
-        limits.append((most, max(0, most - field(status, "VmSize") * 1024), "address space"))
-    return limits
-
-
-def _time_of_cores(allowed: set[int]) -> tuple[float, float]:
-    """The seconds for which these cores have been busy, and idle."""
-    busy, idle = 0, 0
-    for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", reread("/proc/stat")):
-        if int(core) in allowed:
-            ticks = list(map(int, columns.split()[:8]))  # the later ones repeat some of these
-            idle += (waiting := ticks[3] + ticks[4])
-            busy += sum(ticks) - waiting
-    return busy / os.sysconf("SC_CLK_TCK"), idle / os.sysconf("SC_CLK_TCK")

@@ -40,3 +40,16 @@ class Ending:
     @property
     def title(self) -> str:
         return ENDINGS.get(self.how) or ENDINGS[self.outcome]
+
+
+@dataclass(frozen=True)
+class LastSeen:
+    """How far a run has come. For a job that is killed, nothing more will ever be known."""
+
+    step: int | None = None
+    total_steps: int | None = None
+    location: Location | None = None
+    code: str = ""  # the text of the line at `location`
+    unsaved_steps: int | None = None
+    unsaved_seconds: float | None = None
+    explanation: tuple[str, ...] = ()  # all of the above in sentences

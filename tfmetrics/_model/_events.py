@@ -54,7 +54,7 @@ class Event(NamedTuple):
     kind: Kind
     subject: Any
     thread: int
-    start: float  # by time.monotonic()
+    start: float  # by _clock.monotonic()
     end: float | None = None  # only on leaving a door
     error: str | None = None  # the class of the exception with which it was left
     value: Any = None  # except on leaving, a Site now and then

@@ -47,6 +47,8 @@ Workload: TypeAlias = Literal["training", "inference"]
 DeviceType: TypeAlias = Literal["CPU", "accelerator"]
 Blindness: TypeAlias = Literal[
     "passive",
+    "disabled",
+    "stopped",
     "probes",
     "backend",
     "device",
@@ -197,6 +199,7 @@ class Training(Frozen):
     blind: frozenset[Blindness] = frozenset()
     sightings: tuple[tuple[Sighting, float], ...] = ()  # with their seconds, since the last sample
     rows_per_step: float | None = None
+    latest_line: Location | None = None  # at which a stack sample found the training thread
 
 
 @dataclass(frozen=True, slots=True)
@@ -331,3 +334,17 @@ class Sample:
     pools: Pools | None = None
     gpus: Gpus = field(default_factory=Gpus)
     profiled: Profiled | None = None  # the latest
+
+
+def never_falling(
+    earlier: Mapping[str, float], estimate: Mapping[str, float]
+) -> Mapping[str, float]:
+    """The next totals of a time breakdown. The time that has passed goes to the activities that
+    are behind their estimate, so whatever the earlier totals had in excess is made up for."""
+    if all(estimate[each] >= earlier[each] for each in earlier):
+        return estimate
+    behind = {each: max(0.0, estimate[each] - earlier[each]) for each in earlier}
+    passed = sum(estimate.values()) - sum(earlier.values())
+    if passed <= 0:
+        return earlier
+    return {each: earlier[each] + behind[each] * passed / sum(behind.values()) for each in earlier}

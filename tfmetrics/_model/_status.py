@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfmetrics._model import _lines, _notebook, _summary, _wording
-from tfmetrics._model._ending import Ending
+from tfmetrics._model._ending import Ending, LastSeen
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._gpus import GpuTotal
@@ -116,7 +116,7 @@ class Status(Frozen):
     """What `tfmetrics.status()` returns. docs/reports.md describes the fields."""
 
     state: State
-    ended: Literal["exit", "exception"] | None  # as release 0.1 gave it; `ending` says more
+    ended: Literal["exit", "exception"] | None  # `ending` says more
     findings: tuple[Finding, ...]
     past_findings: tuple[Finding, ...]
     wall_seconds: float
@@ -139,6 +139,7 @@ class Status(Frozen):
     gpus: tuple[GpuTotal, ...] = ()
     lines: tuple[Line, ...] = ()  # the longest first
     profile: Profile | None = None  # the latest
+    last_seen: LastSeen | None = None
 
     def as_json(self) -> Json:
         """The keys of /api/status and of a report."""

@@ -9,8 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from tfmetrics._host._event_queue import mark
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._stacks import is_the_hosts
+from tfmetrics._host._faults import log_fault
 from tfmetrics._model._events import Mark, PhaseName, Report
 from tfmetrics._probes import _keras, _site
 from tfmetrics._probes._switches import is_inside
@@ -21,13 +20,12 @@ _Logs: TypeAlias = Mapping[str, Any] | None
 
 def _contained(method: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(method)
-    def on_event(*args: Any, **kwargs: Any) -> None:
+    def on_event(hooks: "Hooks", *args: Any, **kwargs: Any) -> None:
         try:
-            method(*args, **kwargs)
+            if hooks._watch():
+                method(hooks, *args, **kwargs)
         except Exception as error:
-            if is_the_hosts(error):
-                raise
-            warn_once("callback", f"MetricsCallback has failed: {describe(error)}")
+            log_fault("callback", "MetricsCallback has failed", error)
 
     return on_event
 
@@ -38,10 +36,11 @@ class Hooks:
     # This and `_supports_tf_logs` keep either Keras from waiting for the device on our account.
     async_safe = True
 
-    def __init__(self, start_watching: Callable[[], object]) -> None:
+    def __init__(self, watch: Callable[[], bool]) -> None:
+        """`watch` starts to measure, also in another process, and says whether that is on."""
         super().__init__()
         self._supports_tf_logs = True
-        self._start_watching = start_watching  # for a copy that runs in another process
+        self._watch = watch
         self._is_probed: dict[PhaseName, bool] = {}  # for each phase that has begun
         self._has_looked = False
 
@@ -115,7 +114,6 @@ class Hooks:
         self._end("predict")
 
     def _begin(self, phase: PhaseName) -> None:
-        self._start_watching()
         self._is_probed[phase], self._has_looked = is_inside(HOOK_GROUPS[phase]), False
         mark("keras reports", _keras.pass_of(self, phase), self._is_probed[phase])
 

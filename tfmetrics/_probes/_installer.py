@@ -1,123 +1,172 @@
-"""Puts the probes of the table in place, as the host imports their modules."""
+"""Puts the probes of the table in place as the program imports their modules, and removes them."""
 
 import functools
 import operator
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from tfmetrics._host import _event_queue, _fork, _stacks
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._imports import after_import, imported, load_module
+from tfmetrics._host import _event_queue, _imports
+from tfmetrics._host._faults import debug, log_fault, raise_if_from_signal_handler
+from tfmetrics._host._fork import Lock
+from tfmetrics._host._imports import imported, load_module
 from tfmetrics._host._objects import fields
 from tfmetrics._model._events import Event
 from tfmetrics._probes import _keras, _shapes, _site
 from tfmetrics._probes._row import Row
 from tfmetrics._probes._switches import GROUPS, mask, switch
-from tfmetrics._probes._table import HIDDEN_INSIDE, TABLE
+from tfmetrics._probes._table import FIRST_USE, HIDDEN_INSIDE, TABLE
 
+_NATIVE = "tfmetrics._host._probe"  # built only on Linux
 _EMITS = {"before": 1, "after": 2, "door": 3}
 _ON_DEMAND = ("notes", "result", "assign", "values")
 
-_lock = _fork.Lock()
-_waiting: dict[str, list[Row]] = {}  # by module
-_failed: set[str] = set()
+
+class _Patch(NamedTuple):
+    row: Row
+    owner: Any
+    name: str
+    probe: object
+    replaced: object  # None if the owner had only inherited the attribute
 
 
-@functools.cache
-def install() -> None:
-    """Imports none of the modules. Until `record`, the probes only take notes."""
-    native = load_module("tfmetrics._host._probe")  # built only on Linux
-    class_name = vars(type)["__name__"].__get__  # past any metaclass
-    native.connect(_event_queue.events, Event, _shapes.getters, class_name, types.MethodType)
-    switch(True, "notes")
-    for row in TABLE:
-        _waiting.setdefault(row.module, []).append(row)
-    for module in list(_waiting):
-        after_import(module, functools.partial(_install_in, module))
-    catch_up()
+class Probes:
+    """The probes that are in place, and those that wait for their module to be imported."""
 
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._is_installed = False
+        self._waiting: dict[str, list[Row]] = {}  # by module
+        self._patches: list[_Patch] = []
+        self._failed: set[str] = set()
 
-def record(is_on: bool) -> None:
-    """Events are made only while a thread of ours works them off."""
-    switch(is_on, *(group for group in GROUPS if group not in _ON_DEMAND))
-    switch(is_on and _site.has_seen_async, "result")
-    if not is_on:
-        switch(False, "assign", "values")
+    def install(self) -> None:
+        """Imports none of the modules. Until `record`, the probes only take notes."""
+        with self._lock:
+            if self._is_installed:
+                return
+            self._is_installed = True
+            class_name = vars(type)["__name__"].__get__  # past any metaclass
+            load_module(_NATIVE).connect(
+                _event_queue.events, Event, _shapes.getters, class_name, types.MethodType
+            )
+            switch(True, "notes")
+            self._add(TABLE)
 
+    def install_for_first_use(self) -> None:
+        """Adds the probe through which even an eager op passes."""
+        with self._lock:
+            self._add([FIRST_USE])
 
-def catch_up() -> None:
-    """For the modules that were imported before our hook was there, or meanwhile."""
-    for module in list(filter(imported, list(_waiting))):
-        _install_in(module)
+    def record(self, is_on: bool, with_keras_values: bool = False) -> None:
+        """Events must be made only while a thread of ours takes them off the queue."""
+        switch(is_on, *(group for group in GROUPS if group not in _ON_DEMAND))
+        switch(is_on and _site.has_seen_async, "result")
+        switch(is_on and with_keras_values, "values")
+        if not is_on:
+            switch(False, "assign")
 
+    def remove(self) -> None:
+        """A probe that other code has wrapped in turn stays, and passes every call straight on."""
+        with self._lock:
+            if not self._is_installed:
+                return
+            self._is_installed = False
+            switch(False, *GROUPS)
+            _imports.cancel_after_import(self._install_in)
+            self._waiting.clear()
+            self._patches = [each for each in reversed(self._patches) if not _undo(each)][::-1]
+        debug("removed the probes")
 
-def missing() -> list[str]:
-    """The probes that have failed, and those whose module this release does not have."""
-    catch_up()
-    absent = {
-        f"{module}.{row.attribute}"
-        for module, rows in list(_waiting.items())
-        if imported(module.partition(".")[0]).get("__version__") and module not in sys.modules
-        for row in rows
-        if not row.is_optional
-    }
-    return sorted(_failed | absent)
+    def missing(self) -> list[str]:
+        """The probes that have failed, and those whose module this release does not have."""
+        self._catch_up()
+        absent = {
+            row.name
+            for module, rows in list(self._waiting.items())
+            if imported(module.partition(".")[0]).get("__version__") and module not in sys.modules
+            for row in rows
+            if not row.is_optional
+        }
+        return sorted(self._failed | absent)
 
+    def _add(self, rows: Iterable[Row]) -> None:
+        in_place = {id(patch.row) for patch in self._patches}
+        for row in rows:
+            if id(row) not in in_place:
+                if row.module not in self._waiting:
+                    _imports.after_import(row.module, self._install_in)
+                self._waiting.setdefault(row.module, []).append(row)
+        self._catch_up()
 
-def _install_in(module: str) -> None:
-    with _lock:
-        for row in _waiting.pop(module, ()):
+    def _catch_up(self) -> None:
+        """For the modules that were imported before our hook was there, or meanwhile."""
+        for module in list(filter(imported, list(self._waiting))):
+            self._install_in(module)
+
+    def _install_in(self, module: str) -> None:
+        with self._lock:
+            for row in self._waiting.pop(module, ()):
+                try:
+                    if not row.backends or _keras.backend() in row.backends:
+                        self._patch(row)
+                except Exception as error:
+                    raise_if_from_signal_handler(error)
+                    if not row.is_optional:
+                        self._report(row, error)
+            _shapes.learn(_site.has_seen_async)
+
+    def _patch(self, row: Row) -> None:
+        *classes, name = row.attribute.split(".")
+        owner = sys.modules[row.module]
+        for names in classes:
+            owner = fields(owner)[next(filter(fields(owner).get, names.split("|")), names)]
+        context = sys.modules.get("tensorflow.python.eager.context")
+        # Made of built-in parts, so that no Python of ours runs in a call.
+        is_eager = functools.partial(
+            operator.attrgetter("_context._thread_local_data.is_eager"), context
+        )
+        probe = sys.modules[_NATIVE].Probe(
+            getattr(owner, name),
+            row.kind,
+            row.subject,
+            row.subjects,
+            row.before and self._contained(row.before, row),
+            row.after and self._contained(row.after, row),
+            self._contained(_site.look, row) if row.looks else None,
+            is_eager if row.only_eager else None,
+            group=GROUPS.index(row.group),
+            hidden_by=mask(*HIDDEN_INSIDE[row.group]),
+            emits=_EMITS[row.emits] if row.kind else 0,
+            counts_rows=row.kind in ("call", "predict"),
+        )
+        replaced = vars(owner).get(name)
+        setattr(owner, name, probe)
+        self._patches.append(_Patch(row, owner, name, probe, replaced))
+        debug(f"installed a probe on {row.name}")
+
+    def _contained(self, hook: Callable[..., object], row: Row) -> Callable[..., object]:
+        def contained(*arguments: object) -> object:
             try:
-                _install(row)
+                return hook(*arguments)
             except Exception as error:
-                if not row.is_optional:
-                    _report(row, error)
-        _shapes.learn(_site.has_seen_async)
+                self._report(row, error)
+                return None
+
+        return contained
+
+    def _report(self, row: Row, error: Exception) -> None:
+        log_fault(f"probe {row.name}", f"cannot watch {row.name}", error)
+        self._failed.add(row.name)
 
 
-def _install(row: Row) -> None:
-    if row.backends and _keras.backend() not in row.backends:
-        return
-    *classes, name = row.attribute.split(".")
-    owner = sys.modules[row.module]
-    for names in classes:
-        owner = fields(owner)[next(filter(fields(owner).get, names.split("|")), names)]
-    context = sys.modules.get("tensorflow.python.eager.context")
-    # Made of built-in parts, so that no Python of ours runs in a call.
-    is_eager = functools.partial(
-        operator.attrgetter("_context._thread_local_data.is_eager"), context
-    )
-    probe = sys.modules["tfmetrics._host._probe"].Probe(
-        getattr(owner, name),
-        row.kind,
-        row.subject,
-        row.subjects,
-        row.before and _contained(row.before, row),
-        row.after and _contained(row.after, row),
-        _contained(_site.look, row) if row.looks else None,
-        is_eager if row.only_eager else None,
-        group=GROUPS.index(row.group),
-        hidden_by=mask(*HIDDEN_INSIDE[row.group]),
-        emits=_EMITS[row.emits] if row.kind else 0,
-        counts_rows=row.kind in ("call", "predict"),
-    )
-    setattr(owner, name, probe)
-
-
-def _contained(hook: Callable[..., object], row: Row) -> Callable[..., object]:
-    def contained(*arguments: object) -> object:
-        try:
-            return hook(*arguments)
-        except Exception as error:
-            if _stacks.is_the_hosts(error):
-                raise
-            _report(row, error)
-            return None
-
-    return contained
-
-
-def _report(row: Row, error: Exception) -> None:
-    _failed.add(name := f"{row.module}.{row.attribute}")
-    warn_once(f"probe {name}", f"cannot watch {name}: {describe(error)}")
+def _undo(patch: _Patch) -> bool:
+    """False if something else has taken the probe's place."""
+    if vars(patch.owner).get(patch.name) is not patch.probe:
+        return False
+    if patch.replaced is None:
+        delattr(patch.owner, patch.name)
+    else:
+        setattr(patch.owner, patch.name, patch.replaced)
+    return True

@@ -6,10 +6,10 @@ the first syncs the state, and the second calls the user's schedule.
 
 import numbers
 import sys
-import time
 from collections.abc import Callable
 from typing import Any
 
+from tfmetrics._host import _clock
 from tfmetrics._host._objects import fields, is_a, is_frameworks
 from tfmetrics._model._events import Epoch, KerasPass, PhaseName, Report
 from tfmetrics._probes import _site
@@ -54,7 +54,7 @@ def epoch_of(callback: object, number: object) -> Epoch:
 def batch_values(callback: object, logs: object) -> Report:
     """A tensor on a device is read only now and then, since that waits for it."""
     global _device_read_due
-    if (now := time.monotonic()) < _device_read_due:
+    if (now := _clock.monotonic()) < _device_read_due:
         return Report("train", scalars(logs, may_wait=False))
     _device_read_due = now + _DEVICE_READ_SECONDS
     return epoch_values(callback, logs)

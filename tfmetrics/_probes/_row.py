@@ -42,3 +42,7 @@ class Row:
     only_eager: bool = False  # while a graph is built, nothing runs
     backends: tuple[str, ...] = ()  # of Keras 3 under which it is installed; by default all
     is_optional: bool = False  # not every release has it, or imports its module
+
+    @property
+    def name(self) -> str:
+        return f"{self.module}.{self.attribute}"

@@ -7,7 +7,7 @@ from tfmetrics._model._events import PhaseName, Report
 from tfmetrics._probes import _batches, _callees, _graphs, _keras
 from tfmetrics._probes._row import Group, Row
 from tfmetrics.reader import _pipelines, _traces
-from tfmetrics.reader.profiler import _scopes, _session
+from tfmetrics.reader.profiler import _scopes, _slot
 
 # Nothing runs while a function is traced, and all that a save or a load does is a part of it.
 _ALWAYS: tuple[Group, ...] = ("trace", "files")
@@ -87,7 +87,7 @@ def _tensorflow() -> Iterator[Row]:
     # Every kind of iterator calls this on its dataset.
     yield Row(datasets, "DatasetV2._apply_debug_options", "notes", after=_pipelines.note_opening)
 
-    yield Row(_session.NATIVE, "ProfilerSession.start", "notes", before=_session.give_way)
+    yield Row(_slot.NATIVE, "ProfilerSession.start", "notes", before=_slot.give_way)
 
     yield _result(_TF + "framework.ops", "_EagerTensorBase._numpy")
     yield _result(_TF + "eager.executor", "Executor.wait")
@@ -209,3 +209,5 @@ def _tf_keras() -> Iterator[Row]:
 
 
 TABLE: tuple[Row, ...] = (*_tensorflow(), *_keras_3(), *_tf_keras())
+# Only under `run --children`, which watches a child from the first call of any probe on.
+FIRST_USE = Row(_TF + "eager.context", "Context.ensure_initialized", "notes", subject=None)

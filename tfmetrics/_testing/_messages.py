@@ -69,7 +69,7 @@ def traces(counts: Mapping[str, int], traced: Iterable[Function]) -> str:
         for function in (each for each in traced if each.name == name):
             lines.append(f"    It was last traced because {function.explanation}.")
             if place := function.place:
-                lines.append(f"    {place}: {_source_code.line(place.file, place.line)}")
+                lines.append(f"    {place}: {_source_code.line(place)}")
             lines.append(f"    {function.advice}")
     return "\n".join(lines)
 

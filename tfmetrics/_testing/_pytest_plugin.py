@@ -36,9 +36,9 @@ def streamz(request: pytest.FixtureRequest) -> "Streamz":
 def pytest_runtest_setup(item: pytest.Item) -> None:
     # Other fixtures may trace a function, and only its trace shows that it fetches its own input.
     if "streamz" in getattr(item, "fixturenames", ()):
-        from tfmetrics import _watching
+        from tfmetrics._session import current
 
-        _watching.monitor()
+        current().watch()
 
 
 @pytest.hookimpl(tryfirst=True)

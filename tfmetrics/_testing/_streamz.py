@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
-from tfmetrics import _watching, _wiring
+from tfmetrics import _wiring
 from tfmetrics._diagnosis._episode import Episode
 from tfmetrics._host import _values
 from tfmetrics._model._defined import Defined, path_of
@@ -25,6 +25,7 @@ from tfmetrics._model._paths import (
 )
 from tfmetrics._model._samples import Function
 from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
+from tfmetrics._session import current
 from tfmetrics._testing import _calls, _messages, _readings
 from tfmetrics._testing._readings import Key, Readings
 from tfmetrics._testing._time import TimeSpent
@@ -38,6 +39,7 @@ class CellReader:
 
     def __init__(self, path: str | Defined) -> None:
         self._path = _path(path)
+        current().install_probes()
         self._readings = Readings(_read(self._path))
 
     def read(self, /, *labels: Any, **named: Any) -> Value:
@@ -58,6 +60,7 @@ class Streamz:
         self._restart()
 
     def _restart(self) -> None:
+        current().watch()
         self._readings = Readings(_wiring.snapshot())
         self._time = TimeSpent()
 
@@ -139,7 +142,7 @@ class Streamz:
             serious = [each for each in episode.end(_wiring.mutes()) if each.severity != "info"]
             return _messages.findings(serious) if serious else ""
 
-        return _Block(_watching.episode, failure)
+        return _Block(lambda: current().watch().episode(), failure)
 
 
 def _moves_unasked(path: str) -> bool:

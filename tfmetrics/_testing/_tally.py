@@ -6,10 +6,10 @@ from typing import Any
 
 import pytest
 
-from tfmetrics import _watching
 from tfmetrics._host._faults import warn_once
 from tfmetrics._model import _paths
 from tfmetrics._model._errors import UnsupportedError
+from tfmetrics._session import current
 from tfmetrics.reader import _registry, _traces
 
 _MOST_TESTS = 10
@@ -20,7 +20,7 @@ class Tally:
     """A pytest plugin. It imports no TensorFlow either, but waits for the tests to."""
 
     def __init__(self) -> None:
-        _watching.install_probes()
+        current().install_probes()
         self._before: collections.Counter[str] = collections.Counter()
         self._tests: dict[str, collections.Counter[str]] = {}
 

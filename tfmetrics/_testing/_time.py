@@ -1,6 +1,6 @@
 """The time budget of a stretch that may be as short as one test."""
 
-from tfmetrics import _watching
+from tfmetrics._session import current
 
 
 class TimeSpent:
@@ -8,11 +8,13 @@ class TimeSpent:
     the time that follows, which would be the next test's."""
 
     def __init__(self) -> None:
-        _watching.recorder().look_closely()
-        self._before = _watching.time_estimate()
+        watcher = current().watch()
+        watcher.recorder.look_closely()
+        self._before = watcher.time_estimate()
 
     def read(self) -> dict[str, float]:
-        spent = {name: now - self._before[name] for name, now in _watching.time_estimate().items()}
+        totals = current().watcher().time_estimate()
+        spent = {name: now - self._before[name] for name, now in totals.items()}
         kept = {name: max(0.0, seconds) for name, seconds in spent.items()}
         scale = sum(spent.values()) / (sum(kept.values()) or 1)
         return {name: seconds * scale for name, seconds in kept.items()}

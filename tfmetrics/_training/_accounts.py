@@ -1,12 +1,10 @@
 """Turns events into figures. It has no thread, lock or clock, so a recording can be replayed."""
 
-import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 from tfmetrics._model import _paths
 from tfmetrics._model._events import Door, Event, Graph, Kind, Site
-from tfmetrics._model._samples import Runtime
-from tfmetrics._training import _bursts
+from tfmetrics._model._samples import ACTIVITIES, Runtime, never_falling
 from tfmetrics._training._budget import GAPS, Bucket, Budget
 from tfmetrics._training._counters import Counters
 from tfmetrics._training._custom_loops import InferredLoops, RecordedLoops
@@ -24,7 +22,6 @@ from tfmetrics._training._steady import SteadyState
 from tfmetrics._training._steps import Steps
 
 _RECURRING_CALLS = 3  # fewer may be a model's trial before its training
-_LEAST_BURST = 16  # events; fewer are quicker one by one
 _FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready
 
 _Handler = Callable[[float, Event], None]
@@ -50,8 +47,11 @@ class Accounts:
         self.is_async = False
         self.has_crossed_phases = False  # since the counters were read
         self.bucket: Bucket = "startup"
-        self._inferred, recorded = InferredLoops(steps), RecordedLoops(steps)
+        self.is_stopped = False
+        self._inferred = InferredLoops(steps)
+        self._recorded = recorded = RecordedLoops(steps)
         self._sites: dict[int, Site | None] = {}  # of each thread's gradient, update or load
+        self._published: Mapping[str, float] = dict.fromkeys(ACTIVITIES, 0.0)
         self._counted: Runtime | None = None
         self._has_failed = False  # a call, since the counters were read
         self._on_mark: dict[Kind, _Handler] = {
@@ -102,57 +102,38 @@ class Accounts:
         call = self.doors.open_calls.get(self.lead.thread)
         return call.began if call else None
 
-    def feed(self, events: Iterable[Event]) -> None:
-        if self.steps.leading:
-            return self._feed_each(events)
-        for is_of_requests, stretch in itertools.groupby(events, _bursts.is_of_a_request):
-            if is_of_requests and self._only_serves():
-                self._feed_burst(list(stretch))
-            else:
-                self._feed_each(stretch)
+    def feed(self, event: Event) -> None:
+        kind, _, thread, start, end, _, _ = event
+        now = (start if end is None else end) - self.birth
+        if now > self.now:
+            self.budget.timed[self.bucket] += now - self.now
+            self.now = now
+            if self.bucket in GAPS:
+                self.lead.gap = self.bucket, now
+        if end is None:
+            self._on_mark[kind](self.now, event)
+        elif kind in self.doors.open.get(thread, ()):  # or else it was entered before a fork
+            self._on_leaving[kind](self.now, event, end - start)
+            self.doors.leave(thread, kind)
+        self.bucket = self.lead.bucket()
 
-    def _only_serves(self) -> bool:
-        """Until another kind of event comes, all the time is then in a call, or else idle."""
-        return self.steps.started is not None and not self.steps.leading and self.doors.are_plain()
+    def recover(self, event: Event) -> None:
+        """After an exception at any point of `feed`: ends what this event should have ended."""
+        if event.end is not None:
+            self.doors.abandon(event.thread, event.kind)
+            if event.kind in PHASE_OF:
+                self.keras.abandon(PHASE_OF[event.kind], event.thread, self.now)
+        elif event.kind == "keras ends":
+            self.keras.abandon(event.subject, event.thread, self.now)
+        elif event.kind == "loop ends":
+            self._recorded.loop_ends(self.now, event)
+        self.bucket = self.lead.bucket()
 
-    def _feed_burst(self, events: list[Event]) -> None:
-        """Comes to the same as `_feed_each`, four times as fast."""
-        birth, timed, progressed = self.birth, self.budget.timed, self.progress.latest
-        may_stand_still = events[-1].moment - birth - progressed > QUIET_SECONDS
-        if len(events) < _LEAST_BURST or may_stand_still or events[0].moment - birth < self.now:
-            return self._feed_each(events)
-        burst = _bursts.split(
-            events, self.doors.open, self.lead.caller, self.doors.loads.followed()
-        )
-        self._feed_each(burst.kept[:1])
-        computed, gap = timed["compute"], self.lead.gap
-        self._feed_each(burst.kept[1:])
-        hidden = burst.busy_seconds - (timed["compute"] - computed)
-        timed["compute"] += hidden
-        timed["idle gap"] -= hidden
-        self.lead.caller = burst.caller
-        self.lead.gap = ("idle gap", burst.idle_until - birth) if burst.idle_until else gap
-        self.progress.latest = max(progressed, burst.progressed - birth)
-        for callee, ends in burst.calls.items():
-            self.counters.call_seconds += self.doors.calls.add_all(callee, ends, birth)
-            self.last_call = max(self.last_call, ends[-1].moment - birth)
-
-    def _feed_each(self, events: Iterable[Event]) -> None:
-        timed, open_doors = self.budget.timed, self.doors.open
-        for event in events:
-            kind, _, thread, start, end, _, _ = event
-            now = (start if end is None else end) - self.birth
-            if now > self.now:
-                timed[self.bucket] += now - self.now
-                self.now = now
-                if self.bucket in GAPS:
-                    self.lead.gap = self.bucket, now
-            if end is None:
-                self._on_mark[kind](self.now, event)
-            elif kind in open_doors.get(thread, ()):  # or else it was entered before a fork
-                self._on_leaving[kind](self.now, event, end - start)
-                self.doors.leave(thread, kind)
-            self.bucket = self.lead.bucket()
+    def set_stopped(self, is_stopped: bool) -> None:
+        """While the probes are away, a job without events has not stalled."""
+        if self.is_stopped and not is_stopped:
+            self.progress.latest = self.now
+        self.is_stopped = is_stopped
 
     def advance(self, moment: float) -> None:
         """To a moment by the events' clock."""
@@ -163,8 +144,10 @@ class Accounts:
     def estimate(self) -> dict[str, float]:
         return self.budget.estimate(self.counters.expected(self.now, self.bucket, self.call_began))
 
-    def publish(self) -> dict[str, float]:
-        return self.budget.publish(self.counters.expected(self.now, self.bucket, self.call_began))
+    def publish(self) -> Mapping[str, float]:
+        """The totals for /metrics, where a counter must never fall."""
+        self._published = never_falling(self._published, self.estimate())
+        return self._published
 
     def _made_progress(self, now: float) -> None:
         if now - self.progress.latest > QUIET_SECONDS:

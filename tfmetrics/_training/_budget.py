@@ -66,7 +66,6 @@ class Budget:
         self.timed: dict[Bucket, float] = dict.fromkeys((*ACTIVITIES, *get_args(Gap)), 0.0)
         self._divisions = {gap: _Division(usual) for gap, usual in GAPS.items()}
         self._corrections: dict[Activity, float] = collections.defaultdict(float)
-        self._published: dict[str, float] = dict.fromkeys(ACTIVITIES, 0.0)
 
     def add_sample(self, gap: Gap, share: Share, weight: float) -> None:
         self._divisions[gap].add(share, weight)
@@ -102,13 +101,3 @@ class Budget:
             totals[move.source] -= move.seconds
             totals[move.target] += move.seconds
         return totals
-
-    def publish(self, expected: Iterable[Move]) -> dict[str, float]:
-        """Totals that never fall, as counters must. The time since the last call goes to the
-        activities that are behind their estimate, so what was told in excess is made up for."""
-        estimate, told = self.estimate(expected), self._published
-        behind = {each: max(0.0, estimate[each] - told[each]) for each in told}
-        passed = sum(estimate.values()) - sum(told.values())
-        if passed > 0 and (whole := sum(behind.values())):
-            self._published = {each: told[each] + behind[each] * passed / whole for each in told}
-        return self._published

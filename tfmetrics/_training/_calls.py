@@ -1,12 +1,10 @@
 """Counts and times the calls of each model and function, and the loads of models."""
 
 import collections
-import operator
-from collections.abc import Sequence
 from typing import TypeVar
 
 from tfmetrics._model import _paths
-from tfmetrics._model._events import Callee, Event, Site
+from tfmetrics._model._events import Callee, Site
 from tfmetrics._model._samples import CallCount
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._training._distribution import Distribution, of_step_times
@@ -25,13 +23,12 @@ class Tally:
         self.callee = callee
         self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
         self.durations, self.rows = Distribution(_SECONDS), Distribution(_ROWS)
-        self.in_progress = self.ended = 0
+        self.ended = 0
         self.used = self.first_used = now
         self.site: Site | None = None  # of a recent call
         self._latest_error = ""
 
     def end(self, now: float, seconds: float, error: str | None, rows: int | None) -> None:
-        self.in_progress -= 1
         self.ended += 1
         self.used = now
         self.statuses[error or "ok"] += 1
@@ -64,22 +61,8 @@ class Calls:
 
     def begin(self, callee: Callee, now: float, site: Site | None) -> Tally:
         tally = self._tallies.get(callee) or self._new_tally(callee, now)
-        tally.in_progress += 1
         tally.used, tally.site = now, site or tally.site
         return tally
-
-    def add_all(self, callee: Callee, ends: Sequence[Event], birth: float) -> float:
-        """Calls that have ended without an error. Returns their seconds."""
-        _, _, _, starts, finishes, _, rows = zip(*ends, strict=True)
-        began = min(starts) - birth
-        tally = self._tallies.get(callee) or self._new_tally(callee, began)
-        tally.first_used = min(tally.first_used, began)
-        tally.used = max(tally.used, finishes[-1] - birth)
-        tally.ended += len(ends)
-        tally.statuses["ok"] += len(ends)
-        tally.durations.add_all(seconds := list(map(operator.sub, finishes, starts)))
-        tally.rows.add_all([each for each in rows if each is not None])
-        return float(sum(seconds))
 
     def _new_tally(self, callee: Callee, now: float) -> Tally:
         by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
@@ -94,7 +77,7 @@ class Calls:
     def counts(self) -> tuple[CallCount, ...]:
         return tuple(tally.count() for tally in self._tallies.values())
 
-    def metrics(self) -> list[Metric]:
+    def metrics(self, in_progress: collections.Counter[Callee]) -> list[Metric]:
         labels, tallies = (
             Callee._fields,
             [(tuple(key), each) for key, each in self._tallies.items()],
@@ -106,7 +89,7 @@ class Calls:
         }
         durations: Cells = {key: each.durations.histogram() for key, each in tallies}
         rows: Cells = {key: each.rows.histogram() for key, each in tallies if each.rows.sum}
-        running: Cells = {key: each.in_progress for key, each in tallies}
+        running: Cells = {key: in_progress[each.callee] for key, each in tallies}
         loads: Cells = {key[:2]: each.histogram() for key, each in self._loads.items()}
         return [
             Metric(_paths.CALLS, _CALLS_HELP, "cumulative", "int", (*labels, "status"), counts),

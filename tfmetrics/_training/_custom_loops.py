@@ -39,8 +39,9 @@ class RecordedLoops:
         self._steps.count(loop, 1, now)
 
     def loop_ends(self, now: float, event: Event) -> None:
-        if loop := self._iterations.pop(event.subject, None):
+        if loop := self._iterations.get(event.subject):
             self._steps.end(loop, now)
+            del self._iterations[event.subject]
 
     def values(self, now: float, event: Event) -> None:
         report: Report = event.subject

@@ -1,7 +1,6 @@
 """A histogram that is being filled."""
 
 import bisect
-import operator
 import sys
 from collections.abc import Iterable
 
@@ -28,20 +27,6 @@ class Distribution:
             self._least = each
         if each > self._most:
             self._most = each
-
-    def add_all(self, values: Iterable[float]) -> None:
-        if not (ranked := sorted(values)):
-            return
-        below = 0
-        for bucket, limit in enumerate(self._limits):
-            before, below = below, bisect.bisect_right(ranked, limit, below)
-            self._buckets[bucket] += below - before
-        self.sum += sum(ranked)
-        self._squares += sum(map(operator.mul, ranked, ranked))
-        self._least, self._most = (
-            min(self._least, float(ranked[0])),
-            max(self._most, float(ranked[-1])),
-        )
 
     @property
     def most(self) -> float | None:

@@ -1,13 +1,13 @@
 """Which doors each thread is in, and what follows when it leaves one."""
 
+import collections
 import functools
 from dataclasses import dataclass
 
-from tfmetrics._model._events import Callee, Door, Event, Graph, ModelCall, PhaseName, Site
+from tfmetrics._model._events import Callee, Door, Event, Graph, Kind, ModelCall, PhaseName, Site
 from tfmetrics._model._findings import Location
 from tfmetrics._model._latest import put_latest
 from tfmetrics._model._samples import Activity, GraphGrowth, Repeats, RunningCall
-from tfmetrics._training._bursts import DOORS
 from tfmetrics._training._calls import Calls, Tally
 from tfmetrics._training._loads import Loads
 from tfmetrics._training._reading import read
@@ -78,11 +78,6 @@ class Doors:
         self._model_calls: dict[int, list[_OpenModelCall]] = {}
         self._called: dict[ModelCall, Location | None] = {}  # the latest comes last
 
-    def are_plain(self) -> bool:
-        """All that are open are calls or waits for a result, and none will tell of a step."""
-        open_doors = {door for doors in self.open.values() for door in doors}
-        return open_doors <= DOORS and not any(each.graph for each in self.open_calls.values())
-
     def enter(self, thread: int, door: Door) -> None:
         self.open[thread] = (*self.open.get(thread, ()), door)
 
@@ -92,6 +87,24 @@ class Doors:
         else:  # not the innermost only among greenlets
             position = len(doors) - 1 - doors[::-1].index(door)
             self.open[thread] = doors[:position] + doors[position + 1 :]
+
+    def abandon(self, thread: int, kind: Kind) -> None:
+        """Closes what is still open of this kind, after its end could not be handled."""
+        for door in self.open.get(thread, ()):
+            if door == kind:
+                self.leave(thread, door)
+                break
+        if kind == "call":
+            self.open_calls.pop(thread, None)
+        depth = sum(door in PHASE_OF for door in self.open.get(thread, ()))
+        if still_open := self._model_calls.pop(thread, [])[:depth]:
+            self._model_calls[thread] = still_open
+
+    def calls_in_progress(self) -> collections.Counter[Callee]:
+        model_calls = (each for nested in self._model_calls.values() for each in nested)
+        tallies = [each.tally for each in self.open_calls.values()]
+        tallies += [each.tally for each in model_calls]
+        return collections.Counter(tally.callee for tally in tallies if tally)
 
     def call_begins(self, now: float, event: Event) -> None:
         callee: Callee = event.subject

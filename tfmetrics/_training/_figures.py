@@ -20,7 +20,7 @@ def training(accounts: Accounts, since: float) -> Training:
     loop = steps.running.get("train") or steps.leading
     epoch = train.values.get("epoch", 0)
     return Training(
-        time=accounts.publish(),
+        time=accounts.estimate(),
         input_overhead=accounts.fetch_overhead + accounts.budget.input_setup(),
         steps={name: phase.steps for name, phase in steps.phases.items()},
         workload=_workload(accounts),
@@ -52,6 +52,7 @@ def training(accounts: Accounts, since: float) -> Training:
         fetches_in_graph=accounts.counters.fetches_in_graph,
         blind=_blind(accounts),
         rows_per_step=accounts.rows.per_step,
+        latest_line=accounts.sightings.latest_line,
         sightings=accounts.sightings.since(since),
     )
 
@@ -66,7 +67,7 @@ def metrics(accounts: Accounts, process_start: float) -> list[Metric]:
     }
     return [
         *_phase.metrics(accounts.steps.phases, overdue, process_start),
-        *accounts.doors.calls.metrics(),
+        *accounts.doors.calls.metrics(accounts.doors.calls_in_progress()),
         Metric(_paths.TIME, _TIME_HELP, "cumulative", "double", ("activity",), seconds),
         Metric(_paths.SAVE_DURATION, _SAVE_HELP, "cumulative", "histogram", (), saves),
     ]
@@ -79,6 +80,8 @@ def _workload(accounts: Accounts) -> Workload | None:
 
 
 def _standstill(accounts: Accounts) -> Standstill:
+    if accounts.is_stopped:
+        return Standstill()
     loop, now = accounts.steps.leading, accounts.now
     doors = accounts.doors.open.get(accounts.lead.thread, ())
     if (

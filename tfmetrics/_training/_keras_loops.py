@@ -156,6 +156,13 @@ class KerasLoops:
             current.finish(None, now)
             self._steps.end(current.loop, now)
 
+    def abandon(self, phase: PhaseName, thread: int, now: float) -> None:
+        """Ends the loop without counting its last step, after `end` has failed."""
+        self._passes.pop((phase, thread), None)
+        loop = self._steps.running.get(phase)
+        if loop and loop.source == "keras" and loop.thread == thread:
+            self._steps.end(loop, now)
+
     def _begin(self, described: KerasPass, thread: int, is_in_door: bool, now: float) -> None:
         phase, length = described.phase, described.length
         loop, train = Loop(phase, "keras", thread), self._steps.running.get("train")

@@ -2,16 +2,12 @@
 
 import contextlib
 import dataclasses
-import itertools
 import math
-import time
 from collections.abc import Callable, Iterator
 
-from tfmetrics._host import _fork
+from tfmetrics._host import _clock, _fork
 from tfmetrics._host._event_queue import events, mark
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._stacks import is_the_hosts
-from tfmetrics._host._threads import main_ident
+from tfmetrics._host._faults import log_fault
 from tfmetrics._model._events import Event
 from tfmetrics._model._samples import Runtime, Training
 from tfmetrics._model._snapshot import Metric
@@ -25,21 +21,17 @@ _YOUNG_SECONDS = 60
 class Recorder:
     """All its methods are thread-safe."""
 
-    def __init__(self, birth: float) -> None:
-        """`birth` is the start of the process, by time.monotonic()."""
+    def __init__(self, birth: float, main_thread: int) -> None:
+        """`birth` is the start of the process, by the monotonic clock."""
+        events.clear()  # they are those of a parent process
+        self.main_thread = main_thread
         self._lock = _fork.Lock()
+        self._accounts = Accounts(birth, main_thread)
         self._is_feeding = False
-        self.reset(birth)
-
-    def reset(self, birth: float) -> None:
-        with self._lock:
-            events.clear()
-            self._accounts = Accounts(birth, main_ident() or 0)
-            self._is_feeding = False
-            self._watched_since = -math.inf
+        self._watched_since = -math.inf
 
     def age(self) -> float:
-        return time.monotonic() - self._accounts.birth
+        return _clock.monotonic() - self._accounts.birth
 
     def is_young(self) -> bool:
         """In the first minute of the steps or calls, or of a stretch that is looked at closely."""
@@ -53,8 +45,8 @@ class Recorder:
     def accounts(self) -> Iterator[Accounts]:
         """With all the events until now worked off, and no other thread at them."""
         with self._lock:
-            now = time.monotonic()
-            self._feed(_oldest(len(events)))
+            now = _clock.monotonic()
+            self._feed(len(events))
             if not events:
                 self._accounts.advance(now)
             yield self._accounts
@@ -65,25 +57,31 @@ class Recorder:
         with self._lock:
             yield self._accounts
 
-    def _feed(self, fresh: Iterator[Event]) -> None:
+    def _feed(self, count: int) -> None:
         """Only with the lock held. An event that fails is lost, and no more than that."""
         if self._is_feeding:  # a signal handler has interrupted us, and records a step
             return
-        self._is_feeding = True
         try:
-            while True:
+            self._is_feeding = True
+            for _ in range(count):
+                # It stays in the queue meanwhile, since a signal handler may raise at any point.
+                event = events[0]
                 try:
-                    return self._accounts.feed(fresh)
-                except Exception as error:
-                    if is_the_hosts(error):
+                    self._accounts.feed(event)
+                    events.popleft()
+                except BaseException as error:
+                    if events and events[0] is event:
+                        events.popleft()
+                        self._accounts.recover(event)
+                    if not isinstance(error, Exception):
                         raise
-                    warn_once("accounts", f"cannot account for an event: {describe(error)}")
+                    log_fault("events", "cannot handle an event", error)
         finally:
             self._is_feeding = False
 
     def work_off(self, most: int) -> None:
         with self._lock:
-            self._feed(_oldest(min(most, len(events))))
+            self._feed(min(most, len(events)))
 
     def insert(self, event: Event) -> None:
         """One from a moment ago, before those that have come since."""
@@ -108,7 +106,7 @@ class Recorder:
 
     def metrics(self) -> list[Metric]:
         with self.accounts() as accounts:
-            return _figures.metrics(accounts, time.time() - self.age())
+            return _figures.metrics(accounts, _clock.wall_time() - self.age())
 
     def observe(self, since: float) -> Training:
         """With the sightings after `since`."""
@@ -128,8 +126,3 @@ class Recorder:
                 return dataclasses.replace(_figures.training(accounts, since), bad_loss=bad_loss)
 
         return observe
-
-
-def _oldest(count: int) -> Iterator[Event]:
-    """Each leaves the queue only when it is wanted."""
-    return itertools.starmap(events.popleft, itertools.repeat((), count))

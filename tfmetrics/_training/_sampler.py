@@ -2,18 +2,21 @@
 
 import math
 import random
-import time
+import sys
 from collections.abc import Callable
 
-from tfmetrics._host import _sampling, _stacks, _unpatched
+from tfmetrics._host import _clock, _stacks, _unpatched
 from tfmetrics._host._event_queue import events, mark
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import log_fault
 from tfmetrics._host._gil_watch import GilWatch
 from tfmetrics._host._rationing import Rationed
+from tfmetrics._host._threads import block_on
 from tfmetrics._model._events import Event, GilSample, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
-from tfmetrics._training._bursts import is_of_a_request
 from tfmetrics._training._recorder import Recorder
+
+if sys.platform == "linux":  # it is built only there
+    from tfmetrics._host import _sampling
 
 _YOUNG_PERIOD_SECONDS, _PERIOD_SECONDS = 0.025, 0.1
 _SPARSE_PERIOD_SECONDS = 0.4  # the events of Keras or a service tell most of what a sample would
@@ -28,7 +31,6 @@ _TAKEN_SECONDS = 0.001  # a free GIL is had sooner
 _PERIOD_IN_WAITS = 4
 # With cold caches a few events cost as much as many, so a steady loop lets this many gather.
 _EVENTS_AT_A_TIME = 256
-_EVENTS_OF_REQUESTS = 4096  # likewise for a service, whose events are far quicker to add up
 _GIL_SECONDS, _LONGEST_WORK_SECONDS = 0.001, 0.015  # after the latter, the rest go at once
 
 
@@ -36,37 +38,41 @@ class Sampler:
     def __init__(self, recorder: Recorder, read_counters: Callable[[], object]) -> None:
         self._recorder, self._read_counters = recorder, read_counters
         self._random = random.Random()  # the module's own generator is the host's
-        self._sample_others = Rationed(self._others, _OTHERS_COST_SHARE, math.inf)
+        self._sample_others = Rationed(self._others, _OTHERS_COST_SHARE)
         self._others_at = self._counters_at = self._cost = 0.0
-        self._gil_watch, self._gil_wait, self._looked_at = GilWatch(), 0.0, -math.inf
+        self._gil_watch = GilWatch(recorder.main_thread)
+        self._pause, self._gil_wait, self._looked_at = 0.0, 0.0, -math.inf
         self._cpu_times: dict[int, float] = {}
         self._period, self._is_steady = _PERIOD_SECONDS, False
         with recorder.accounts() as accounts:
             self._follow(accounts)
 
-    def run(self) -> None:
-        """For the life of the process, unless it becomes passive."""
-        pause = 0.0
-        while not self._is_passive:
-            waited = 0.0
-            try:
-                waited, seconds = self._sleep(pause)
-                self.sample(waited, seconds)
-            except Exception as error:
-                warn_once("sampler", f"cannot sample the stacks: {describe(error)}")
-                _sampling.sleep(self._period)
-            # A steady beat could fall on the same part of every step.
-            pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
+    def sleep_and_sample(self) -> None:
+        waited = 0.0
+        try:
+            waited, seconds = self._sleep(self._pause)
+            self.sample(waited, seconds)
+        except Exception as error:
+            log_fault("sampler", "cannot sample the stacks", error)
+            block_on(_sampling.sleep, self._period)
+        # A steady beat could fall on the same part of every step.
+        self._pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
+
+    def close(self) -> None:
         self._gil_watch.close()
 
     def _sleep(self, pause: float) -> tuple[float, float]:
         """Returns the wait for the GIL that followed, and the time that the sample stands for."""
         if not self._shares_gil:
             self._gil_watch.close()
-            waited, self._gil_wait, self._looked_at = _sampling.sleep(pause), 0.0, -math.inf
+            waited, self._gil_wait, self._looked_at = (
+                block_on(_sampling.sleep, pause),
+                0.0,
+                -math.inf,
+            )
             return waited, max(self._period, waited)
         moment, is_waiting = self._gil_watch.look_after(pause, self._leading)
-        waited = time.monotonic() - moment
+        waited = _clock.monotonic() - moment
         self._gil_wait += (min(waited, _SPARSE_PERIOD_SECONDS) - self._gil_wait) / 5
         # Our own work waits for the GIL too, which stretches the period.
         passed, self._looked_at = moment - self._looked_at, moment
@@ -77,12 +83,12 @@ class Sampler:
 
     def sample(self, waited: float, seconds: float) -> None:
         """The moment of the sample was `waited` ago, when some thread held the GIL."""
-        moment = time.monotonic() - waited
+        moment = _clock.monotonic() - waited
         latest = _latest_event()
         thread, may_gather = self._leading, _EVENTS_AT_A_TIME if self._is_in_loop else 0
         # Outside a loop, the lead passes to whichever thread has called last.
-        if latest and is_of_a_request(latest) and not self._is_in_loop:
-            thread, may_gather = latest.thread, _EVENTS_OF_REQUESTS
+        if latest and latest.kind in ("call", "result") and not self._is_in_loop:
+            thread, may_gather = latest.thread, _EVENTS_AT_A_TIME
         self._sample_leading(thread, latest, moment, seconds)
         if not self._is_steady or len(events) >= may_gather:
             self._work_off_events()
@@ -114,27 +120,27 @@ class Sampler:
         self, thread: int, latest: Event | None, moment: float, seconds: float
     ) -> None:
         """Before the events are worked off, during which the thread would move on."""
-        now, began = time.monotonic(), time.thread_time()
+        now, began = _clock.monotonic(), _clock.thread_time()
         stack = _stacks.stack_of(_sampling.stacks([thread]).get(thread, ()))
         may_wait = self._is_async and bool(stack) and stack[0].uses == "numpy"
         sample = StackSample(stack, seconds, now - moment, may_wait and _is_asleep(thread))
         if _latest_event() is latest and not self._is_passive:  # or else it has moved on
             events.append(Event("sample", sample, thread, now))
-        self._cost += (time.thread_time() - began - self._cost) / 20
+        self._cost += (_clock.thread_time() - began - self._cost) / 20
 
     def _work_off_events(self) -> None:
         """With pauses, so that a thread that needs the GIL never waits long for it."""
-        paused = began = time.monotonic()
+        paused = began = _clock.monotonic()
         while len(events) > _EVENTS_AT_A_TIME and paused - began < _LONGEST_WORK_SECONDS:
             self._recorder.work_off(_EVENTS_AT_A_TIME)
-            if time.monotonic() - paused > _GIL_SECONDS:
-                _sampling.sleep(0)
-                paused = time.monotonic()
+            if _clock.monotonic() - paused > _GIL_SECONDS:
+                block_on(_sampling.sleep, 0)
+                paused = _clock.monotonic()
         self._recorder.catch_up()
 
     def _others(self) -> None:
         """Those that have run since the last time come first, and the rest take turns."""
-        now, before = time.monotonic(), self._cpu_times
+        now, before = _clock.monotonic(), self._cpu_times
         seconds, self._others_at = min(now - self._others_at, 5 * _OTHERS_SECONDS), now
         self._cpu_times = _sampling.cpu_times(None)
         threads = list(self._cpu_times.keys() - {self._leading, _unpatched.get_ident()})
@@ -178,7 +184,7 @@ def _latest_event() -> Event | None:
 def _is_asleep(thread: int) -> bool:
     """NumPy computes, and never waits, unless it has been given a tensor that is not ready."""
     before = _sampling.cpu_times([thread])
-    _sampling.sleep(_ASLEEP_SECONDS)
+    block_on(_sampling.sleep, _ASLEEP_SECONDS)
     return _sampling.cpu_times([thread]) == before
 
 

@@ -4,6 +4,7 @@ import collections
 from dataclasses import replace
 
 from tfmetrics._model._events import Door, Site, StackSample
+from tfmetrics._model._findings import Location
 from tfmetrics._model._samples import Activity, Sighting
 from tfmetrics._training._reading import Extent, Reading, read
 from tfmetrics._training._steps import Steps
@@ -23,6 +24,7 @@ class Sightings:
         self._call_site: Reading | None = None  # of the latest call outside any known loop
         self._eager_loop: tuple[Extent, float] | None = None  # and when it was first seen
         self._others_ran = -_OTHERS_RUN_SECONDS - 1.0
+        self.latest_line: Location | None = None  # of the thread whose time is divided
         self.is_between_epochs = False  # in a loop that holds one which has ended
 
     def add(self, now: float, sighting: Sighting, seconds: float) -> None:

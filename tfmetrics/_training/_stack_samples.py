@@ -46,6 +46,7 @@ class StackSamples:
             self._lead.thread_ended(event.thread)
         if event.thread != self._lead.thread or not sample.stack or is_used:
             return
+        self.sightings.latest_line = reading.location or self.sightings.latest_line
         bucket, (gap, gap_ended) = self._lead.bucket(), self._lead.gap
         # The stack could be read only when the thread gave up the GIL, as it does for an op.
         ran_python = self.sightings.has_the_gil_alone(now) and gap_ended > now - sample.waited

@@ -12,6 +12,7 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_FOLDER)
 _FIRST_PID = os.getpid()
 _LIBRARIES = ("tensorflow", "keras", "tf_keras")
+_ON = ("1", "on", "true", "yes")
 _SourceFileLoader = type(globals()["__loader__"])  # without importing importlib
 
 
@@ -23,7 +24,7 @@ def _load(name: str, file: str) -> object:
     return module
 
 
-def _start(handover: "str | None" = None) -> None:
+def _start(is_before_program: bool = False) -> None:
     modules_before = set(sys.modules)
     try:
         import importlib.util
@@ -31,10 +32,17 @@ def _start(handover: "str | None" = None) -> None:
         if "tfmetrics" not in sys.modules and not importlib.util.find_spec("tfmetrics"):
             sys.modules["tfmetrics"] = package = _load("tfmetrics", "__init__.py")  # type: ignore[assignment]  # a module
             package.__path__ = [_PACKAGE]  # type: ignore[attr-defined]  # a module
-        from tfmetrics._cli._launch import start_in_program
+        from tfmetrics._cli import _launch
 
-        start_in_program(handover, modules_before)
+        if is_before_program:
+            _launch.start_before_program(modules_before)
+        else:
+            _launch.start_after_import()
     except Exception as error:
+        faults = sys.modules.get("tfmetrics._host._faults")
+        if faults:
+            faults.log_fault("start", "not started", error)
+            return
         try:  # past the buffer, where what cannot be written would make the exit status 120
             if sys.__stderr__:  # or else it was closed, and 2 may be a file of the program's
                 os.write(2, ("tfmetrics: not started: %s\n" % error).encode(errors="replace"))  # noqa: UP031 - any Python
@@ -73,20 +81,16 @@ def _start_after_imports() -> None:
             _start_in_worker()
 
     for name in _LIBRARIES:
-        imports["after_import"](name, lambda name=name: on_import(name))
+        imports["after_import"](name, on_import)
 
 
 def _arrange() -> None:
-    sign = os.environ.pop("_TFMETRICS_LAST_WAIT", None)
-    if sign is not None:
-        import atexit
-
-        wait = vars(_load("tfmetrics_last_wait", "_cli/_last_wait.py"))["wait_for_summary"]
-        atexit.register(lambda: os.getpid() == _FIRST_PID and wait(sign))
-    handover = os.environ.pop("_TFMETRICS_RUN", None)
-    if handover is not None:
-        _start(handover)
-    elif sys.version_info >= (3, 10):  # noqa: UP036 - any Python of the container runs this
+    if os.environ.get("TFMETRICS_DISABLE", "").strip(" \t\r\n'\"").lower() in _ON:
+        return
+    is_plain_run = "_TFMETRICS_RUN" in os.environ
+    if is_plain_run or os.environ.get("_TFMETRICS_PROGRAM") == str(_FIRST_PID):
+        _start(is_before_program=True)
+    if not is_plain_run and sys.version_info >= (3, 10):
         _start_after_imports()
 
 

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from tfmetrics._host._sources import Source
+from tfmetrics._host._threads import Threads
 from tfmetrics._model._ending import METRIC_HELP, Ending
+from tfmetrics._model._periods import Periods
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._model._status import Status
 
@@ -43,3 +45,5 @@ class Process:
     status: Callable[[Ending | None], Status] | None = None
     failures: Failures = field(default_factory=Failures)
     end: End = field(default_factory=End)
+    threads: Threads = field(default_factory=Threads)
+    periods: Periods = field(default_factory=Periods)

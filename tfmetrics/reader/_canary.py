@@ -76,7 +76,7 @@ def _verify_point(memory: "_Memory", at: int, value_type: int, histogram_vtable:
     _expect("a cell's histogram", memory.unpack("Q", at + 88) == (histogram_vtable,))
     _expect("a cell's percentiles", all(map(math.isnan, memory.unpack("4d", at + 216))))
     _expect("a cell's percentiles", memory.unpack("3Q", at + 288) == (0, 0, 0))
-    # Compared with each other, not with time.time(), which a test may have frozen.
+    # Compared with each other, not with _clock.wall_time(), which a test may have frozen.
     start_ms, end_ms = memory.unpack("QQ", at + 320)
     _expect("a cell's times", 0 < start_ms <= end_ms < start_ms + 86_400_000)
 

@@ -1,14 +1,15 @@
 """What TensorFlow knows of its devices: their memory, and whether Python waits for them."""
 
-import os
 from collections.abc import Mapping
+from os import getpid
 from typing import Any, NamedTuple
 
 from tfmetrics._host._imports import imported
 from tfmetrics._model._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
 from tfmetrics._model._snapshot import Labels, Metric
 
-_inherited: Any = None
+# Each context that was seen to be initialised, by its id, with the process that first saw it so.
+_initialised_in: dict[int, int] = {}
 
 
 class TensorFlowGpus(NamedTuple):
@@ -22,7 +23,7 @@ def gpus() -> TensorFlowGpus | None:
     if not (build := imported("tensorflow.python.platform.build_info").get("build_info")):
         return None
     is_cuda_build, context = bool(build.get("is_cuda_build")), initialised_context()
-    if context is None or context is _inherited:
+    if context is None or is_inherited():
         return None if is_cuda_build else TensorFlowGpus(False, 0, {})
     found = [each for each in context._physical_devices or () if each.device_type == "GPU"]
     numbers, number = {}, 0
@@ -37,7 +38,7 @@ def memory_metrics() -> list[Metric]:
     current: dict[Labels, int] = {}
     peak: dict[Labels, int] = {}
     context = initialised_context()
-    if context is not None and context is not _inherited:
+    if context is not None and not is_inherited():
         for device in context.list_logical_devices():
             try:
                 usage = context.get_memory_info(device.name)
@@ -62,7 +63,7 @@ def memory_in_use() -> int | None:
 def works_asynchronously() -> bool:
     """Whether a call from this thread may return before its work is done."""
     context = initialised_context()
-    if context is None or context is _inherited:
+    if context is None or is_inherited():
         return False
     if any(device.device_type != "CPU" for device in context._logical_devices or ()):
         return True
@@ -83,21 +84,16 @@ def is_eager() -> bool:
 
 
 def is_inherited() -> bool:
-    """Whether TensorFlow had started in the parent, whose threads a forked child lacks."""
-    return _inherited is not None
+    """Whether TensorFlow had started in the parent. A forked child lacks that one's threads, and
+    one of them may have held an allocator's lock."""
+    context = initialised_context()
+    return context is not None and _initialised_in[id(context)] != getpid()
 
 
 def initialised_context() -> Any:
-    # Asking any other context would initialise it, after which the host can configure no device.
+    # Asking any other context would initialise it, after which no device can be configured.
     context = imported("tensorflow.python.eager.context").get("_context")
-    return context if getattr(context, "_initialized", False) else None
-
-
-def _disown_context() -> None:
-    # A thread of the parent's may have held an allocator's lock at the fork.
-    global _inherited
-    _inherited = initialised_context()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_context)
+    if not getattr(context, "_initialized", False):
+        return None
+    _initialised_in.setdefault(id(context), getpid())
+    return context

@@ -143,10 +143,24 @@ def _buffer_size(dataset: Any) -> int | None:
 
 def _element_bytes(dataset: Any) -> int | None:
     """None unless the shapes and types of an element tell it."""
-    specs = sys.modules["tensorflow"].nest.flatten(dataset.element_spec)
-    if not all(is_a(each, "TensorSpec") and each.dtype.name != "string" for each in specs):
+    specs = list(_specs_in(dataset.element_spec))
+    if not all(_is_dense(each) and each.dtype.name != "string" for each in specs):
         return None
     counts = [each.shape.num_elements() for each in specs]
     if None in counts:
         return None
     return sum(count * each.dtype.size for count, each in zip(counts, specs, strict=True))
+
+
+def _specs_in(structure: Any) -> Iterator[Any]:
+    """Unlike tf.nest.flatten, this calls no method of a container that the user has defined."""
+    if issubclass(type(structure), tuple | dict):
+        is_dict = issubclass(type(structure), dict)
+        for part in dict.values(structure) if is_dict else tuple.__iter__(structure):
+            yield from _specs_in(part)
+    else:
+        yield structure
+
+
+def _is_dense(spec: object) -> bool:
+    return is_frameworks(type(spec)) and is_a(spec, "TensorSpec")

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from tfmetrics._host import _fork
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import describe, raise_if_from_signal_handler, warn_once
 from tfmetrics._host._imports import imported, load_module
 from tfmetrics._model._errors import UnsupportedError
 from tfmetrics._model._packed import END, PackedCells, Shape, unpacked_keys
@@ -51,6 +51,7 @@ def load() -> Any:
         load_module("tensorflow")  # waits, if another thread is importing it
         api = load_module("tensorflow.python.pywrap_tfe")
     except Exception as error:  # a broken install raises all sorts
+        raise_if_from_signal_handler(error)
         raise UnsupportedError(
             f"TensorFlow cannot be imported ({describe(error)}). "
             "Install it, for example with: pip install 'tensorflow-cpu>=2.16'"
@@ -89,7 +90,7 @@ def _core() -> Any:
 def _attach() -> None:
     global _refusal
     if _refusal is None:
-        with _fork.postponed:  # also the lock among threads
+        with _fork.fork_lock:  # also the lock among threads
             if _refusal is None:
                 _refusal = _try_to_attach()
     if _refusal:

@@ -5,11 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfmetrics._host import _stacks
-from tfmetrics._host._objects import fields, is_frameworks
+from tfmetrics._host._objects import fields, is_a, is_frameworks
 from tfmetrics._model._findings import Location
 
 _LONGEST_VALUE = 24  # characters; no more of a user's argument is shown
-_MOST_DECORATORS = 20
+_MOST_DECORATORS, _DEEPEST_SPEC = 20, 10
+_TENSOR_SPECS = (
+    "TensorSpec",
+    "BoundedTensorSpec",
+    "WeakTensorSpec",
+    "VariableSpec",
+    "RaggedTensorSpec",
+    "SparseTensorSpec",
+    "IndexedSlicesSpec",
+)
 _ITERATORS = ("tensorflow/python/data/", "tensorflow/python/distribute/input_lib")
 
 
@@ -62,31 +71,58 @@ def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
     for name, now in _leaves(traced):
         if (then := before.get(name)) is None:
             return "object", name.partition("[")[0], ""
-        if hasattr(now, "shape") and hasattr(then, "shape"):
+        if type(now) is not type(then) and not (_is_tensor(now) and _is_tensor(then)):
+            return "object", name, ""
+        if _is_tensor(now):
             if now.dtype != then.dtype:
                 return "dtype", name, f"from {then.dtype.name} to {now.dtype.name}"
             if now != then:
                 return "shape", name, _from_to(then.shape, now.shape)
-        elif hasattr(now, "value") and hasattr(then, "value"):
+        elif _is_exactly(now, "Literal"):
             if _values_differ(then.value, now.value):
                 are_numbers = all(type(each.value) in (int, float, bool) for each in (then, now))
                 return "value", name, _from_to(then.value, now.value) if are_numbers else ""
-        elif type(now) is not type(then) or (now is not then and _differ(now, then)):
+        elif _differ(now, then):
             return "object", name, ""
     return None
+
+
+def _differ(now: Any, then: Any, depth: int = _DEEPEST_SPEC) -> bool:
+    """Compares two specs by their fields. Even TensorFlow's own may hold one of the user's, whose
+    properties and __eq__ must not run."""
+    if now is then or depth == 0:
+        return False
+    if type(now) is not type(then):
+        return True
+    if _is_tensor(now) or _is_exactly(now, "TensorShape", "DType"):
+        return bool(now != then)
+    if _is_exactly(now, "Weakref"):
+        return now._ref() is not then._ref()
+    if type(now) in (tuple, list):
+        pairs = zip(now, then, strict=False)
+        return len(now) != len(then) or any(_differ(*pair, depth - 1) for pair in pairs)
+    if type(now) is dict:
+        return _differ(list(now.values()), list(then.values()), depth)
+    if is_a(now, "TraceType"):
+        # The others are caches, which either may not have filled yet.
+        shared = [key for key in fields(now).keys() & fields(then).keys() if "cache" not in key]
+        return any(_differ(fields(now)[key], fields(then)[key], depth - 1) for key in shared)
+    return _values_differ(then, now)
+
+
+def _is_exactly(spec: object, *names: str) -> bool:
+    """Whether it is of one of these classes of TensorFlow's, and of no subclass of the user's."""
+    return is_frameworks(type(spec)) and type(spec).__name__ in names
+
+
+def _is_tensor(spec: object) -> bool:
+    return _is_exactly(spec, *_TENSOR_SPECS)
 
 
 def _values_differ(then: object, now: object) -> bool:
     """An enum or a subclass of str may have an __eq__ of the user's."""
     are_plain = all(type(each) in (int, float, bool, str, bytes) for each in (then, now))
     return then != now if are_plain else then is not now
-
-
-def _differ(now: Any, then: Any) -> bool:
-    # Comparing two references would call the __eq__ of the user's objects.
-    if hasattr(now, "_ref"):
-        return now._ref() is not then._ref()
-    return is_frameworks(type(now)) and bool(now != then)
 
 
 def _from_to(then: object, now: object) -> str:
@@ -100,11 +136,12 @@ def _leaves(traced: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _leaves_of(name: str, spec: Any) -> Iterator[tuple[str, Any]]:
-    spec = getattr(spec, "components_tuple", spec)
-    spec = getattr(spec, "attributes", spec)
-    if hasattr(spec, "components") or hasattr(spec, "mapping"):
+    own = fields(spec) if is_frameworks(type(spec)) else {}
+    if inner := own.get("components_tuple") or own.get("attributes") or own.get("named_attributes"):
+        yield from _leaves_of(name, inner)
+    elif "components" in own or "mapping" in own:
         # By position, since a dict's keys are the user's data.
-        parts = spec.mapping.values() if hasattr(spec, "mapping") else spec.components
+        parts = dict.values(own["mapping"]) if "mapping" in own else own["components"]
         for index, part in enumerate(parts):
             yield from _leaves_of(f"{name}[{index}]", part)
     else:

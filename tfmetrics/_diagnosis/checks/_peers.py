@@ -110,8 +110,7 @@ class Peer:
     def _per_step(self, first: int, last: int) -> dict[str, float]:
         timeline = self.status["timeline"]
         made = timeline["steps"][last] - timeline["steps"][first]
-        # A worker of an earlier release does not tell how it is starved.
         return {
-            name: (timeline[name][last] - timeline[name][first]) / made if name in timeline else 0.0
+            name: (timeline[name][last] - timeline[name][first]) / made
             for name in (*PER_STEP, "starved")
         }

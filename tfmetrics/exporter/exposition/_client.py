@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tfmetrics._host._sources import report_down
-from tfmetrics._host._threads import Flag
+from tfmetrics._host._threads import Flag, Threads
 from tfmetrics.exporter.exposition import _collectors
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._library import client
@@ -49,7 +49,12 @@ class Appendix:
 
 
 def collect(
-    registry: Any, names: Names, identity: Mapping[str, str], stored: bool, hurry: Flag
+    registry: Any,
+    names: Names,
+    identity: Mapping[str, str],
+    stored: bool,
+    hurry: Flag,
+    threads: Threads,
 ) -> Appendix:
     """The registry's families, with names and series that stand once in the response.
 
@@ -59,7 +64,7 @@ def collect(
     merged: dict[str, ClientFamily] = {}
     seen = set()
     try:
-        families, up = _collectors.collect(registry, hurry)
+        families, up = _collectors.collect(registry, hurry, threads)
         for family in families:
             suffixes = SUFFIXES.get(family.type, ())
             name = names.claim((family.name, family.type), family.name, "", suffixes)

@@ -1,16 +1,21 @@
 """Runs the collectors of the user's prometheus_client registry, which may raise or hang."""
 
 import collections
-import contextlib
 import contextvars
 import os
-import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics._host import _fork
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._threads import Flag, join_by, spawn, take_hosts_signal_mask
+from tfmetrics._host import _clock
+from tfmetrics._host._faults import (
+    describe,
+    ignoring,
+    raise_if_from_signal_handler,
+    traceback_if_debugging,
+    warn_once,
+)
+from tfmetrics._host._fork import PerProcess, collectors_lock
+from tfmetrics._host._threads import Flag, Threads, use_programs_signal_mask
 from tfmetrics.exporter.exposition._library import client
 from tfmetrics.exporter.options._declarations import Registry
 
@@ -26,27 +31,28 @@ _GLANCE_SECONDS = 0.1
 # Tells a Collector of ours in the user's registry that its series are exported already.
 appending = contextvars.ContextVar("appending", default=False)
 
-_hanging: set[int] = set()  # ids of collectors, which their abandoned threads keep alive
+# The ids of collectors that have not returned. Their threads keep them alive.
+_hanging: PerProcess[set[int]] = PerProcess(set)
 
 
-def collect(registry: Any, hurry: Flag) -> tuple[list["ClientFamily"], bool]:
+def collect(registry: Any, hurry: Flag, threads: Threads) -> tuple[list["ClientFamily"], bool]:
     """The families of the collectors that answer in time, and whether all did."""
     # In a hurry, do not queue behind a scrape that waits for a slow collector.
-    while not _fork.in_host_code.wait_briefly(_GLANCE_SECONDS) and not hurry.is_set():
+    while not collectors_lock.acquire(_GLANCE_SECONDS) and not hurry.is_set():
         pass
     try:
         collectors = _collectors_of(registry)
-        waiting = collections.deque(each for each in collectors if id(each) not in _hanging)
+        waiting = collections.deque(each for each in collectors if id(each) not in _hanging.get())
         families: list[ClientFamily] = []
         whole = len(waiting) == len(collectors)
         while waiting:
             turn = _Turn(waiting, hurry)
-            waiting = turn.run()
+            waiting = turn.run(threads)
             families += turn.families
             whole &= turn.whole
         return families, whole
     finally:
-        _fork.in_host_code.__exit__()
+        collectors_lock.release()
 
 
 class _Turn:
@@ -57,34 +63,34 @@ class _Turn:
         self.whole = True
         self._waiting = waiting
         self._hurry = hurry
-        self._began = time.monotonic()
+        self._began = _clock.monotonic()
 
-    def run(self) -> collections.deque[Any]:
+    def run(self, threads: Threads) -> collections.deque[Any]:
         """Returns the collectors that were left waiting."""
         context = contextvars.copy_context()
 
-        def as_the_host() -> None:
-            take_hosts_signal_mask()
+        def as_the_program() -> None:
+            use_programs_signal_mask()
             context.run(self._collect_each)
 
         library = client()
         built_in = (library.GCCollector, library.PlatformCollector, library.ProcessCollector)
-        thread = None
+        done = None
         if not all(type(each) in built_in for each in self._waiting):  # those cannot hang
             # At exit, Python starts no thread. The caller's has a deadline.
-            with contextlib.suppress(RuntimeError):
-                thread = spawn("collectors", as_the_host)
-        if thread is None:
+            with ignoring(RuntimeError):
+                done = threads.run("collectors", as_the_program)
+        if done is None:
             context.run(self._collect_each)
             return self._waiting
-        while thread.is_alive() and time.monotonic() < self._began + self._patience:
-            join_by(thread, time.monotonic() + _GLANCE_SECONDS)
+        while not done.wait(_GLANCE_SECONDS) and _clock.monotonic() < self._began + self._patience:
+            pass
         rest, self._waiting = self._waiting.copy(), collections.deque()
         if rest:
             self.whole = False
-            _hanging.add(id(stuck := rest.popleft()))
-            if not thread.is_alive():  # it returned just now
-                _hanging.discard(id(stuck))
+            _hanging.get().add(id(stuck := rest.popleft()))
+            if done.is_set():  # it returned just now
+                _hanging.get().discard(id(stuck))
             _report(stuck, f"it took over {self._patience:g} s, and is left out until it returns")
         return rest
 
@@ -96,14 +102,15 @@ class _Turn:
         appending.set(True)
         waiting = self._waiting
         while self._waiting:
-            collector, self._began = waiting[0], time.monotonic()
+            collector, self._began = waiting[0], _clock.monotonic()
             try:
                 self.families.extend(collector.collect())
             except Exception as error:
+                raise_if_from_signal_handler(error)
                 self.whole = False
-                _report(collector, describe(error))
+                _report(collector, describe(error) + traceback_if_debugging(error))
             finally:
-                _hanging.discard(id(collector))
+                _hanging.get().discard(id(collector))
             waiting.popleft()
 
 
@@ -133,6 +140,3 @@ def _collectors_of(registry: Any) -> list[Any]:
         return [registry]
     info = [_TargetInfo(registry._target_info_metric)] if registry._target_info else []
     return info + list(listed)
-
-
-os.register_at_fork(after_in_child=_hanging.clear)

@@ -19,7 +19,7 @@ def client() -> Any:
     """Call it first in the caller's thread, since ours import nothing."""
     if imported(_NAME):
         return sys.modules[_NAME]
-    with _fork.postponed:  # also the lock among threads
+    with _fork.fork_lock:  # also the lock among threads
         if _COPY not in sys.modules:
             _load_copy()
         return sys.modules[_COPY]

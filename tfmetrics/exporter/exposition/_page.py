@@ -1,10 +1,9 @@
 """What /metrics holds: the sources' families, the user's registry, and those about the scrape."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfmetrics._host import _fork
+from tfmetrics._host import _clock, _fork
 from tfmetrics._host._sources import gather
 from tfmetrics._host._threads import Flag
 from tfmetrics._model._frozen import FrozenDict
@@ -62,11 +61,16 @@ class Page:
 
     def collect(self) -> Collection:
         with self._lock:
-            started = time.perf_counter()
+            started = _clock.monotonic()
             appendix = None
             if (registry := self._options.registry) is not None:
                 appendix = _client.collect(
-                    registry, self._names, self._identity, self._stored, self.hurry
+                    registry,
+                    self._names,
+                    self._identity,
+                    self._stored,
+                    self.hurry,
+                    self._process.threads,
                 )
             snapshot, up = gather(self._process.sources)
             collection = Collection(self, started, [], [], {}, up, appendix)
@@ -107,7 +111,7 @@ class Page:
                 "scrape_duration_seconds",
                 "Time taken to collect and write these metrics.",
                 (),
-                {(): time.perf_counter() - collection.started},
+                {(): _clock.monotonic() - collection.started},
                 "double",
             ),
             _gauge(

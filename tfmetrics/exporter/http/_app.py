@@ -10,8 +10,8 @@ from typing import Any, Protocol, TypeAlias
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._threads import spawn
+from tfmetrics._host._faults import describe, log_fault
+from tfmetrics._host._threads import Threads
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http import _negotiation, _siblings
@@ -34,12 +34,12 @@ class Views(Protocol):
         """With the table of metrics of the process that `detail` names, if it is given."""
 
 
-def router(views: Views, status_path: str | None) -> APIRouter:
+def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter:
     metrics, scrapes = _metrics_endpoint(views), itertools.count(1)
 
     async def scrape(request: Request) -> Response:
         if next(scrapes) in _SCRAPES_THAT_LOOK_FOR_WORKERS and sys.platform == "linux":
-            spawn("workers", _siblings.warn_if_there_are_any)
+            threads.run("workers", _siblings.warn_if_there_are_any)
         return await metrics(request)
 
     endpoints: dict[str, _Endpoint] = {"/metrics": scrape}
@@ -113,5 +113,5 @@ async def _contained(response: Awaitable[Response]) -> Response:
     try:
         return await asyncio.wait_for(response, ANSWER_SECONDS)
     except Exception as error:
-        warn_once("answer", f"cannot answer a request: {describe(error)}")
+        log_fault("answer", "cannot answer a request", error)
         return PlainTextResponse(f"tfmetrics cannot answer: {describe(error)}\n", 503)

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import functools
 import math
-import time
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from tfmetrics._host import _fork, _unpatched
-from tfmetrics._host._threads import spawn
+from tfmetrics._host import _clock
+from tfmetrics._host._fork import Lock, PerProcess
+from tfmetrics._host._threads import Threads, sleep
 
 PAUSE_SECONDS = 0.02
 _PAUSE_PER_REQUEST_SECONDS = 0.01  # answering each costs the host too
@@ -19,59 +20,72 @@ _Data = TypeVar("_Data")
 _View = TypeVar("_View", bound=Hashable)
 
 
+@dataclass
+class _Queue(Generic[_View]):
+    """The requests that wait for the next batch."""
+
+    answers: dict[_View, list[asyncio.Future[bytes]]] = field(default_factory=dict)
+    requests: int = 0
+    running: int = 0  # tasks that answer batches
+
+
 class Batcher(Generic[_Data, _View]):
     """Requests share the next collection to begin, so none gets data older than itself.
 
-    A batch runs in a thread of its own, a pause after the one before. No thread lives, and no
-    data is kept, between batches, and no batch waits for a client.
+    A batch runs in one of our threads, a pause after the one before. No data is kept between
+    batches, and no batch waits for a client.
     """
 
     def __init__(
         self,
         collect: Callable[[], _Data],
         show: Callable[[_Data, _View], bytes],
+        threads: Threads,
         patience: float | None = None,
     ) -> None:
         """With `patience`, a batch begins at most that many seconds after its first request, even
         if the one before still runs."""
-        self._collect = collect
-        self._show = show
+        self._collect, self._show, self._threads = collect, show, threads
         self._patience = patience
+        self._lock, self._turn = Lock(), Lock()
+        self._queue: PerProcess[_Queue[_View]] = PerProcess(_Queue)
         self._not_before = 0.0
-        self._requests = 0
-        self.after_fork()
-        _fork.renew_in_children(self)
-
-    def after_fork(self) -> None:
-        self._joining = _unpatched.allocate_lock()
-        self._turn = _unpatched.allocate_lock()
-        self._next: dict[_View, list[asyncio.Future[bytes]]] = {}
 
     def request(self, view: _View) -> asyncio.Future[bytes]:
         """Call it in any event loop."""
         answer = asyncio.get_running_loop().create_future()
-        with self._joining:
-            if not self._next:
-                spawn("collect", self._run)
-            self._requests += 1
-            self._next.setdefault(view, []).append(answer)
+        with self._lock:
+            queue = self._queue.get()
+            if not queue.answers and (self._patience or not queue.running):
+                self._threads.run("collect", self._run)
+                queue.running += 1
+            queue.requests += 1
+            queue.answers.setdefault(view, []).append(answer)
         return answer
 
     def _run(self) -> None:
-        latest_start = time.monotonic() + (self._patience or math.inf)
-        has_turn = self._turn.acquire(timeout=self._patience or -1)
-        try:
-            _unpatched.sleep(max(0, min(self._not_before, latest_start) - time.monotonic()))
-            self._answer_batch()
-        finally:
-            if has_turn:
-                self._turn.release()
+        queue = self._queue.get()
+        while True:
+            self._answer_in_turn(queue)
+            with self._lock:
+                if self._patience or not queue.answers:
+                    queue.running -= 1
+                    return
 
-    def _answer_batch(self) -> None:
-        with self._joining:
-            batch, self._next = self._next, {}
-            served, self._requests = self._requests, 0
-        started = time.monotonic()
+    def _answer_in_turn(self, queue: _Queue[_View]) -> None:
+        latest_start = _clock.monotonic() + (self._patience or math.inf)
+        self._turn.acquire(self._patience or -1)
+        try:
+            sleep(min(self._not_before, latest_start) - _clock.monotonic())
+            self._answer_batch(queue)
+        finally:
+            self._turn.release()
+
+    def _answer_batch(self, queue: _Queue[_View]) -> None:
+        with self._lock:
+            batch, queue.answers = queue.answers, {}
+            served, queue.requests = queue.requests, 0
+        started = _clock.monotonic()
         collected: list[_Data] = []
 
         def show(view: _View) -> bytes:
@@ -81,8 +95,8 @@ class Batcher(Generic[_Data, _View]):
 
         for view, answers in batch.items():
             settle(answers, functools.partial(show, view))
-        ended = time.monotonic()
-        self._not_before = ended + _pause(served + self._requests, ended - started)
+        ended = _clock.monotonic()
+        self._not_before = ended + _pause(served + queue.requests, ended - started)
 
 
 def settle(answers: list[asyncio.Future[_Data]], work: Callable[[], _Data]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import log_fault
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http import _negotiation
 from tfmetrics.exporter.http._views import compress
@@ -54,6 +54,6 @@ class EndRoute:
                 status = _answer.alone(_answer.of_process(self._process, None))
                 self._last_status = json.dumps(status).encode()
         except Exception as error:
-            warn_once("last status", f"cannot tell the status page of the end: {describe(error)}")
+            log_fault("last status", "cannot tell the status page of the end", error)
         self._closing.set()
         await asyncio.wait(self._requests, timeout=_SENDING_SECONDS)

@@ -1,11 +1,13 @@
 """What stands before every route: limits, passwords, and the headers that web_config adds."""
 
 import math
-import time
 
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from tfmetrics._host import _clock
+from tfmetrics._host._faults import log_fault
+from tfmetrics._host._threads import Threads
 from tfmetrics.exporter.http._passwords import BasicAuth
 from tfmetrics.exporter.http._web_config import LiveConfig, RateLimit, WebConfig
 
@@ -13,12 +15,12 @@ MAX_HEADER_BYTES = 16 * 1024
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: LiveConfig) -> None:
+    def __init__(self, app: ASGIApp, access: LiveConfig, threads: Threads) -> None:
         self._app = app
         self._access = access
-        self._passwords = BasicAuth()
+        self._passwords = BasicAuth(threads)
         self._tokens = math.inf
-        self._counted_at = time.monotonic()
+        self._counted_at = _clock.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         config = self._access.config
@@ -31,8 +33,11 @@ class Guard:
                 message["headers"] = [*message["headers"], *added]
             await send(message)
 
-        answer = await self._refusal(scope, config) or self._app
-        await answer(scope, receive, send_with_headers if config.headers else send)
+        try:
+            answer = await self._refusal(scope, config) or self._app
+            await answer(scope, receive, send_with_headers if config.headers else send)
+        except Exception as error:  # uvicorn answers with 500, but its log is off
+            log_fault("connection", "cannot answer a request", error)
 
     async def _refusal(self, scope: Scope, config: WebConfig) -> Response | None:
         # h11's own limit applies only to a head that arrives in several pieces.
@@ -49,7 +54,7 @@ class Guard:
         return await self._passwords.refusal(login, config.users)
 
     def _take_token(self, limit: RateLimit) -> bool:
-        before, self._counted_at = self._counted_at, time.monotonic()
+        before, self._counted_at = self._counted_at, _clock.monotonic()
         self._tokens = min(limit.burst, self._tokens + (self._counted_at - before) / limit.seconds)
         if self._tokens < 1:
             return False

@@ -4,13 +4,13 @@ import asyncio
 import base64
 import hmac
 import os
-import time
 from collections.abc import Mapping
 
 import bcrypt
 from starlette.responses import PlainTextResponse, Response
 
-from tfmetrics._host._threads import spawn
+from tfmetrics._host import _clock
+from tfmetrics._host._threads import Threads
 from tfmetrics.exporter.http._batching import settle
 
 MAX_WAITING = 32
@@ -20,7 +20,8 @@ _LONGEST_PASSWORD = 72  # bcrypt reads no further, and its newer releases raise
 class BasicAuth:
     """Runs on one event loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Threads) -> None:
+        self._threads = threads
         self._key = os.urandom(32)
         self._accepted: dict[bytes, bytes] = {}  # hash: keyed digest of the right password
         self._turn = asyncio.Lock()
@@ -63,11 +64,13 @@ class BasicAuth:
     async def _check(self, users: Mapping[bytes, bytes], user: bytes, password: bytes) -> bool:
         # An unknown user takes as long as a known one: the one whose hash costs least.
         hashed = users.get(user) or min(users.values(), key=lambda each: each.split(b"$")[2])
-        started = time.monotonic()
+        started = _clock.monotonic()
         matches: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-        spawn("bcrypt", lambda: settle([matches], lambda: bcrypt.checkpw(password, hashed)))
+        self._threads.run(
+            "bcrypt", lambda: settle([matches], lambda: bcrypt.checkpw(password, hashed))
+        )
         if await matches and user in users:
             self._accepted[hashed] = self._digest(password)
             return True
-        await asyncio.sleep(time.monotonic() - started)  # guessing gets half a core at most
+        await asyncio.sleep(_clock.monotonic() - started)  # guessing gets half a core at most
         return False

@@ -155,7 +155,7 @@ def _load_certificate(tls: ssl.SSLContext, settings: Section, paths: dict[str, P
 def _piped(settings: Section, key: str) -> Iterator[Path]:
     """Python takes a key only by its path, and this way it is never written to a disk."""
     content = settings.text(key).encode(errors="replace") + b"\n"
-    with _fork.postponed:  # a child with the writing end would keep OpenSSL waiting
+    with _fork.fork_lock:  # a child with the writing end would keep OpenSSL waiting
         reading, writing = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         written = os.write(writing, content)
         os.close(writing)

@@ -39,10 +39,12 @@ class LocalViews:
         self._page = Page(options, process, identity)
         self._process = process
         uncapped = functools.cache(lambda: Page(options.replace(max_cells=None), process, identity))
-        self._collections = Batcher(self._page.collect, self._show)
-        self._searches = Batcher(lambda: uncapped().collect(), self._show)
+        self._collections = Batcher(self._page.collect, self._show, process.threads)
+        self._searches = Batcher(lambda: uncapped().collect(), self._show, process.threads)
         self._pulses: Batcher[Json, View] = Batcher(
-            lambda: _answer.of_process(process, None), lambda status, _: json.dumps(status).encode()
+            lambda: _answer.of_process(process, None),
+            lambda status, _: json.dumps(status).encode(),
+            process.threads,
         )
 
     async def fetch(self, view: View) -> bytes:
@@ -63,6 +65,6 @@ class LocalViews:
             return compress(page) if view.compressed else page
         status = _answer.of_process(self._process, collection)
         if view.subject == "detail":
-            status = _answer.with_detail(status, _table.table(collection, view.search))
+            status["metrics"] = _table.table(collection, view.search)
             status["searched"] = bool(view.search)
         return json.dumps(status).encode()

@@ -21,15 +21,17 @@ class Registry(enum.Enum):
 @dataclass(frozen=True)
 class Option:
     kind: _kinds.Kind
-    flag: (
-        str  # with its placeholder, if it takes a value; "" for an option that only Python can give
-    )
+    flag: str  # with its placeholder, if it takes a value; "" if it has none
     help: str
     default: Any = None
     commands: tuple[str, ...] = ("run",)  # that have the flag
     output: str = ""  # the module in exporter.outputs that it turns on
     replaces_port: bool = False  # with this output, no port opens unless one is given
     sets_label: str = ""  # which this output puts on every series
+
+    @property
+    def has_variable(self) -> bool:
+        return self.kind is not _kinds.REGISTRY
 
 
 class CollectorOptions(TypedDict, total=False):
@@ -86,6 +88,16 @@ class CollectorOptions(TypedDict, total=False):
             _kinds.LABELS,
             "--label NAME=VALUE",
             "Add these labels to every series of TensorFlow and of tfmetrics.",
+        ),
+    ]
+    passive: Annotated[
+        bool,
+        Option(
+            _kinds.SWITCH,
+            "--passive",
+            "Patch nothing and sample no stacks, in the whole process. Only TensorFlow's registry "
+            "and what the program records itself are exported.",
+            default=False,
         ),
     ]
 
@@ -197,13 +209,13 @@ class StartOptions(PageOptions, total=False):
             default=False,
         ),
     ]
-    passive: Annotated[
+    catch_sigterm: Annotated[
         bool,
         Option(
             _kinds.SWITCH,
-            "--passive",
-            "Export only TensorFlow's registry and what the program records itself. Install no "
-            "probe, and sample no stack.",
+            "--catch-sigterm",
+            "On SIGTERM, deliver once more before the process dies. This installs a Python signal "
+            "handler, unless the program has its own.",
             default=False,
         ),
     ]
@@ -257,7 +269,21 @@ _FOR_LAUNCH = {
         default=False,
     ),
 }
-DECLARED = FOR_START | _FOR_LAUNCH
+_ONLY_VARIABLES = {
+    "disable": Option(
+        _kinds.SWITCH,
+        "",
+        "Turn everything off: `run` only runs the program, and `start` opens nothing.",
+        default=False,
+    ),
+    "debug": Option(
+        _kinds.SWITCH,
+        "",
+        "Log the faults of tfmetrics with their tracebacks, and list what it installs.",
+        default=False,
+    ),
+}
+DECLARED = FOR_START | _FOR_LAUNCH | _ONLY_VARIABLES
 
 
 def for_command(command: str) -> dict[str, Option]:

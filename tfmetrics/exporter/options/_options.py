@@ -5,8 +5,9 @@ from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from tfmetrics._host._faults import warn_once
+from tfmetrics._host._secrets import hide_in_message, hide_in_url
 from tfmetrics._model._errors import ConfigError
-from tfmetrics.exporter.options import _spelling, _variables
+from tfmetrics.exporter.options import _variables
 from tfmetrics.exporter.options._declarations import DECLARED, DEFAULT_PORT, FOR_START
 from tfmetrics.exporter.options._kinds import OFF, ON, PATH, Expected
 from tfmetrics.exporter.options._variables import variable_of as variable_of
@@ -32,7 +33,7 @@ class Options(SimpleNamespace):
         raise AttributeError("options cannot be changed")
 
     def __repr__(self) -> str:
-        return f"Options({', '.join(f'{k}={_shown(v)}' for k, v in vars(self).items())})"
+        return f"Options({', '.join(f'{k}={_shown(k, v)}' for k, v in vars(self).items())})"
 
 
 _DEFAULTS = {
@@ -50,9 +51,9 @@ def resolve(
     for name, value in given.items():
         if name not in allowed:
             raise ConfigError(
-                f"{name}={_shown(value)}: no such option here; there are {', '.join(allowed)}"
+                f"{name}={_shown(name, value)}: no such option here; there are {', '.join(allowed)}"
             )
-        values[name] = _checked(f"{name}={_shown(value)}", FOR_START[name].kind.check, value)
+        values[name] = _checked(f"{name}={_shown(name, value)}", FOR_START[name].kind.check, value)
     for name in allowed:
         if name not in values and (found := _variables.find(name)):
             values[name] = _from_variable(name, *found, warn)
@@ -75,30 +76,18 @@ def from_environment(name: str) -> Any:
 def from_flag(name: str, texts: list[str]) -> Any:
     """`texts` has one item for each time that the flag was given."""
     option = DECLARED[name]
-    origin = " ".join(f"{option.flag.split()[0]} {_shown(text)}" for text in texts)
+    origin = " ".join(f"{option.flag.split()[0]} {_shown(name, text)}" for text in texts)
     items = [item for text in texts for item in option.kind.flag_items(text)]
     return _from_text(name, items, origin, warn_once)
 
 
-def without_password(text: str) -> str:
-    """Hides all that could be a URL's login, however malformed the URL."""
-    login, at, address = text.rpartition("@")
-    return f"***@{address}" if at and ":" in login else text
-
-
 def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
     items, bare = DECLARED[name].kind.items, _variables.without_outer_quotes(text)
-    origin = f"{variable}={_shown(bare)}"
+    origin = f"{variable}={_shown(name, bare)}"
     if items is None:
         return _from_text(name, [bare], origin, warn)
-    try:
-        is_quoted_whole = text[0] not in bare  # or else those quotes are the items'
-        return _from_text(name, items(bare if is_quoted_whole else text), origin, warn)
-    except ConfigError as error:
-        # What has started with an earlier release must still start.
-        value = _from_text(name, _spelling.plain_items(bare), origin, warn)
-        warn(variable, f"{error}; so it is split at commas only, into {value!r}")
-        return value
+    is_quoted_whole = text[0] not in bare  # or else those quotes are the items'
+    return _from_text(name, items(bare if is_quoted_whole else text), origin, warn)
 
 
 def _from_text(name: str, texts: list[str], origin: str, warn: _Warn) -> Any:
@@ -123,5 +112,9 @@ def _checked(origin: str, check: Callable[[Any], Any], value: object) -> Any:
         raise ConfigError(f"{origin}: expected {expected}") from None
 
 
-def _shown(value: object) -> str:
-    return repr(without_password(value) if isinstance(value, str) else value)
+def _shown(name: str, value: object) -> str:
+    """The value of an option, fit for a message."""
+    is_url = name in ("push", "otlp") or name not in DECLARED  # a misspelt option may be one too
+    if isinstance(value, str):
+        return repr(hide_in_url(value) if is_url else hide_in_message(value))
+    return hide_in_url(repr(value)) if is_url else repr(value)

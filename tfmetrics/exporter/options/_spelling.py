@@ -6,11 +6,6 @@ _QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 _NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
 
 
-def plain_items(text: str) -> list[str]:
-    """Split at commas and newlines only. The first release read every list so."""
-    return [item.strip() for item in re.split("[,\n]", text) if item.strip()]
-
-
 def paths(text: str) -> list[str]:
     """A path may hold a space, so one splits only before what looks like the next item."""
     items = []

@@ -48,4 +48,4 @@ def misspelt() -> Iterator[tuple[str, str]]:
 def _spellings(name: str) -> list[str]:
     # People spell a variable after the option (LABELS) or after its flag (LABEL).
     names = [name, name[:-1]] if name.endswith("labels") else [name]
-    return list(map(variable_of, names)) if DECLARED[name].flag else []
+    return list(map(variable_of, names)) if DECLARED[name].has_variable else []

@@ -4,9 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from tfmetrics._host._faults import describe, warn_once
-from tfmetrics._host._repeating import Bell, Wait, repeat, wait_for_bell
-from tfmetrics._host._threads import Flag, join_by
+from tfmetrics._host._faults import describe, traceback_if_debugging, warn_once
+from tfmetrics._host._threads import Flag, sleep
 from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection, Page
@@ -52,8 +51,7 @@ class Delivery:
         self._failures = process.failures
         self._failures.counts[self._key] = 0
         self._stopping, self._attempted = Flag(), Flag()
-        self._bell = Bell()
-        self._thread = repeat(output, self._one_round)
+        self._ended = process.threads.run(output, self._run)
         # A program closes descriptors, if at all, in its first lines. Have none in use just then.
         self._attempted.wait(_FIRST_WAIT_SECONDS)
 
@@ -64,25 +62,25 @@ class Delivery:
     def stop(self) -> None:
         self._page.hurry.set()
         self._stopping.set()
-        self._bell.ring()
 
     def join(self, deadline: float) -> None:
-        join_by(self._thread, deadline)
-        if self._thread.is_alive():
+        if not self._ended.wait_until(deadline):
             self._warn("no answer in time")
 
-    def _one_round(self) -> Wait | None:
-        self._is_last = self._attempted.is_set() and self._stopping.is_set()
-        error = self._attempt()
+    def _run(self) -> None:
+        self._deliver()
         self._attempted.set()
-        if error and (pause := self._pause_before_retry(error)):
-            return Wait(pause)
+        while not self._stopping.wait(self._interval):
+            self._deliver()
+        self._is_last = True
+        self._deliver()
+        self._destination.close()
+
+    def _deliver(self) -> None:
+        while (error := self._attempt()) and (pause := self._pause_before_retry(error)):
+            sleep(pause)
         if error:
-            self._warn(describe(error))
-        if self._is_last:
-            self._destination.close()
-            return None
-        return wait_for_bell(self._bell, self._interval)
+            self._warn(describe(error), traceback_if_debugging(error))
 
     def _pause_before_retry(self, error: Exception) -> float | None:
         if not (self._is_last and self._retry_pauses):
@@ -111,7 +109,7 @@ class Delivery:
         self._has_arrived = True
         return None
 
-    def _warn(self, reason: str) -> None:
+    def _warn(self, reason: str, traceback: str = "") -> None:
         """The reason may quote whatever the other side has sent."""
         shown = self._destination.shown
         for secret in self._secrets:
@@ -119,4 +117,4 @@ class Delivery:
         if len(reason) > _LONGEST_REASON:
             reason = reason[:_LONGEST_REASON] + "..."
         reason = "".join(each if each.isprintable() else "?" for each in reason)
-        warn_once(f"delivery {shown}", f"cannot deliver metrics to {shown}: {reason}")
+        warn_once(f"delivery {shown}", f"cannot deliver metrics to {shown}: {reason}{traceback}")

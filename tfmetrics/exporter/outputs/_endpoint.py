@@ -3,6 +3,7 @@
 import _socket
 import base64
 import encodings.idna  # noqa: F401 - else our thread would import it, perhaps across a fork
+import functools
 import http.client
 import socket
 import ssl
@@ -38,6 +39,8 @@ class Endpoint:
         headers = {**headers, **_authorization("Authorization", self._url)}
         target = self._url.path + subpath
         connection = self._connection()
+        sockets: list[Socket] = []  # kept until the end, even where TLS takes their numbers over
+        vars(connection)["_create_connection"] = functools.partial(_connect, sockets)
         if self._proxy and self._url.scheme == "https":
             connection.set_tunnel(self._address, headers=self._proxy_authorization())
         elif self._proxy:
@@ -53,6 +56,8 @@ class Endpoint:
                 )
         finally:
             connection.close()
+            for each in sockets:
+                each.close()
 
     def _connection(self) -> http.client.HTTPConnection:
         address = _address(self._proxy or self._url)
@@ -66,19 +71,20 @@ class Endpoint:
             connection = http.client.HTTPSConnection(
                 address, timeout=self._timeout, context=self._tls
             )
-        vars(connection)["_create_connection"] = _connect
         return connection
 
     def _proxy_authorization(self) -> dict[str, str]:
         return _authorization("Proxy-Authorization", self._proxy) if self._proxy else {}
 
 
-def _connect(address: tuple[str, int], timeout: float, source: None) -> socket.socket:
-    """Like socket.create_connection, with a socket of ours."""
+def _connect(
+    sockets: list[Socket], address: tuple[str, int], timeout: float, source: None
+) -> socket.socket:
+    """Like socket.create_connection, with a socket of ours, which it adds to `sockets`."""
     failure = OSError(f"{address[0]} has no address")
     # gevent replaces socket.getaddrinfo with one that needs a loop and threads of its own.
     for family, *_, found in _socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
-        connection = Socket.open(family)
+        sockets.append(connection := Socket.open(family))
         try:
             connection.settimeout(timeout)
             connection.connect(found)

@@ -2,12 +2,12 @@
 
 import os
 import socket
-import time
 from collections.abc import Mapping
 
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
 
+from tfmetrics._host import _clock
 from tfmetrics._host._faults import warn_once
 from tfmetrics._host._rank import rank
 from tfmetrics.exporter.exposition._client import to_client
@@ -25,7 +25,7 @@ class Receiver:
         self._client = Client(url.removesuffix(_PATH) + _PATH)
         self.shown, self.secrets = self._client.shown, self._client.secrets
         self._disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-        self._started = time.time_ns()
+        self._started = _wall_time_ns()
         self._current: Points = {}  # what the receiver may hold as current
 
         # Not Resource.create(), which starts threads that the host's exit would wait for.
@@ -72,5 +72,9 @@ class Receiver:
         of_resource.resource.attributes.extend(_otlp_metrics.attributes(self._resource.items()))
         of_scope = of_resource.scope_metrics.add()
         of_scope.scope.name = "tfmetrics"
-        of_scope.metrics.extend(_otlp_metrics.messages(points, self._started, time.time_ns()))
+        of_scope.metrics.extend(_otlp_metrics.messages(points, self._started, _wall_time_ns()))
         self._client.post(request)
+
+
+def _wall_time_ns() -> int:
+    return int(_clock.wall_time() * 1e9)

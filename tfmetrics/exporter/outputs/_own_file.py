@@ -4,7 +4,6 @@ import contextlib
 import os
 from pathlib import Path
 
-from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Descriptor
 from tfmetrics._host._rank import rank
 from tfmetrics._model._errors import ConfigError
@@ -56,8 +55,7 @@ class OwnFile:
         draft = self.path.with_name(f".{self.path.name}.new")  # node_exporter reads only *.prom
         try:
             draft.unlink(missing_ok=True)
-            with _fork.postponed:
-                file = Descriptor(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+            file = Descriptor.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
             with contextlib.closing(file), open(file.fileno(), "wb", closefd=False) as stream:
                 stream.write(content)
             os.replace(draft, self.path)

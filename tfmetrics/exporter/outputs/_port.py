@@ -23,4 +23,4 @@ def start(options: Options, process: Process) -> "HttpServer":
     app = _app.application(_views.LocalViews(options, process))
     end = _end_route.EndRoute(process)
     app.add_route("/api/end", end.answer)
-    return _server.HttpServer(app, options.host, options.port, access, before_closing=end.tell)
+    return _server.HttpServer(app, options, access, process.threads, before_closing=end.tell)

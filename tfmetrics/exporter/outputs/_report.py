@@ -2,9 +2,9 @@
 
 import math
 import os
-import time
 from collections.abc import Mapping
 
+from tfmetrics._host import _clock
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.options._options import Options
@@ -34,7 +34,7 @@ def _own_file(options: Options) -> OwnFile:
 class _Report:
     def __init__(self, file: OwnFile, process: Process, interval: float) -> None:
         self._file, self._process, self._usual_interval = file, process, interval
-        self._began = time.monotonic()
+        self._began = _clock.monotonic()
         self.shown = str(file.path)
         self.identity: Mapping[str, str] = {}
         self.interval = min(interval, _SHORT_INTERVAL_SECONDS)
@@ -42,12 +42,12 @@ class _Report:
 
     def send(self, collection: Collection) -> None:
         status = _answer.of_process(self._process, collection)
-        is_young = time.monotonic() - self._began < _YOUNG_SECONDS
+        is_young = _clock.monotonic() - self._began < _YOUNG_SECONDS
         longest = _SHORT_INTERVAL_SECONDS if is_young or status["memory_warning"] else math.inf
         self.interval = min(self._usual_interval, longest)
         if status["progress"]:
             status["progress"]["seconds_left"] = None  # the job may be dead when this is read
-        status["next_write_at"] = None if status["ending"] else time.time() + self.interval
+        status["next_write_at"] = None if status["ending"] else _clock.wall_time() + self.interval
         report = _answer.alone({**status, "metrics": _table.table(collection)})
         self._file.renew()
         self._file.replace(_report_files.encode(report, self.shown))

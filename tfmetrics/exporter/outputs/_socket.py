@@ -8,18 +8,17 @@ import socket
 
 from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Socket
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import ignoring, log_fault
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._errors import AddressError, ConfigError
 from tfmetrics.exporter._process import Process
-from tfmetrics.exporter.http._listening import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
+from tfmetrics.exporter.http._event_loop import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
 from tfmetrics.exporter.http._views import LocalViews
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.processes import _directory
 from tfmetrics.exporter.processes._slots import Slot, lowest_free
 from tfmetrics.exporter.status import _answer
 
-CHECK_SECONDS = 2.0
 _LAST_WORD_SECONDS = 0.5
 _LEFT = Ending("exit", "unknown")  # for a worker that leaves its place, and may go on
 
@@ -47,7 +46,7 @@ class Publisher(Service):
             message = f"cannot publish in {options.directory}: {error.strerror}"
             raise AddressError(error.errno, message) from None
         self._label_series()
-        super().__init__("publish", listener, self._connection)
+        super().__init__("publish", listener, process.threads)
 
     def stop(self) -> None:
         with self._files:
@@ -57,7 +56,7 @@ class Publisher(Service):
 
     def _publish(self, *preferred: int) -> Listener:
         folder = _directory.prepare(self._options.directory)
-        with contextlib.ExitStack() as undo, _fork.postponed:
+        with contextlib.ExitStack() as undo, _fork.fork_lock:
             slot = lowest_free(lambda n: Slot(n, _directory.lock_path(folder, n)), preferred)
             undo.callback(slot.release)
             path = _directory.socket_path(folder, slot.number)
@@ -73,26 +72,28 @@ class Publisher(Service):
 
     def _withdraw(self) -> None:
         if self._slot.is_held():  # or else the name may be a later worker's
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 self._path.unlink()
         self._slot.release()
 
     def _label_series(self) -> None:
         self._views = LocalViews(self._options, self._process, {"process": str(self._slot.number)})
 
-    async def _until_stopped(self) -> None:
+    async def _serve(self) -> None:
+        server = await self._loop.create_server(self._connection, sock=self._listener)
         while not self._stopping.is_set():
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), CHECK_SECONDS)
+            with ignoring(asyncio.TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), self._process.periods.directory)
             number = self._slot.number
             if not self._stopping.is_set() and (listener := self._published_again()):
                 if self._slot.number != number:  # to serve, the worker of that number has left
                     await self._say_last_word(_LEFT)
                     self._label_series()
                 self._listener = listener
-                self._server.close()
-                self._server = await self._listen()
+                server.close()
+                server = await self._loop.create_server(self._connection, sock=listener)
         await self._say_last_word(self._process.end.ending or _LEFT)
+        server.close()
 
     async def _say_last_word(self, ending: Ending) -> None:
         if self._awaiting_end:
@@ -108,7 +109,7 @@ class Publisher(Service):
             try:
                 return self._publish(self._slot.number)
             except (OSError, ConfigError) as error:
-                warn_once("publish again", f"cannot publish any more: {describe(error)}")
+                log_fault("publish again", "cannot publish any more", error)
                 return None
 
     def _connection(self) -> asyncio.Protocol:
@@ -122,7 +123,7 @@ class Publisher(Service):
         except (OSError, ValueError, asyncio.TimeoutError, asyncio.CancelledError):
             pass  # serve has given up, or we are closing
         except Exception as error:
-            warn_once("publish", f"cannot answer tfmetrics serve: {describe(error)}")
+            log_fault("publish", "cannot answer tfmetrics serve", error)
         finally:
             self._awaiting_end.discard(writer)
             writer.transport.abort()
@@ -147,7 +148,7 @@ def _framed(body: bytes) -> bytes:
 
 
 async def _send(writer: asyncio.StreamWriter, body: bytes) -> None:
-    with contextlib.suppress(OSError):  # serve has given up
+    with ignoring(OSError):  # serve has given up
         writer.write(_framed(body))
         writer.close()
         await writer.wait_closed()

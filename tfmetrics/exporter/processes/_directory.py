@@ -18,11 +18,12 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfmetrics._host._descriptors import Descriptor
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._views import View
 
-GREETING = b"tfmetrics 1 "
+GREETING = b"tfmetrics 2 "  # raise the number whenever `serve` comes to need more of its workers
 END = b"end"
 LONGEST_REQUEST = 4096  # bytes
 _SUBJECTS = {
@@ -73,11 +74,8 @@ def socket_path(directory: Path, number: int) -> Path:
 @contextlib.contextmanager
 def short_address(path: Path) -> Iterator[str]:
     """A socket's address holds only 107 bytes, so reach it through its open directory."""
-    parent = os.open(path.parent, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{parent}/{path.name}"
-    finally:
-        os.close(parent)
+    with contextlib.closing(Descriptor.open(path.parent, os.O_PATH | os.O_DIRECTORY)) as parent:
+        yield f"/proc/self/fd/{parent.fileno()}/{path.name}"
 
 
 def is_own_user(connection: socket.socket) -> bool:

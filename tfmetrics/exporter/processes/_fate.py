@@ -13,10 +13,8 @@ _RUINOUS = "loss_not_finite"
 
 
 def ending_of(last_word: Json) -> tuple[str, str]:
-    """How a worker has ended, and the outcome. One of release 0.1 knows no exit status."""
-    if ending := last_word.get("ending"):
-        return ending["how"], ending["outcome"]
-    return ("exception", "failure") if last_word["ended"] == "exception" else ("exit", "unknown")
+    """How a worker has ended, and the outcome."""
+    return last_word["ending"]["how"], last_word["ending"]["outcome"]
 
 
 @dataclasses.dataclass(eq=False)
@@ -76,4 +74,4 @@ class Worker:
 
 
 def is_ruinous(finding: Json) -> bool:
-    return bool(finding["kind"] == _RUINOUS and finding.get("severity") != "info")
+    return bool(finding["kind"] == _RUINOUS and finding["severity"] != "info")

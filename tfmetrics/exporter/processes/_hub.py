@@ -2,8 +2,10 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from typing import Any
 
+from tfmetrics._host._threads import Flag, Threads
 from tfmetrics._model import _ending, _paths
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition import _text
@@ -27,9 +29,14 @@ PROCESS_KILLED = "tfmetrics_process_killed"
 
 class Hub:
     def __init__(
-        self, directory: str, compare: Compare, on_forgotten: Callable[[Worker], None]
+        self,
+        directory: str,
+        compare: Compare,
+        on_forgotten: Callable[[Worker], None],
+        threads: Threads,
     ) -> None:
         """`on_forgotten` gets each worker once, when nothing more will be heard of it."""
+        self._threads = threads
         self._watch = Watch(directory, compare, on_forgotten)
         self._workers, self._roster = self._watch.workers, self._watch.roster
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
@@ -49,8 +56,9 @@ class Hub:
     def _new_batcher(self, text_format: Format, wait: float) -> Batcher[bytes, bool]:
         loop = asyncio.get_running_loop()
         return Batcher(
-            lambda: asyncio.run_coroutine_threadsafe(self._round(text_format, wait), loop).result(),
+            lambda: _result_of(self._round(text_format, wait), loop),
             lambda page, compressed: compress(page) if compressed else page,
+            self._threads,
             patience=wait / 4,  # the round before may be waiting for a frozen worker
         )
 
@@ -107,6 +115,21 @@ class Hub:
             family = _gauge(RUN_ENDED, _ending.METRIC_HELP, tuple(labels), cells)
             series[tuple(sorted(labels.items()))] = family
         yield from series.values()
+
+
+def _result_of(work: Coroutine[Any, Any, bytes], loop: asyncio.AbstractEventLoop) -> bytes:
+    """Runs it in the loop, and waits in this thread. gevent would break a concurrent Future."""
+    done = Flag()
+    tasks: list[asyncio.Task[bytes]] = []
+
+    def begin() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(lambda _: done.set())
+
+    loop.call_soon_threadsafe(begin)
+    if not done.wait(2 * LONGEST_WAIT_SECONDS) or tasks[0].cancelled():
+        raise TimeoutError("the server has stopped, or is too busy")
+    return tasks[0].result()
 
 
 def _gauge(

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import log_fault
 from tfmetrics.exporter.processes._fate import Worker
 
 
@@ -25,7 +25,7 @@ class Records:
                     workers.append(worker)
                     self._written[path] = _state(worker)
             except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-                warn_once(f"record {path}", f"cannot read {path}: {describe(error)}")
+                log_fault(f"record {path}", f"cannot read {path}", error)
         return sorted(workers, key=lambda each: each.met)
 
     def update(self, workers: Iterable[Worker]) -> None:
@@ -54,4 +54,4 @@ def _write(path: Path, worker: Worker) -> None:
         draft.write_text(json.dumps(vars(dataclasses.replace(worker, compared=None))))
         os.replace(draft, path)
     except OSError as error:
-        warn_once("records", f"cannot keep the end of a worker: {describe(error)}")
+        log_fault("records", "cannot keep the end of a worker", error)

@@ -2,10 +2,10 @@
 
 import collections
 import dataclasses
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
+from tfmetrics._host import _clock
 from tfmetrics._model._findings import SEVERITIES, Finding
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.processes._fate import Fate, Worker, is_ruinous
@@ -25,7 +25,7 @@ class Roster:
         self,
         compare: Compare,
         remembered: Iterable[Worker] = (),
-        clock: Callable[[], float] = time.time,
+        clock: Callable[[], float] = _clock.wall_time,
         on_forgotten: Callable[[Worker], None] = lambda _: None,
     ) -> None:
         self._compare, self._clock, self._on_forgotten = compare, clock, on_forgotten
@@ -95,7 +95,7 @@ class Roster:
                 self._forget(each)
         peers = self._peers()
         statuses = {name: each.status | {"fate": each.fate} for name, each in peers.items()}
-        now, earlier, self.comparisons = time.time(), self.comparisons, {}
+        now, earlier, self.comparisons = _clock.wall_time(), self.comparisons, {}
         for finding in self._compare(statuses):
             worker = peers[finding.subject]
             first_seen = earlier[worker].first_seen if worker in earlier else now
@@ -184,17 +184,16 @@ class Roster:
         )
 
     def _entry(self, worker: Worker, has_detail: bool) -> Json:
-        left_out = () if has_detail else ("charts", "metrics")
+        left_out = () if has_detail else ("metrics",)
         entry = {key: value for key, value in worker.status.items() if key not in left_out}
-        # A worker of release 0.1 gives neither a severity nor a state.
-        findings = [{"severity": "warning", **each} for each in entry.get("findings", [])]
+        findings = list(entry.get("findings", []))
         if worker in self.comparisons:
             findings.append(dataclasses.asdict(self.comparisons[worker]))
         elif worker.compared:
             past = [*entry.get("past_findings", []), dataclasses.asdict(worker.compared)]
             entry["past_findings"] = past
         is_troubled = any(each["severity"] != "info" for each in findings)
-        state = "problem" if is_troubled else entry.get("state", None if entry else "starting")
+        state = "problem" if is_troubled else entry.get("state", "starting")
         is_silent = worker.fate == "no_answer" and not self._is_importing(worker)
         return entry | {
             "process": worker.name,
@@ -203,7 +202,7 @@ class Roster:
             "fate": worker.fate,
             "is_lost": is_silent or worker.has_ended_badly,
             "of_earlier_run": worker.is_of_earlier_run,
-            "state": "finished" if worker.is_gone else state if state in _STATES else "too_early",
+            "state": "finished" if worker.is_gone else state,
             "age_seconds": None if worker.heard is None else self._clock() - worker.heard,
             "findings": findings,
         }

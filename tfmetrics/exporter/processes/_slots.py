@@ -3,7 +3,6 @@
 The kernel frees a number when its process dies, however it dies.
 """
 
-import contextlib
 import errno
 import fcntl
 import hashlib
@@ -14,8 +13,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from tfmetrics._host import _fork
 from tfmetrics._host._descriptors import Descriptor, Socket
+from tfmetrics._host._faults import ignoring
 
 # So that a file system on which locks never succeed cannot hang the host.
 MOST_SLOTS, _MOST_TRIES = 10_000, 100
@@ -42,9 +41,7 @@ class Slot:
         self.number = number
         self._path = path
         for _ in range(_MOST_TRIES):
-            with _fork.postponed:
-                flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-                self._file = Descriptor(os.open(path, flags, 0o600))
+            self._file = Descriptor.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             try:
                 fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except OSError:
@@ -57,11 +54,13 @@ class Slot:
 
     def is_held(self) -> bool:
         """Not once the file has been removed or closed: another process may have the number."""
-        return self._file.is_at(self._path)
+        with ignoring(OSError):
+            return os.path.samestat(os.stat(self._path), os.fstat(self._file.fileno()))
+        return False
 
     def release(self) -> None:
         if self.is_held():
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 self._path.unlink()
         self._file.close()
 

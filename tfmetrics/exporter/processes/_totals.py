@@ -56,8 +56,6 @@ class Totals:
         status = worker.status
         if worker.pid in (None, self._program) or worker.last_known_alive < self._since:
             return
-        if "workload" not in status:  # of an early release, which shares the directory
-            return
         is_training = status["workload"] == "training"
         called = [] if is_training else [each for each in status["calls"] if each["count"]]
         done = {f"{phase} step": n for phase, n in status["steps"].items()}

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-import time
 from collections.abc import Callable
 
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host import _clock
+from tfmetrics._host._faults import log_fault
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.processes import _directory
@@ -40,7 +40,7 @@ class Watch:
                     await self.update(dict.fromkeys(self.workers.numbers(), View("pulse")))
                     await self._renew_metrics()
             except Exception as error:
-                warn_once("watch", f"cannot follow the workers: {describe(error)}")
+                log_fault("watch", "cannot follow the workers", error)
             await asyncio.sleep(_ARRIVALS_SECONDS)
 
     async def search(self, number: int, view: View) -> Json:
@@ -51,8 +51,6 @@ class Watch:
     async def update(self, views: dict[int, View]) -> None:
         before = self.roster.live()
         answers = await self._ask(views)
-        # A worker of release 0.1 knows no pulse, and answers with nothing.
-        answers |= await self._ask({n: View("status") for n in answers if answers[n] == b""})
         for number, answer in answers.items():
             if number in before and before[number].is_gone:  # while it was being asked
                 continue
@@ -73,7 +71,7 @@ class Watch:
         """Apart from the pulse, since a worker with slow collectors has not stopped answering."""
         due = {n: each for n, each in self.roster.live().items() if _has_old_metrics(each)}
         for worker in due.values():
-            worker.metrics_asked = time.time()
+            worker.metrics_asked = _clock.wall_time()
         for number, answer in (await self._ask(dict.fromkeys(due, View("detail")))).items():
             status, worker = json.loads(answer or "{}"), due[number]
             if not worker.is_gone and status.get("run", {}).get("pid") == worker.pid:
@@ -113,4 +111,4 @@ def _has_old_metrics(worker: Worker) -> bool:
     if worker.fate != "up" or worker.pid is None:
         return False
     longest = min(_METRICS_SECONDS, worker.status["wall_seconds"] * _METRICS_SHARE_OF_AGE)
-    return time.time() - worker.metrics_asked > longest
+    return _clock.wall_time() - worker.metrics_asked > longest

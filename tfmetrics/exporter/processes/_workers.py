@@ -7,6 +7,7 @@ import re
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
+from tfmetrics._host._descriptors import Socket
 from tfmetrics._host._faults import warn_once
 from tfmetrics.exporter.processes import _directory
 from tfmetrics.exporter.processes._slots import Slot
@@ -55,7 +56,7 @@ class Workers:
     ) -> AsyncIterator[Callable[[], Awaitable[bytes]]]:
         """Gives a function that waits for the worker's next answer."""
         with contextlib.ExitStack() as undo:
-            connection = undo.enter_context(socket.socket(socket.AF_UNIX))
+            connection = undo.enter_context(Socket.open(socket.AF_UNIX))
             connection.setblocking(False)  # a Unix socket connects at once, or not at all
             with _directory.short_address(_directory.socket_path(self._directory, number)) as name:
                 connection.connect(name)

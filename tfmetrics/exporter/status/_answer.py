@@ -10,7 +10,6 @@ from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.status import _table
 
-_CHART_SECONDS = 300
 _OF_THE_RUN = (*Status.__dataclass_fields__, "format")
 _ONLY_IF_SHOWN = ("timeline", "lines", "profile")  # too large to give for every worker
 
@@ -30,10 +29,6 @@ def last_word(process: Process, options: Options, ending: Ending) -> Json:
     return {**of_process(ended, collection), "metrics": _table.table(collection)}
 
 
-def with_detail(answer: Json, metrics: list[Json]) -> Json:
-    return {**answer, "metrics": metrics, "charts": _charts(answer["timeline"])}
-
-
 def whole(processes: Sequence[Json], shown: Json | None) -> Json:
     """The keys of the process `shown`, and a list of all."""
     own = {key: value for key, value in (shown or {}).items() if key in _OF_THE_RUN}
@@ -43,19 +38,3 @@ def whole(processes: Sequence[Json], shown: Json | None) -> Json:
 
 def alone(answer: Json) -> Json:
     return whole([{"process": "", "up": True, **answer}], answer)
-
-
-def _charts(timeline: Json) -> dict[str, list[tuple[float, float | None]]]:
-    """What the page of release 0.1's `serve` draws: seconds before now, and a value."""
-    times, waits = timeline["time"], timeline["input"]
-    recent = [i for i in range(1, len(times)) if times[i] > times[-1] - _CHART_SECONDS]
-    shares = {
-        i: min(1.0, round((waits[i] - waits[i - 1]) / max(0.01, times[i] - times[i - 1]), 3))
-        for i in recent
-    }
-    names = ("step_rate", "loss", "compilations", "traces", "memory", "device_memory")
-    columns = {name: timeline[name] for name in names} | {"input_wait": shares}
-    return {
-        name: [(round(times[i] - times[-1], 1), column[i]) for i in recent]
-        for name, column in columns.items()
-    }

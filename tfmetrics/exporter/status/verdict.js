@@ -18,7 +18,7 @@ const isOfWorkers = (status) => "process" in status;
 const whereReportIs = ({ processes: [{ report }], run }) =>
   report && element("p", "soft", "The report of this run is ", code("", report), ` on ${run.host}.`);
 
-// Release 0.1 gave no ending, and knew no exit status.
+// A report of release 0.1 has no ending, and no exit status.
 function endingOf({ ending, ended }) {
   if (ending || !ended) return ending;
   return ended === "exception"
@@ -63,6 +63,12 @@ function causeOf({ explanation: [cause, ...rest], code: line }) {
   return [element("p", "", cause), line && element("pre", "", line), rest.join(" ")];
 }
 
+// For a job that has not said how it ended. A report of release 0.2 or earlier has no such key.
+function lastSeenOf({ last_seen: seen }) {
+  if (!seen?.explanation.length) return [];
+  return [element("p", "", seen.explanation.join(" ")), seen.code && element("pre", "", seen.code)];
+}
+
 function verdictOfUnfinished(status) {
   const [now, due] = [Date.now() / 1000, status.processes[0].next_write_at];
   const age = duration(Math.max(0, now - status.run.started_at - status.wall_seconds));
@@ -70,6 +76,7 @@ function verdictOfUnfinished(status) {
   return [
     hadProblems(status) || (isOverdue && status.memory_warning) ? "bad" : "unknown",
     "Unfinished",
+    ...lastSeenOf(status),
     `This report was written ${age} ago, before the run had ended.`,
     due && `The next write ${now > due ? "was" : "is"} due at ${moment(due)}.`,
     isOverdue ? "So the job was killed or is frozen, unless this is an old copy." : "It may still be running, or was killed.",
@@ -82,7 +89,7 @@ function verdictOfUnfinished(status) {
 function verdictOfSilence(error, last, seconds) {
   const [title, meaning] = silenceMeans(error, last);
   if (!last) return ["unknown", title, meaning];
-  const ofJob = isOfWorkers(last) ? [] : [last.memory_warning, whereReportIs(last)];
+  const ofJob = isOfWorkers(last) ? [] : [...lastSeenOf(last), last.memory_warning, whereReportIs(last)];
   return ["unknown", title, meaning, `The data below is ${duration(seconds)} old.`, ...ofJob];
 }
 
@@ -113,7 +120,8 @@ function sentenceOf(worker, isOfSome, all) {
   const age = ageOf(worker) && `Its data is ${ageOf(worker)}.`;
   const joined = (...sentences) => sentences.filter(Boolean).join(" ");
   if (worker.fate === "killed") {
-    return joined(`${name} has vanished without ending, so it was killed or has crashed.`, worker.memory_warning, age);
+    const vanished = `${name} has vanished without ending, so it was killed or has crashed.`;
+    return joined(vanished, ...(worker.last_seen?.explanation ?? []), worker.memory_warning, age);
   }
   if (isCutShort(ending)) return joined(`${name} has ${worker.fate === "failed" ? "failed" : "ended"}.`, explanationOf(ending));
   if (worker.fate === "finished") return worker.is_lost && `${name} has ended with ${kindsOf(worker.findings)}.`;

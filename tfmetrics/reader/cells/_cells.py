@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tfmetrics._host import _fork, _values
+from tfmetrics._host import _first_use, _fork, _values
 from tfmetrics._model._errors import ConfigError
 from tfmetrics._model._snapshot import Histogram
 from tfmetrics.reader import _registry
@@ -47,6 +47,8 @@ class CounterCell(Cell):
                 raise ConfigError(f"{self._what} is {value}, which takes the counter beyond int64")
             if total > _values.INT64_MAX // 2:
                 self._unchecked_below = 0
+        if _first_use.is_awaited:
+            _first_use.report()
         self._write(self._handle, value)
 
     def value(self) -> int:
@@ -61,6 +63,8 @@ class IntGaugeCell(Cell):
     def set(self, value: Any) -> None:
         if type(value) is not int or abs(value) > _values.INT64_MAX:
             value = _values.amount(value, self._what)
+        if _first_use.is_awaited:
+            _first_use.report()
         with _gauges:
             self._write(self._handle, value)
 
@@ -68,6 +72,8 @@ class IntGaugeCell(Cell):
     def increase_by(self, value: Any) -> None:
         """Add an integer of either sign."""
         value = value if type(value) is int else _values.amount(value, self._what)
+        if _first_use.is_awaited:
+            _first_use.report()
         with _gauges:
             if not _values.INT64_MIN <= (total := self.value() + value) <= _values.INT64_MAX:
                 raise ConfigError(f"{self._what} takes the gauge beyond int64")
@@ -83,6 +89,8 @@ class BoolGaugeCell(Cell):
 
     @_values.unconverted
     def set(self, value: Any) -> None:
+        if _first_use.is_awaited:
+            _first_use.report()
         self._write(self._handle, _values.boolean(value, self._what))
 
     def value(self) -> bool:
@@ -95,6 +103,8 @@ class StringGaugeCell(Cell):
 
     @_values.unconverted
     def set(self, value: Any) -> None:
+        if _first_use.is_awaited:
+            _first_use.report()
         self._write(self._handle, _values.text(value, self._what))
 
     def value(self) -> str:
@@ -113,6 +123,8 @@ class SamplerCell(Cell):
             value = float(value) if is_small_int else _values.real(value, self._what)
         if not -_LARGEST <= value < _LARGEST:
             raise ConfigError(f"{self._what} is {value}, which no bucket can hold")
+        if _first_use.is_awaited:
+            _first_use.report()
         self._write(self._handle, value)
 
     def value(self) -> Histogram:

@@ -4,10 +4,10 @@ import functools
 import inspect
 import sys
 import threading
-import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, ParamSpec, TypeVar, cast
 
+from tfmetrics._host import _clock
 from tfmetrics._host._faults import warn_once
 from tfmetrics._model._errors import WrongTypeError
 from tfmetrics._model._units import MICROSECONDS, per_second
@@ -42,7 +42,7 @@ class MonitoredTimer:
         owner = _thread_or_task()
         depth = _sections.get(section := (owner, self.monitored_section_name), 0)
         _sections[section] = depth + 1
-        start = None if depth and self._avoid_repeats else time.perf_counter_ns()
+        start = None if depth and self._avoid_repeats else _clock.monotonic_ns()
         self._starts.setdefault(owner, []).append(start)
         return self
 
@@ -79,7 +79,7 @@ def monitored_timer(
 def _stop_for(cell: Any) -> _Stop:
     if isinstance(cell, SamplerCell):
         scale = (per_second(cell._path) or MICROSECONDS) / 1e9
-        return lambda started: cell.add((time.perf_counter_ns() - started) * scale)
+        return lambda started: cell.add((_clock.monotonic_ns() - started) * scale)
     if isinstance(cell, IntGaugeCell) or not hasattr(cell, "increase_by"):
         raise WrongTypeError(
             f"a timer needs the cell of a Counter or a Sampler, from get_cell(), not {cell!r}"
@@ -90,7 +90,7 @@ def _stop_for(cell: Any) -> _Stop:
             f"a timer adds microseconds to a Counter, but {cell._path} names another unit, and "
             "is exported in that. End its path in _usecs, or use a Sampler.",
         )
-    return lambda started: cell.increase_by((time.perf_counter_ns() - started) // 1000)
+    return lambda started: cell.increase_by((_clock.monotonic_ns() - started) // 1000)
 
 
 def _thread_or_task() -> object:
@@ -102,7 +102,7 @@ def _thread_or_task() -> object:
 
 def _timed_call(function: _Function, stop: _Stop) -> _Function:
     def timed(*args: Any, **kwargs: Any) -> Any:
-        started, result = time.perf_counter_ns(), None
+        started, result = _clock.monotonic_ns(), None
         try:
             result = function(*args, **kwargs)
         finally:
@@ -123,14 +123,14 @@ async def _awaited(coroutine: Coroutine[Any, Any, Any], stop: _Stop, started: in
 
 def _timed_coroutine(function: _Function, stop: _Stop) -> _Function:
     async def timed(*args: Any, **kwargs: Any) -> Any:
-        return await _awaited(function(*args, **kwargs), stop, time.perf_counter_ns())
+        return await _awaited(function(*args, **kwargs), stop, _clock.monotonic_ns())
 
     return timed
 
 
 def _timed_generator(function: _Function, stop: _Stop) -> _Function:
     def timed(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        started = time.perf_counter_ns()
+        started = _clock.monotonic_ns()
         try:
             return (yield from function(*args, **kwargs))
         finally:
@@ -141,7 +141,7 @@ def _timed_generator(function: _Function, stop: _Stop) -> _Function:
 
 def _timed_async_generator(function: _Function, stop: _Stop) -> _Function:
     async def timed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        started, inner = time.perf_counter_ns(), function(*args, **kwargs)
+        started, inner = _clock.monotonic_ns(), function(*args, **kwargs)
         try:
             # Python has no `yield from` here, and asynccontextmanager relies on athrow.
             item = await inner.asend(None)

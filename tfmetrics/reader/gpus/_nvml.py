@@ -1,8 +1,6 @@
 """Reads devices through NVML. Any call in here may block for ever in a wedged driver."""
 
 import contextlib
-import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -126,10 +124,3 @@ def _ask(function: Callable[..., Any], *arguments: object) -> Any:
 
 def _from_thousandths(amount: int | None) -> float | None:
     return None if amount is None else amount / 1000
-
-
-def _renew_lock() -> None:
-    nvml.libLoadLock = threading.Lock()  # our thread may have held it at the fork
-
-
-os.register_at_fork(after_in_child=_renew_lock)

@@ -3,16 +3,19 @@
 import ctypes
 import functools
 import os
-import time
+import sys
+import threading
 from typing import Any
 
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host import _clock
+from tfmetrics._host._faults import log_fault
 from tfmetrics._host._imports import load_module
-from tfmetrics._host._repeating import Wait, repeat
+from tfmetrics._host._threads import Flag, Threads
 from tfmetrics._model._gpus import Gpus
 from tfmetrics.reader import _devices
 from tfmetrics.reader.gpus import _choice, _cuda
 
+_NVML = "tfmetrics.reader.gpus._nvml"
 PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 2, 10
 _COST_SHARE = 0.002  # of a core; many GPUs are read less often
 PATIENCE_SECONDS = 20  # with one round. The driver takes seconds to wake a GPU that was idle
@@ -26,6 +29,12 @@ def has_driver() -> bool:
         return False
 
 
+def renew_nvml_lock() -> None:
+    """For a forked child, since our thread may have held pynvml's lock at the fork."""
+    if _NVML in sys.modules:
+        sys.modules[_NVML].nvml.libLoadLock = threading.Lock()
+
+
 class Poller:
     """Of one process. A forked child needs a new one."""
 
@@ -37,22 +46,27 @@ class Poller:
         self._read_at = 0.0
         self._round_began: float | None = None
 
-    def start(self) -> None:
+    def start(self, threads: Threads, stopping: Flag) -> None:
         try:
             if has_driver():
                 # Now, since a fork could come while our own thread imports.
-                self._nvml = load_module("tfmetrics.reader.gpus._nvml")
-                repeat("gpus", self._round)
+                self._nvml = load_module(_NVML)
+                threads.run("gpus", lambda: self._run(stopping))
         except Exception as error:  # as when another package's pynvml has replaced NVIDIA's
             self._fail(error)
 
     def gpus(self) -> Gpus:
         began = self._round_began
-        is_stuck = began is not None and time.monotonic() - began > PATIENCE_SECONDS
+        is_stuck = began is not None and _clock.monotonic() - began > PATIENCE_SECONDS
         return self._gpus._replace(is_silent=is_stuck or self._has_failed)
 
-    def _round(self) -> Wait | None:
-        self._round_began, used = time.monotonic(), time.thread_time()
+    def _run(self, stopping: Flag) -> None:
+        while (pause := self._round()) is not None and not stopping.wait(pause):
+            pass
+
+    def _round(self) -> float | None:
+        """Returns the seconds until the next, or None if there is no driver after all."""
+        self._round_began, used = _clock.monotonic(), _clock.thread_time()
         try:
             if not self._read():
                 return None
@@ -61,12 +75,12 @@ class Poller:
             self._fail(error)
         finally:
             self._round_began = None
-        affordable = (time.thread_time() - used) / _COST_SHARE
-        return Wait(min(max(PERIOD_SECONDS, affordable), _LONGEST_PERIOD_SECONDS))
+        affordable = (_clock.thread_time() - used) / _COST_SHARE
+        return min(max(PERIOD_SECONDS, affordable), _LONGEST_PERIOD_SECONDS)
 
     def _fail(self, error: Exception) -> None:
+        log_fault("gpus", "cannot read the GPUs", error)
         self._has_failed = True
-        warn_once("gpus", f"cannot read the GPUs: {describe(error)}")
 
     def _read(self) -> bool:
         """False if there is no driver after all."""
@@ -85,7 +99,7 @@ class Poller:
         for uuid in numbers.keys() - self._devices.keys():
             self._devices[uuid] = self._nvml.Device(uuid)
         readings = [(number, self._devices[uuid].read()) for uuid, number in numbers.items()]
-        before, self._read_at = self._read_at, time.monotonic()
+        before, self._read_at = self._read_at, _clock.monotonic()
         # After a silence, a reading says nothing of the time that was missed.
         seconds = min(self._read_at - before, _LONGEST_PERIOD_SECONDS)
         self._gpus = self._gpus.after(seconds, readings, obstacle)

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from tfmetrics._host import _fork
+from tfmetrics._host._threads import Threads
 from tfmetrics._model._profile import Profiled
 from tfmetrics._model._samples import Sample, Training
+from tfmetrics.reader.profiler import _slot
 from tfmetrics.reader.profiler._taking import Taking, work_done
 
 _SETTLING_STEPS = 3  # the first ones trace, compile and allocate
@@ -13,14 +15,14 @@ _FIRST_PAUSE_SECONDS = 4.0
 
 
 class Profiler:
-    def __init__(self, observe: Callable[[], Training], obstacle: Callable[[], str]) -> None:
+    def __init__(
+        self, observe: Callable[[], Training], obstacle: Callable[[], str], threads: Threads
+    ) -> None:
         """`obstacle` says why no profile may be taken, if there is a reason."""
-        self._observe, self._obstacle = observe, obstacle
+        self._observe, self._obstacle, self._threads = observe, obstacle, threads
         self._lock = _fork.Lock()
-        self.is_wanted = False  # by the option; a forked child keeps it
-        self.reset()
-
-    def reset(self) -> None:
+        self.is_wanted = False  # by the option
+        self._is_closed = False
         self._taking: Taking | None = None
         self._best: Taking | None = None  # the latest that gave a profile
         self._is_owed, self._was_slowing = True, False
@@ -33,8 +35,19 @@ class Profiler:
             self._collect()
             if self._taking is None or self._taking.done.is_set():
                 self._taking = Taking(self._observe, seconds)
-                self._taking.begin(self._obstacle())
+                self._taking.begin(self._obstacle(), self._threads)
             return self._taking
+
+    def close(self) -> None:
+        """Ends the profile that is under way. `follow` begins no other until `reopen`."""
+        with self._lock:
+            self._is_closed = True
+            if self._taking:
+                self._taking.cancelled.set()
+                _slot.drop()
+
+    def reopen(self) -> None:
+        self._is_closed = False
 
     def follow(self, sample: Sample, is_slowing: bool) -> None:
         """At each tick of the Monitor."""
@@ -52,7 +65,8 @@ class Profiler:
     def _is_due(self, now: float) -> bool:
         taking = self._taking
         is_free = taking is None or (taking.done.is_set() and taking.may_work_later)
-        return self.is_wanted and self._is_owed and is_free and now >= self._due
+        is_needed = self.is_wanted and self._is_owed and not self._is_closed
+        return is_needed and is_free and now >= self._due
 
     def latest(self) -> Profiled | None:
         self._collect()

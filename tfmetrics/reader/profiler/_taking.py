@@ -6,13 +6,12 @@ several traces: a short one, and then longer ones for as far as the rate so far 
 
 from collections.abc import Callable
 
-from tfmetrics._host import _unpatched
-from tfmetrics._host._faults import describe, warn_once
+from tfmetrics._host._faults import describe, log_fault, warn_once
 from tfmetrics._host._imports import imported
-from tfmetrics._host._threads import Flag, spawn
+from tfmetrics._host._threads import Flag, Threads, sleep
 from tfmetrics._model._profile import Profiled
 from tfmetrics._model._samples import Training
-from tfmetrics.reader.profiler import _session
+from tfmetrics.reader.profiler import _slot
 from tfmetrics.reader.profiler._shares import Shares
 from tfmetrics.reader.profiler._trace import Trace
 
@@ -23,6 +22,8 @@ _POLL_SECONDS = 0.025
 # Without a length, a profile has enough with a trace of this long and with this many steps.
 _ENOUGH_SECONDS, _ENOUGH_STEPS = 1.0, 4
 _NO_OP = "The profile saw no op. None ran, or each took only microseconds."
+_GAVE_WAY = "The profile gave way to one of the job's own, or to a fork."
+_CANCELLED = "The profile was not finished when the job, or tfmetrics, stopped."
 _RUNS_NO_OPS = ("idle", "tracing", "compiling")
 
 
@@ -30,41 +31,42 @@ class Taking:
     """Begins at once. `seconds` of None asks for a few steps or calls."""
 
     def __init__(self, observe: Callable[[], Training], seconds: float | None) -> None:
-        self.done = Flag()
+        self.done, self.cancelled = Flag(), Flag()
         self.profiled: Profiled | None = None
         self.blind_spot = ""
         self.may_work_later = True
         self._observe, self._seconds = observe, seconds
         self._first = observe()
 
-    def begin(self, obstacle: str) -> None:
-        if not imported("tensorflow") or not imported(_session.NATIVE):
+    def begin(self, obstacle: str, threads: Threads) -> None:
+        if not imported("tensorflow") or not imported(_slot.NATIVE):
             obstacle = obstacle or "TensorFlow has not been imported"
         if obstacle:
             self._fail(obstacle)
-        elif self._attempt(self._start):
+        elif self._attempt(lambda: self._start(threads)):
             return
-        _session.drop()
+        _slot.drop()
         self.done.set()
 
-    def _start(self) -> None:
-        _session.begin()
-        spawn("profiler", self._run)
+    def _start(self, threads: Threads) -> None:
+        _slot.begin(self.cancelled)
+        threads.run("profiler", self._run)
 
     def _run(self) -> None:
         try:
             self._attempt(self._take)
         finally:
-            _session.drop()
+            _slot.drop()
             self.done.set()
 
     def _attempt(self, work: Callable[[], None]) -> bool:
         try:
             work()
-        except _session.TakenError:
-            self.blind_spot = "The profile gave way to one of the job's own, or to a fork."
+        except _slot.TakenError:
+            self.blind_spot = _CANCELLED if self.cancelled.is_set() else _GAVE_WAY
             return False
         except Exception as error:
+            log_fault("profile", "cannot take a profile", error)
             self._fail(describe(error))
             return False
         return True
@@ -79,13 +81,13 @@ class Taking:
         began, length = self._first, _FIRST_TRACE_SECONDS
         while True:
             ended = self._wait(began, length)
-            shares.add(trace := Trace(_session.end()))
+            shares.add(trace := Trace(_slot.end()))
             events, worked = events + trace.events, worked + _worked(began, ended)
             affordable = (MOST_EVENTS - events) / max(1, trace.events) * _worked(began, ended)
             if self._has_enough(began, ended) or affordable < _FIRST_TRACE_SECONDS:
                 break
             began, length = self._observe(), min(length * _GROWTH, affordable)
-            _session.begin()
+            _slot.begin(self.cancelled)
         if self._seconds is None and _was_evaluating(self._first, ended):
             self.blind_spot = "The profile was dropped, since it fell into an evaluation."
             return
@@ -95,9 +97,9 @@ class Taking:
     def _wait(self, began: Training, length: float) -> Training:
         """Until the job has worked for this long."""
         while True:
-            _unpatched.sleep(min(_POLL_SECONDS, self._seconds or _POLL_SECONDS))
+            sleep(min(_POLL_SECONDS, self._seconds or _POLL_SECONDS))
             now = self._observe()
-            if not _session.is_open() or self._has_enough(began, now):
+            if not _slot.is_open() or self._has_enough(began, now):
                 return now
             if _worked(began, now) >= length:
                 return now

@@ -1,37 +1,35 @@
-"""The one profiler session that a process may have. Ours ends whenever the host needs that."""
+"""The one profiler session that a process may have. Ours ends whenever the program needs that."""
 
-import atexit
-import os
 import sys
 import weakref
 from typing import Any
 
 from tfmetrics._host import _fork
 from tfmetrics._host._imports import imported, load_module
+from tfmetrics._host._threads import Flag
 
 NATIVE = "tensorflow.python.profiler.internal._pywrap_profiler"
 # TensorFlow hands a whole trace over only as a file. This file system of its own is in memory.
 _FOLDER = "ram://tfmetrics-profile"
-_PATIENCE_SECONDS = 10  # of the host, with an export that hangs in a driver
+_PATIENCE_SECONDS = 10  # that the program waits for an export that hangs in a driver
 
 
 class TakenError(Exception):
-    """The host has the profiler, or has needed us to let go of it."""
+    """The program has the profiler, or has needed us to let go of it."""
 
 
 class _State:
     ours: Any = None
-    hosts: "weakref.ref[Any] | None" = None  # TensorFlow frees a session when it stops it
-    is_exiting = False
+    programs: "weakref.ref[Any] | None" = None  # TensorFlow frees a session when it stops it
 
 
 _state = _State()
-_lock = _fork.Lock()
+lock = _fork.Lock()
 
 
-def begin() -> None:
-    with _lock:
-        if _state.is_exiting or (_state.hosts and _state.hosts()):
+def begin(cancelled: Flag) -> None:
+    with lock:
+        if cancelled.is_set() or (_state.programs and _state.programs()):
             raise TakenError
         _state.ours = sys.modules[NATIVE].ProfilerSession()
         try:
@@ -50,7 +48,7 @@ def is_open() -> bool:
 def end() -> Any:
     """Returns the trace, as an XSpace. TensorFlow writes it without the GIL."""
     files = imported("tensorflow.python.lib.io.file_io")
-    with _lock:
+    with lock:
         if not is_open():
             raise TakenError
         try:
@@ -61,34 +59,24 @@ def end() -> Any:
             _state.ours = None
             if files["file_exists_v2"](_FOLDER):
                 files["delete_recursively_v2"](_FOLDER)
-    with _fork.in_host_code:  # a child that is forked during an import would hang on that module
+    with _fork.fork_lock:  # a child that is forked during an import would hang on that module
         messages = load_module("tensorflow.tsl.profiler.protobuf.xplane_pb2")
     return messages.XSpace.FromString(trace)
 
 
 def drop() -> None:
-    _hold()
-    _lock.__exit__()
+    close_and_lock()
+    lock.release()
 
 
 def give_way(arguments: tuple[Any, ...], _: object) -> None:
-    """Before any session starts. If it found ours open, the host's would fail for good."""
+    """Before any session starts. If it found ours open, the program's would fail for good."""
     if arguments[0] is not _state.ours:
-        _state.hosts = weakref.ref(arguments[0])
+        _state.programs = weakref.ref(arguments[0])
         drop()
 
 
-def _hold() -> None:
-    if _lock.wait_briefly(_PATIENCE_SECONDS):
+def close_and_lock() -> None:
+    """No session of ours begins until the caller releases `lock`."""
+    if lock.acquire(_PATIENCE_SECONDS):
         _state.ours = None  # freeing it stops it
-
-
-def _at_exit() -> None:
-    """A thread that comes back from TensorFlow while Python shuts down aborts the process."""
-    _state.is_exiting = True
-    drop()
-
-
-atexit.register(_at_exit)
-if hasattr(os, "register_at_fork"):  # a child would record for ever, with nobody to stop it
-    os.register_at_fork(before=_hold, after_in_parent=_lock.__exit__)

@@ -1,0 +1,68 @@
+"""The outputs of one call of `start`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tfmetrics._host import _clock
+from tfmetrics._host._faults import debug, say
+from tfmetrics._model._ending import Ending
+from tfmetrics._model._errors import Error
+from tfmetrics.exporter._process import End
+from tfmetrics.exporter.options._options import Options
+from tfmetrics.exporter.outputs import Running
+
+CLOSE_SECONDS = 3
+
+
+class Server:
+    """What `start` returns. `url` and `port` are None when no port is open."""
+
+    def __init__(self, options: Options, end: End, close: Callable[["Server"], None]) -> None:
+        self.url: str | None = None
+        self.port: int | None = None
+        self._options, self._end, self._close = options, end, close
+        self._yields_port = False  # true if the program did not start it, and so cannot know of it
+        self._outputs: dict[str, Any] = {}
+
+    def close(self) -> None:
+        """Deliver once more, and stop. Takes at most a few seconds, and is done at exit anyway."""
+        self._close(self)
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<tfmetrics.Server {self.url or 'without a port'}>"
+
+    def _open(
+        self, outputs: Mapping[str, Callable[[], Running]], on_error: Callable[[Error], None]
+    ) -> None:
+        """If `on_error` returns, the server goes on without the output that could not be opened."""
+        for name, start in outputs.items():
+            try:
+                self._outputs[name] = start()
+                debug(f"started the output {name!r}")
+            except Error as error:
+                on_error(error)
+        if listening := self._outputs.get("port"):
+            self.url, self.port = f"{listening.address}/metrics", listening.port
+
+    def _stop(self, ending: Ending) -> None:
+        """Each output begins its last delivery."""
+        self._end.ending = ending
+        for output in self._outputs.values():
+            output.stop()
+
+    def _join(self, deadline: float) -> None:
+        for output in self._outputs.values():
+            output.join(deadline)
+
+    def _give_up_port(self) -> None:
+        """Its other outputs go on."""
+        say(f"the program's own start() takes over port {self.port}, with its own options")
+        self.url = self.port = None
+        self._outputs["port"].stop()
+        self._outputs["port"].join(_clock.monotonic() + CLOSE_SECONDS)
