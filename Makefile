@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VERSIONS ?= 2.15 2.16 2.17 2.18 2.19 2.20 2.21 2.22 tensorflow==2.22.*
 
+LEFT_TO_TEST_ALL := process or browser or prometheus or slow or install
+
 BIN := .venv/bin
 ENV := .venv/installed
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -12,7 +14,7 @@ demo: $(ENV)
 	@$(BIN)/tfmetrics demo $(ARGS)
 
 test: $(ENV)
-	$(BIN)/pytest -n 2 --dist loadgroup -m "not install and not slow" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "smoke or not ($(LEFT_TO_TEST_ALL))" $(ARGS)
 
 test-all: $(ENV)
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)

@@ -1,7 +1,6 @@
 """What the benchmarks share."""
 
 import contextlib
-import functools
 import http.client
 import os
 import re
@@ -14,8 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import tfmetrics
-from tfmetrics import _watching
-from tfmetrics._model._samples import Sample
+from tfmetrics._session import current
 
 MIB = 2**20
 # As Prometheus asks.
@@ -71,34 +69,17 @@ def resident(pid: int | str = "self", field: str = "VmRSS") -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
-def start_watching() -> list[Callable[[], float]]:
-    """As --keras does. Returns a clock for the CPU time of the Monitor, and one for the sampler."""
-    tick, ticked = _watching._monitor.tick, [0.0]
-
-    def timed_tick() -> Sample:  # each has a thread of its own
-        sample = tick()
-        ticked[0] += time.thread_time()
-        return sample
-
-    _watching._monitor.tick = timed_tick  # type: ignore[method-assign]  # only here
+def start_watching() -> Callable[[], float]:
+    """As --keras does. Returns a clock for the CPU time of the threads that this has started."""
     before = set(os.listdir("/proc/self/task"))
-    _watching.report_keras()
-    tfmetrics.findings()
-    while not ticked[0]:
-        time.sleep(0.1)
-    sampler = max(set(os.listdir("/proc/self/task")) - before, key=_cpu_seconds_later)
-    return [lambda: ticked[0], functools.partial(_cpu_seconds, sampler)]
+    current().configure(keras=True)
+    current().watch()
+    ours = set(os.listdir("/proc/self/task")) - before
+    return lambda: sum(map(_cpu_seconds, ours))
 
 
 def _cpu_seconds(task: str) -> float:
     return int(Path(f"/proc/self/task/{task}/schedstat").read_text().split()[0]) / 1e9
-
-
-def _cpu_seconds_later(task: str) -> float:
-    time.sleep(0.5)
-    with contextlib.suppress(OSError):  # it has ended
-        return _cpu_seconds(task)
-    return 0.0
 
 
 def cell_labels(count: int) -> list[tuple[str, str]]:

@@ -15,8 +15,7 @@ from pathlib import Path
 
 import tfmetrics
 from benchmarks import measure
-from tfmetrics import _watching
-from tfmetrics._host._repeating import Wait
+from tfmetrics._session import current
 
 THREADS = 200
 DRIVER = Path(__file__).parents[1] / "tests/gpus/driver.c"
@@ -37,21 +36,8 @@ def again_with_gpus() -> None:
         subprocess.run(command, check=True, env=env)
 
 
-def time_gpu_rounds() -> list[float]:
-    poller, used = _watching._life.gpu_poller, [0.0]
-    one_round = poller._round
-
-    def timed_round() -> Wait | None:  # each has a thread of its own
-        wait = one_round()
-        used[0] += time.thread_time()
-        return wait
-
-    poller._round = timed_round  # type: ignore[method-assign]  # only here
-    return used
-
-
 def time_probe_events() -> list[float]:
-    """Without the events of the sampler and the Monitor, which go through the same accounts."""
+    """Times each stretch of events, less those of the sampler and the Monitor."""
     used = [0.0]
 
     def timed(work: Callable[..., None], sign: int) -> Callable[..., None]:
@@ -62,8 +48,8 @@ def time_probe_events() -> list[float]:
 
         return timed_work
 
-    with _watching.recorder().accounts() as accounts:
-        accounts.feed = timed(accounts.feed, 1)  # type: ignore[method-assign]  # only here
+    with (recorder := current().watcher().recorder).accounts() as accounts:
+        recorder._feed = timed(recorder._feed, 1)  # type: ignore[method-assign]  # only here
         for kind in ("sample", "gil sample", "other threads", "counters"):
             accounts._on_mark[kind] = timed(accounts._on_mark[kind], -1)
     return used
@@ -74,12 +60,11 @@ def main(minutes: int = 6, width: int = 480) -> None:
 
     from benchmarks.job import Job
 
-    job, polled = Job(width), time_gpu_rounds()
-    monitor, sampler = measure.start_watching()
+    job, our_threads = Job(width), measure.start_watching()
     fed = time_probe_events()
 
     def clocks() -> tuple[float, ...]:
-        return time.monotonic(), monitor() + sampler() + polled[0], fed[0]
+        return time.monotonic(), our_threads(), fed[0]
 
     marks = [clocks()]
 
@@ -93,7 +78,7 @@ def main(minutes: int = 6, width: int = 480) -> None:
     steps = tfmetrics.status().steps["train"]
     measure.report("a step, ms", 1e3 * (marks[-1][0] - marks[0][0]) / steps, "")
     assert len(os.listdir("/proc/self/task")) > THREADS
-    assert len(_watching._life.gpu_poller.gpus().every) == 2
+    assert len(current().watcher().gpu_poller.gpus().every) == 2
     for minute in (1, minutes):
         wall, *used = (b - a for a, b in zip(marks[minute - 1], marks[minute], strict=True))
         threads, events = (100 * each / wall for each in used)

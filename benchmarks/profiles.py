@@ -9,12 +9,12 @@ import keras
 
 from benchmarks import measure
 from benchmarks.job import Job
-from tfmetrics import _watching
+from tfmetrics._session import current
 
 ROUNDS = 5
 
 measure.start_watching()
-keep, keeping = _watching._monitor._lines.keep, [0.0]
+keep, keeping = current().watcher().monitor._lines.keep, [0.0]
 
 
 def timed_keep(training: object) -> None:
@@ -32,7 +32,7 @@ def profile_during(job: Job) -> tuple[float, list[float]]:
         while len(ends) < 10:
             time.sleep(0.1)
         for _ in range(ROUNDS):
-            began, taking = time.monotonic(), _watching.profiler().take(None)
+            began, taking = time.monotonic(), current().watcher().profiler.take(None)
             assert taking.done.wait(120) and taking.profiled
             spans.append((began, time.monotonic()))
             time.sleep(2)
@@ -49,7 +49,7 @@ def profile_during(job: Job) -> tuple[float, list[float]]:
     return usual, [seconds - steps * usual for seconds, steps in during]
 
 
-_watching._monitor._lines.keep = timed_keep  # type: ignore[method-assign]  # only here
+current().watcher().monitor._lines.keep = timed_keep  # type: ignore[method-assign]  # only here
 began = time.monotonic()
 for width in (32, 1024):
     usual, lost = profile_during(Job(width))

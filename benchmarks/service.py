@@ -25,9 +25,9 @@ import tfmetrics
 from benchmarks import measure
 from benchmarks.measure import report
 from benchmarks.training import mean_and_margin, turn_probes, without_outliers
-from tfmetrics import _watching
 from tfmetrics._model._events import Site
 from tfmetrics._probes import _site
+from tfmetrics._session import current
 from tfmetrics._training import _recorder
 
 SECONDS, WIDTH = 60, 256
@@ -157,7 +157,7 @@ def slowest(service: Service) -> None:
             locked.close()
             turn_probes(is_watched := ORDER[number // REQUESTS_IN_BLOCK % 4])
             if not is_watched:
-                locked.enter_context(_watching.recorder().accounts())
+                locked.enter_context(current().watcher().recorder.accounts())
 
     _, calls = service.timed(SECONDS * REQUESTS_IN_BLOCK, turn)
     service.timed(1, lambda _: locked.close())
@@ -173,7 +173,7 @@ def slowest(service: Service) -> None:
 
 def main() -> None:
     _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
-    clocks = [time_looks(), *measure.start_watching()]
+    clocks = [time_looks(), measure.start_watching()]
     with tempfile.TemporaryDirectory() as folder, under_load(service := Service(model(folder))):
         service.come_to_a_millisecond()
         throughput(service, clocks)

@@ -11,7 +11,6 @@ import time
 
 import tfmetrics
 from tfmetrics._host import _sampling
-from tfmetrics._host._threads import spawn
 
 
 class Garbage:
@@ -38,7 +37,7 @@ def main(seconds: float) -> None:
             samples[0] += 1
 
     gc.set_threshold(5)
-    spawn("soak", sample)
+    threading.Thread(target=sample, daemon=True).start()
     deadline = time.monotonic() + seconds
     for _ in tfmetrics.steps(iter(lambda: time.monotonic() < deadline, False)):
         faulthandler.dump_traceback_later(20, exit=True)

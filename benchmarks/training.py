@@ -20,9 +20,7 @@ import tfmetrics
 from benchmarks import measure
 from benchmarks.job import Job
 from benchmarks.measure import report
-from tfmetrics import _watching
-from tfmetrics._probes import _installer
-from tfmetrics._probes._switches import switch
+from tfmetrics._session import current
 from tfmetrics._training import _recorder
 
 STEPS = 6000
@@ -80,8 +78,7 @@ def lost_per_block(job: Job, steps: int, blocks: Blocks) -> tuple[float, float, 
 
 
 def turn_probes(on: bool) -> None:
-    _installer.record(on)
-    switch(on, "values")
+    current().probes.record(on, with_keras_values=True)
 
 
 def watched_call() -> None:
@@ -98,7 +95,7 @@ def watched_call() -> None:
 
     def block(call: Callable[[], object], is_watched: bool) -> float:
         turn_probes(is_watched)
-        with (recorder := _watching.recorder()).accounts():  # keeps the sampler out
+        with (recorder := current().watcher().recorder).accounts():  # keeps the sampler out
             began = time.perf_counter()
             for _ in range(10):
                 call()
@@ -115,11 +112,11 @@ def watched_call() -> None:
     turn_probes(True)
 
 
-def watched(job: Job, clocks: list[Callable[[], float]]) -> None:
-    began, used = time.monotonic(), sum(clock() for clock in clocks)
+def watched(job: Job, our_threads: Callable[[], float]) -> None:
+    began, used = time.monotonic(), our_threads()
     job.step_rate(round(10 * job.step_rate(200)))
     # Our threads run in all blocks, so their whole CPU time is counted as lost on top.
-    threads = (sum(clock() for clock in clocks) - used) / (time.monotonic() - began)
+    threads = (our_threads() - used) / (time.monotonic() - began)
     lost, margin, step = lost_per_block(job, STEPS, Blocks(1, turn_probes))
     turn_probes(True)
     name = f"step rate at {step * 1e3:.1f} ms a step, watched / not watched"
@@ -140,11 +137,11 @@ def scraped(job: Job) -> None:
 
 
 def main() -> None:
-    job, tiny, clocks = Job(), Job(width=1), measure.start_watching()
+    job, tiny, our_threads = Job(), Job(width=1), measure.start_watching()
     _recorder._YOUNG_SECONDS = 0  # benchmarks/monitor.py has the cost of the first minute
     watched_call()
-    watched(tiny, clocks)
-    watched(job, clocks)
+    watched(tiny, our_threads)
+    watched(job, our_threads)
     scraped(job)
     steps = 2 * round(job.step_rate(200))
 

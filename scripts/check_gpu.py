@@ -13,7 +13,7 @@ import threading
 import time
 
 import tfmetrics
-from tfmetrics import _watching
+from tfmetrics._session import current
 
 MIB = 2**20
 # Our family, nvidia-smi's field, its unit, and how far the means may differ.
@@ -68,7 +68,9 @@ class Load:
 
 def ours() -> tuple[str, dict[str, float]]:
     """The UUID of the one GPU in use, and its figures."""
-    plain = [each for each in _watching.SOURCES["gpus"]() or () if len(each.label_names) == 2]
+    plain = [
+        each for each in current().watcher().sources()["gpus"]() or () if len(each.label_names) == 2
+    ]
     cells = {each.name.rpartition("/")[2]: cell for each in plain for cell in each.cells.items()}
     uuid = next((key[1] for key, _ in cells.values()), "")
     return uuid, {name: value for name, (_, value) in cells.items()}

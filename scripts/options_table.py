@@ -21,10 +21,12 @@ def functions(name: str) -> str:
 
 def row(name: str, option: _declarations.Option) -> str:
     default = f"={option.default!r}" if isinstance(option.default, int | str) else ""
-    spellings = f"`{option.flag}`, `{variable_of(name)}`" if option.flag else ""
+    spelt = [option.flag, variable_of(name) if option.has_variable else ""]
+    spellings = ", ".join(f"`{each}`" for each in spelt if each)
     commands = [f"`{each}`" for each in option.commands if option.flag]
     takers = ", ".join(filter(None, [functions(name), *commands]))
-    return f"| `{name}{default}` | {spellings} | {option.help} | {takers} |\n"
+    argument = f"`{name}{default}`" if takers else ""
+    return f"| {argument} | {spellings} | {option.help} | {takers or 'everything'} |\n"
 
 
 table = HEAD + "".join(row(*each) for each in _declarations.DECLARED.items())

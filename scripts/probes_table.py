@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from tfmetrics._probes._table import TABLE
+from tfmetrics._probes._table import FIRST_USE, TABLE
 
 DOCUMENT = Path(__file__).parents[1] / "docs/host.md"
 HEAD = "| To see | It wraps |\n| --- | --- |\n"
@@ -16,6 +16,7 @@ for row in TABLE:
     purpose = HOOKS if row.group.endswith("hooks") else row.kind or "notes"
     name = "CallbackList.on_*" if purpose == HOOKS else re.sub(r"\|\w+", "", row.attribute)
     wrapped[purpose][f"`{name}`"] = None
+wrapped["a child's first use, with `--children`"][f"`{FIRST_USE.attribute}`"] = None
 
 rows = (f"| {purpose} | {', '.join(names)} |\n" for purpose, names in sorted(wrapped.items()))
 table = HEAD + "".join(rows)

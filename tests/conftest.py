@@ -11,7 +11,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import TFMETRICS, Child, free_port, http, outside, wait_until
 
+from tfmetrics import _session
 from tfmetrics._host import _faults, _rank
+from tfmetrics._model._periods import Periods
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -22,7 +24,30 @@ for variable in list(os.environ):
     if variable.startswith(("TFMETRICS_", "SLURM_")) or variable in ("TF_CONFIG", *_rank.VARIABLES):
         del os.environ[variable]
 
+# A command that is started in the background inherits SIGINT as ignored, and so would our jobs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+SHORT_PERIODS = Periods(monitor=0.5, directory=0.1)
+# A test is of a kind if it uses one of these fixtures. `make test` leaves those kinds out.
+KINDS = {
+    "process": {"launch", "launch_for_module"},
+    "browser": {"browser"},
+    "prometheus": {"prometheus"},
+}
+
 _paths = (f"/test/metric{number}" for number in itertools.count())
+
+
+def pytest_configure():
+    _use_new_session()
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for kind, fixtures in KINDS.items():
+            if fixtures & set(item.fixturenames):
+                item.add_marker(kind)
 
 
 def pytest_collection_finish():
@@ -34,6 +59,19 @@ def pytest_collection_finish():
 def path():
     """A metric path that nothing holds yet."""
     return next(_paths)
+
+
+def _use_new_session():
+    _session.current().stop()
+    _session._current = _session.Session(SHORT_PERIODS)
+    return _session._current
+
+
+@pytest.fixture
+def session():
+    """A session that has seen nothing and has not started. The next test gets another."""
+    yield _use_new_session()
+    _use_new_session()
 
 
 @pytest.fixture(autouse=True)

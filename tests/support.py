@@ -29,8 +29,9 @@ TFMETRICS = [sys.executable, "-m", "tfmetrics"]
 OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0"}
 
 # For a test of a figure against a real clock, which a busy machine can spoil for seconds at a
-# time. Never for a test of a crash or a hang, where one failure is a fault.
-by_the_clock = pytest.mark.flaky(reruns=2, only_rerun="^AssertionError")
+# time. Only a failed `assert` is tried again. A crash or a hang never is: `wait_until` and Child
+# report those through pytest.fail, and Playwright's waits are left out by their message.
+by_the_clock = pytest.mark.flaky(reruns=2, only_rerun=r"^AssertionError(?!: (Locator|Page) )")
 
 http = requests.Session()
 http.trust_env = False
@@ -46,7 +47,8 @@ def wait_until(condition, seconds=60, every=0.05):
             result = f"it gave {result!r}"
         except requests.ConnectionError as error:
             result = error
-        assert time.monotonic() < deadline, f"not true after {seconds} s: {result}"
+        if time.monotonic() > deadline:
+            pytest.fail(f"not true after {seconds} s: {result}")
         time.sleep(every)
 
 
@@ -168,7 +170,10 @@ class Child:
         self.process.stdin.close()
         return self.process.wait(seconds)
 
-    def succeeds(self):
-        if status := self.wait():  # no assertion, which `by_the_clock` would try again
+    def ends_with(self, expected):
+        if (status := self.wait()) != expected:
             pytest.fail(f"status {status}:\n{self.stdout}{self.stderr}")
         return self
+
+    def succeeds(self):
+        return self.ends_with(0)

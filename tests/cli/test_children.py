@@ -1,11 +1,16 @@
 """`run --children`, with real servers and real TensorFlow."""
 
+import functools
+import json
 import os
 import re
 import signal
 import socket
 import subprocess
 import textwrap
+import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import TFMETRICS, free_port, http, scrape, status_of, wait_until
@@ -59,20 +64,27 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
 ):
     port = free_port()
     arguments = command.replace("PORT", str(port)).split()
-    job = run("--port=0", "--label=run=a", "-m", *arguments, code=APP)
-    wait_until(lambda: values(job.url, "app_requests_total") == [0] * processes, 120)
-    answered = {
-        int(wait_until(lambda: http.get(f"http://127.0.0.1:{port}")).text) for _ in range(20)
-    }
-    assert sum(values(job.url, "app_requests_total")) == 20
+    job = run("--port=0", "--label=run=a", "--catch-sigterm", "-m", *arguments, code=APP)
+
+    def ask_until_two_workers_have_answered():
+        answered = []
+        with ThreadPoolExecutor(4) as pool:
+            ask = functools.partial(wait_until, lambda: http.get(f"http://127.0.0.1:{port}"), 120)
+            answers = lambda: [int(each.text) for each in pool.map(lambda _: ask(), range(8))]  # noqa: E731
+            wait_until(lambda: answered.extend(answers()) or len(set(answered)) == 2, 120)
+        return answered
+
+    answered = ask_until_two_workers_have_answered()
+    counts = values(job.url, "app_requests_total")
+    assert (len(counts), sum(counts)) == (processes, len(answered))
     assert "app_requests_total{process=1,run=a}" in scrape(job.url)
-    assert answered <= {each["run"]["pid"] for each in status_of(job.url)["processes"]}
+    assert set(answered) <= {each["run"]["pid"] for each in status_of(job.url)["processes"]}
     if "--preload" in command:
         wait_until(lambda: status_of(job.url)["processes"][0]["state"] == "idle")
     assert status_of(job.url)["blind_spots"] == []
 
     job.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: values(job.url, "app_requests_total") == [0] * processes, 120)
+    wait_until(lambda: not any(values(job.url, "app_requests_total")), 120)
     assert not [key for key in scrape(job.url) if re.search("_killed|outcome=failure", key)]
     job.process.terminate()
     job.succeeds()
@@ -140,29 +152,28 @@ def test_the_summary_of_the_workers_is_there_when_the_program_has_ended(tmp_path
     assert "tfmetrics: 1 worker made 50 calls.\ntfmetrics: square: " in said
 
 
-def test_the_program_has_no_new_child_or_descriptor_and_its_pipes_close(tmp_path):
-    code = """
-        import os, sys
-        print(sorted(os.listdir("/proc/self/fd")), flush=True)
-        try:
-            os.wait()
-        except ChildProcessError:
-            sys.exit(3)
-        """
-    command = [*TFMETRICS, "run", "--port=0", "-"]
-    ended = subprocess.run(
-        command,
-        input=textwrap.dedent(code),
-        capture_output=True,
-        text=True,
-        timeout=60,
-        env=os.environ | {"TFMETRICS_CHILDREN": "1"},
-    )
-    assert (ended.returncode, ended.stdout) == (3, "['0', '1', '2', '3']\n")
-    assert re.fullmatch(r"tfmetrics: serving \S+\n", ended.stderr)
+NO_CHILD = """
+    import os, sys
+    print(os.getpid(), [each for each in os.listdir("/proc/self/fd") if int(each) < 512])
+    try:
+        os.wait()
+    except ChildProcessError:
+        sys.exit(3)
+"""
 
 
-def test_the_port_outlasts_a_ctrl_c_but_not_a_killed_program(run, tmp_path):
+@pytest.mark.parametrize("as_pid_1", [False, True])
+def test_the_program_has_no_new_child_and_no_new_low_descriptor(launch, tmp_path, as_pid_1):
+    namespace = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"] * as_pid_1
+    if subprocess.run([*namespace, "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no namespace of pids")
+    (tmp_path / "job.py").write_text(textwrap.dedent(NO_CHILD))
+    job = launch(*namespace, *TFMETRICS, "run", "--children", "--port=0", "job.py").ends_with(3)
+    assert job.stdout == f"{1 if as_pid_1 else job.process.pid} ['0', '1', '2', '3']\n"
+    assert re.fullmatch(r"tfmetrics: serving \S+\n", job.stderr)
+
+
+def test_the_port_is_the_programs_own_so_there_is_no_helper_to_lose(run, tmp_path):
     code = """
         import signal
         signal.signal(signal.SIGINT, lambda *_: print("interrupted"))
@@ -174,9 +185,56 @@ def test_the_port_outlasts_a_ctrl_c_but_not_a_killed_program(run, tmp_path):
     os.killpg(job.process.pid, signal.SIGINT)  # the group that we started it in
     job.says("interrupted")
     assert status_of(job.url)["processes"] == []
+    listening = rf":{urllib.parse.urlsplit(job.url).port:04X} \S+ 0A(?: +\S+){{5}} +(\d+)"
+    (inode,) = re.findall(listening, Path("/proc/net/tcp").read_text())
+    assert f"socket:[{inode}]" in map(
+        os.readlink, Path(f"/proc/{job.process.pid}/fd").glob("51[2-4]")
+    )
     assert list(tmp_path.glob("tmp/tfmetrics-*"))
-    job.process.kill()
-    leaves_nothing_behind(job, tmp_path)
+    job.tell()
+    leaves_nothing_behind(job.succeeds(), tmp_path)
+
+
+def test_without_a_temporary_folder_the_program_runs_and_is_watched_alone(python, tmp_path):
+    (tmp_path / "job.py").write_text("import tfmetrics; tfmetrics.record_step(steps=3)")
+    job = python(
+        """
+        import sys, tempfile
+        from tfmetrics._cli._main import main
+        tempfile.tempdir = "/proc"  # which even root cannot write to
+        sys.orig_argv = sys.argv = ["tfmetrics", "run", "--children", "--port=0", "job.py"]
+        main()
+        """
+    ).succeeds()
+    assert re.search("child processes are not watched. Pass --directory", job.stderr)
+    assert "3 train steps" in job.stderr
+
+
+POOL = """
+    import multiprocessing, os, sys, tensorflow as tf
+
+    def threads(use):
+        eval(use)
+        return len(os.listdir("/proc/self/task"))
+
+    if __name__ == "__main__":
+        for use in sys.argv[2:]:
+            with multiprocessing.get_context(sys.argv[1]).Pool(1) as pool:
+                print(pool.apply(threads, [use]) == 1)
+                pool.close()
+                pool.join()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_is_watched_only_once_it_uses_tensorflow(run, tmp_path, method):
+    uses = ["abs(-1)", "tf.ones(2) + 1", "tf.function(lambda: 1, autograph=False)()"]
+    job = run("--report=run.json", "--port=0", "app.py", method, *uses, code=POOL).succeeds()
+    reports = [json.loads(each.read_text()) for each in tmp_path.glob("run*.json")]
+    assert sorted(sum(each["count"] for each in report["calls"]) for report in reports) == [0, 0, 1]
+    if method == "fork":  # importing TensorFlow starts threads of its own
+        assert job.stdout.split() == ["True", "False", "False"]
 
 
 def test_a_taken_port_is_one_line_and_a_wrong_option_an_error(run):
@@ -203,9 +261,3 @@ def test_without_a_port_each_process_has_its_own_output(run, tmp_path):
         for each in tmp_path.glob("*.prom")
     }
     assert stepped == {"job.prom": False, "job.1.prom": True}
-
-
-def test_the_wait_for_the_summary_runs_no_sleep_that_the_program_has_patched(run):
-    """That of gevent would let the program's greenlets run on after its end."""
-    code = "import time; time.sleep = lambda _: print('slept')"
-    assert run("--port=0", "app.py", code=code).succeeds().stdout == ""

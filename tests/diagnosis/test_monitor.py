@@ -17,6 +17,7 @@ from tfmetrics.exporter.status import _report_files
 
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
 SLOW = "loader_without_tf_data"
+BAD_LOSS = recordings.load("learning_rate_too_high")[-1].training.bad_loss
 
 
 def going_on(sample, moments):
@@ -152,3 +153,25 @@ def test_a_status_is_an_immutable_value():
     assert pickle.loads(pickle.dumps(status)) == status
     with pytest.raises(TypeError):
         status.time["idle"] = 0
+
+
+@pytest.mark.parametrize(
+    "name", [SLOW, "learning_rate_too_high", "pause_between_stages_of_one_loop"]
+)
+def test_reading_the_status_between_ticks_changes_no_later_status(name):
+    """Each reading here sees a moment that no tick does: an idle job with a NaN loss."""
+
+    def statuses(reads):
+        replay = recordings.Replay()
+        for _ in replay.play(recordings.load(name)):
+            status, sample = replay.monitor.status(RUN), replay.sample
+            yield status.state, status.time, [each.kind for each in status.all_findings()]
+            time = {**sample.training.time, "idle": sample.training.time["idle"] + 100}
+            for bad_loss in (None, BAD_LOSS) if reads else ():
+                training = dataclasses.replace(sample.training, time=time, bad_loss=bad_loss)
+                replay.sample = dataclasses.replace(
+                    sample, time=sample.time + 100, training=training
+                )
+                replay.monitor.status(RUN)
+
+    assert list(statuses(reads=True)) == list(statuses(reads=False))

@@ -1,8 +1,12 @@
 """What `serve` says of its workers, from their statuses."""
 
-import pytest
-import recordings
+import functools
 
+import pytest
+
+from tfmetrics._diagnosis._monitor import compare_workers
+from tfmetrics._diagnosis._mutes import NO_MUTES
+from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._samples import ACTIVITIES
 from tfmetrics.exporter.processes._roster import Roster
 
@@ -32,7 +36,7 @@ def worker(step, rank=None, seconds=60, stands=0, stands_in="compute", run="a", 
 
 
 def roster_of(*statuses):
-    roster = Roster(recordings.Replay().monitor.compare)
+    roster = Roster(functools.partial(compare_workers, CHECKS, NO_MUTES))
     for number, status in enumerate(statuses):
         roster.answered(number, status)
     return roster

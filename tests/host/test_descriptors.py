@@ -1,8 +1,9 @@
 """A job may close descriptors that it did not open, as a daemon does."""
 
-import os
+import re
 
-from support import http, scrape, series, wait_until
+import pytest
+from support import TFMETRICS, outside, scrape
 
 EVERY_OUTPUT = ["--port=0", "--directory=run", "--textfile=job.prom", "--report=job.html"]
 # Its files stay open to the very end, past our own closing.
@@ -32,45 +33,36 @@ def test_closing_the_low_descriptors_costs_neither_the_job_nor_the_metrics(pair,
     assert contents(tmp_path, jobs.hosting) == contents(tmp_path, jobs.alone) == [b"whole"] * 6
 
 
-def test_when_the_job_takes_our_very_numbers_we_say_so_once_and_stand_aside(pair, tmp_path):
-    jobs = pair(JOB.format(highest=4096, files=600), *EVERY_OUTPUT)
-    jobs.hosting.says("closed")
-    jobs.hosting.says("serving has stopped")
-    # The main thread, the Monitor's two, SIGTERM's and each file's: no server is left to spin.
-    wait_until(lambda: len(os.listdir(f"/proc/{jobs.hosting.process.pid}/task")) <= 6)
-    (line,) = jobs.compare()
-    assert "has closed a descriptor" in line
-    assert contents(tmp_path, jobs.hosting) == contents(tmp_path, jobs.alone) == [b"whole"] * 600
-    assert series((tmp_path / "job.prom").read_bytes())[
-        "tfmetrics_delivery_is_last{textfile=job.prom}"
-    ]
-
-
-def test_a_job_that_has_closed_our_descriptors_can_start_again(python):
+@pytest.mark.parametrize("files", [6, 600])
+def test_a_job_that_closes_our_numbers_too_is_left_with_no_server_that_spins(python, files):
     child = python(
-        """
-        import os, tfmetrics
-        tfmetrics.start(0)
+        f"""
+        import os, socket, time, tfmetrics
+        server = tfmetrics.start(0)
+        time.sleep(0.1)  # until it waits, and so keeps its socket alive
         os.closerange(3, 4096)
-        print(tfmetrics.start(0).url)
-        input()
+        kept = [open("job.txt", "w") for _ in range({files})]
+        socket.socket().connect_ex(("127.0.0.1", server.port))  # wakes it
+        before = time.process_time()
+        time.sleep(0.5)
+        assert time.process_time() - before < 0.25
+        os._exit(0)
         """
     )
-    assert http.get(child.url).ok
+    assert "the program has closed its socket" in child.succeeds().stderr
 
 
-def test_the_monitor_and_the_sampler_open_no_file_while_the_job_runs(pair):
-    """Each would take a low number for a moment, which the job may close and use just then."""
-    code = """
-        import sys, threading, time
-        opened, main = [], threading.get_ident()
-        def note(event, arguments):
-            if event == "open" and threading.get_ident() != main:
-                opened.append(arguments[0])
-        sys.addaudithook(note)
-        end = time.monotonic() + 2.5  # more than the Monitor's period
-        while time.monotonic() < end:
-            time.sleep(0.01)
-        print(opened)
-        """
-    assert pair(code, "--port=0").compare() == []
+def test_while_the_job_runs_our_threads_open_only_the_schedulers_files(launch, tmp_path):
+    """Each takes a low number for a moment, which the job could close and use just then. These
+    are opened and closed with the GIL held, so the job's Python cannot."""
+    (tmp_path / "job.py").write_text(
+        "import os, time, tfmetrics\n"
+        "tfmetrics.status(), time.sleep(0.5)  # the first readings open what stays open\n"
+        "print(os.getpid(), os.path.exists('begin'), time.sleep(2.5), os.path.exists('end'))\n"
+    )
+    trace = [outside("strace"), "--follow-forks", "--trace=%file", "--output=calls"]
+    main = launch(*trace, *TFMETRICS, "run", "--port=0", "job.py").succeeds().stdout.split()[0]
+    calls = (tmp_path / "calls").read_text().partition('"begin"')[2].partition('"end"')[0]
+    opened = re.findall(r'(?m)^(\d+) +open\w*\(.*?"(.*?)"', calls)
+    paths = {re.sub(r"\d+", "N", path) for thread, path in opened if thread != main}
+    assert paths == {"/proc/self/task", "/proc/self/task/N/schedstat"}

@@ -51,7 +51,7 @@ def test_no_module_is_imported_twice_nor_by_our_threads_while_a_fork_can_come(py
             is_ours = "tfmetrics" in name or name.startswith("tensorflow")
             if name in sys.modules and is_ours:
                 again.append(name)
-            if threading.get_ident() != main and not _fork.postponed._is_owned():
+            if threading.get_ident() != main and not _fork.fork_lock._lock()._is_owned():
                 in_threads.append(name)
             return find_and_load(name, *rest)
 
@@ -93,3 +93,27 @@ def test_a_child_forked_at_any_moment_is_whole(launch):
     )
     wait_until(lambda: http.get(f"http://{gateway}/-/ready").ok)
     launch(sys.executable, PROGRAMS / "forks.py", gateway).succeeds()
+
+
+@pytest.mark.parametrize("fork", ["os.fork()", "ctypes.PyDLL(None).fork()"], ids=["Python", "C"])
+def test_a_child_has_none_of_its_parents_sockets_mutes_labels_or_last_delivery(python, fork):
+    """A fork in C runs none of Python's hooks."""
+    child = python(
+        f"""
+        import ctypes, glob, json, os, sys, time, warnings, tfmetrics
+        warnings.simplefilter("ignore")  # of a fork beside threads
+        options = dict(mute="loss_not_finite", labels={{"of": "parent"}}, report="run.json")
+        tfmetrics.start(0, directory="run", **options)
+        tfmetrics.record_step(steps=5)
+        time.sleep(0.2)  # until our threads wait, since Python cannot survive every fork in C
+        if (pid := {fork}) == 0:
+            opened = [os.path.realpath(each) for each in glob.glob("/proc/self/fd/*")]
+            print([each for each in opened if "socket:" in each or each.endswith(".lock")])
+            tfmetrics.record_step(loss=float("nan"))
+            status = tfmetrics.status()
+            print(dict(status.steps), dict(status.run.labels), status.findings[0].severity)
+            sys.exit(0)
+        print(os.waitpid(pid, 0)[1], json.load(open("run.json"))["ending"], os.listdir("run") != [])
+        """
+    )
+    assert child.succeeds().stdout.splitlines() == ["[]", "{'train': 1} {} critical", "0 None True"]

@@ -88,7 +88,8 @@ def test_nothing_leaks(python):
 
         def held():
             deadline = time.monotonic() + 30
-            while len(os.listdir("/proc/self/task")) > 3:  # this one, and the Monitor's two
+            tfmetrics.stop()
+            while len(os.listdir("/proc/self/task")) > 1:
                 assert time.monotonic() < deadline
                 time.sleep(0.05)
             gc.collect()

@@ -1,9 +1,8 @@
 """The Monitor reads a large registry less often, but still sees what only the registry tells."""
 
-import time
-
 import pytest
 
+from tfmetrics._host import _clock
 from tfmetrics._host._rationing import Rationed
 
 
@@ -15,8 +14,8 @@ def test_costly_work_is_put_off_but_never_past_the_longest_pause(monkeypatch):
         now += 1
         return now
 
-    monkeypatch.setattr(time, "monotonic", lambda: now)
-    monkeypatch.setattr(time, "thread_time", lambda: now)
+    monkeypatch.setattr(_clock, "monotonic", lambda: now)
+    monkeypatch.setattr(_clock, "thread_time", lambda: now)
     rationed, done = Rationed(work, share=0.01, longest_pause=10), []
     for _ in range(60):
         now += 1

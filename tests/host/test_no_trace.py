@@ -124,24 +124,6 @@ print(model.fit(x, x[:, :1], 4, epochs=2, verbose=0).history)
     assert ["Keras runs on jax" in each for each in report["blind_spots"]] == [True]
 
 
-def test_passive_installs_no_probe_and_samples_no_stack(python):
-    python(
-        """
-        import sys, tfmetrics
-        tfmetrics.start(0, passive=True)
-        assert "tfmetrics._training._sampler" not in sys.modules
-        import tensorflow as tf
-        for _ in tfmetrics.steps(range(3)):
-            tf.function(lambda: tf.ones([]))()
-        assert type(vars(tf.GradientTape)["gradient"]) is type(lambda: 0)
-        status = tfmetrics.status()
-        assert (status.steps, status.calls) == ({"train": 3}, ())
-        assert "passive" in status.blind_spots[0]
-        assert b"tensorflow_" in tfmetrics.render()
-        """
-    ).succeeds()
-
-
 @pytest.mark.slow
 def test_a_parent_whose_children_use_tensorflow_says_that_it_cannot_see_them(python):
     python(

@@ -1,4 +1,4 @@
-"""Under `run`, a job that SIGTERM ends says so first, and dies of it as it would alone."""
+"""SIGTERM ends a job as it would alone. With catch_sigterm, the job delivers once more first."""
 
 import contextlib
 import json
@@ -10,16 +10,21 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import pytest
 import requests
 from support import PROGRAMS, TFMETRICS, http, outside, series
 
-import tfmetrics
-
+CATCHING = ["--port=0", "--report=run.json", "--catch-sigterm"]
 KILLED = -signal.SIGTERM
-AUTOSTART = str(Path(tfmetrics.__file__).with_name("autostart"))
+
+
+IS_CAUGHT = """
+        import re
+        def is_caught():
+            mask = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
+            return bool(int(mask, 16) >> 14 & 1)
+"""
 
 
 @pytest.fixture
@@ -35,6 +40,32 @@ def terminate(jobs, times=1):
         job.process.wait(30)
 
 
+def test_by_default_no_handler_is_installed_and_a_pool_starts_no_more_work(pair):
+    code = f"""{IS_CAUGHT}
+        import os, signal, subprocess, threading
+        from concurrent.futures import ThreadPoolExecutor
+        print(is_caught(), signal.getsignal(signal.SIGTERM), flush=True)
+        def trial(number):
+            subprocess.run(["sleep", "60"] if number == 0 else ["echo", "started after the signal"])
+        threading.Timer(0.3, os.killpg, (0, signal.SIGTERM)).start()  # the group that is its own
+        list(ThreadPoolExecutor(1).map(trial, range(2)))
+        """
+    jobs = pair(code, "--port=0", "--report=run.json")
+    assert jobs.compare(KILLED) == []
+    assert jobs.hosting.stdout.startswith("False ")
+
+
+def test_by_default_it_dies_although_the_gil_is_never_free(pair):
+    code = """
+        import ctypes
+        print("ready", flush=True)
+        ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
+        """
+    jobs = pair(code, "--port=0", "--report=run.json")
+    terminate(jobs)
+    assert jobs.compare(KILLED) == []
+
+
 @pytest.mark.parametrize("times", [1, 20])
 def test_the_report_is_current_and_the_job_does_nothing_more(pair, report, times):
     code = """
@@ -47,7 +78,7 @@ def test_the_report_is_current_and_the_job_does_nothing_more(pair, report, times
         finally:
             print("cleaning up")
         """
-    jobs = pair(code, "--port=0", "--report=run.json")
+    jobs = pair(code, *CATCHING)
     terminate(jobs, times)
     assert jobs.compare(KILLED) == []
     ending = report()["ending"]
@@ -60,37 +91,25 @@ def test_the_report_is_current_and_the_job_does_nothing_more(pair, report, times
     [
         "signal.signal(signal.SIGTERM, lambda *_: print('handled'))",
         "signal.signal(signal.SIGTERM, signal.SIG_IGN)",
-        # As a native library does that passes the signal on to the handler that it has replaced.
-        "before = libc.signal(15, ours := Handler(lambda n: before and Handler(before)(n)))",
+        "before = signal.signal(15, lambda *given: callable(before) and before(*given))",
     ],
     ids=["handled", "ignored", "chained"],
 )
 def test_a_handler_of_the_jobs_decides(pair, report, handler):
     code = f"""
-        import ctypes, signal
-        libc, Handler = ctypes.CDLL(None), ctypes.CFUNCTYPE(None, ctypes.c_int)
-        libc.signal.restype = ctypes.c_void_p
-        print(signal.getsignal(signal.SIGTERM))
+        import signal
         {handler}
         signal.raise_signal(signal.SIGTERM)
         print("goes on")
         """
-    assert pair(code, "--port=0", "--report=run.json").compare(status=0) == []
+    assert pair(code, *CATCHING).compare(status=0) == []
     assert report()["ending"]["outcome"] == "success"
 
 
 def test_a_signal_that_the_job_inherits_as_ignored_stays_so(launch, tmp_path):
     (tmp_path / "job.py").write_text("import signal; signal.raise_signal(signal.SIGTERM)")
     shell = ["sh", "-c", 'trap "" TERM; exec "$@"', "sh"]
-    launch(*shell, *TFMETRICS, "run", "--port=0", "--report=run.json", "job.py").succeeds()
-
-
-IS_CAUGHT = """
-        import re
-        def is_caught():
-            mask = re.search(r"SigCgt:\\s*(\\w+)", open("/proc/self/status").read())[1]
-            return bool(int(mask, 16) >> 14 & 1)
-"""
+    launch(*shell, *TFMETRICS, "run", *CATCHING, "job.py").succeeds()
 
 
 def test_it_holds_again_once_the_job_has_put_the_default_back(launch, tmp_path, report):
@@ -101,7 +120,7 @@ def test_it_holds_again_once_the_job_has_put_the_default_back(launch, tmp_path, 
         signal.raise_signal(signal.SIGTERM)
         """
     (tmp_path / "job.py").write_text(code)
-    assert launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "job.py").wait(30) == KILLED
+    assert launch(*TFMETRICS, "run", *CATCHING, "job.py").wait(30) == KILLED
     assert report()["ending"]["how"] == "signal"
 
 
@@ -114,29 +133,8 @@ def test_nothing_changes_for_its_children(pair, report):
             os.kill(os.getpid(), 15)
         print(os.waitpid(child, 0)[1], subprocess.call("kill $$", shell=True))
         """
-    assert pair(code, "--port=0", "--report=run.json").compare(status=0) == []
+    assert pair(code, *CATCHING).compare(status=0) == []
     assert report()["ending"]["outcome"] == "success"
-
-
-def test_it_delivers_although_the_signal_finds_the_jobs_code_inside_our_lock(
-    launch, tmp_path, report
-):
-    """A fork hook that is older than ours, such as IPython's, runs after ours has taken locks."""
-    code = """if True:
-        import os, signal
-        def hook():
-            signal.raise_signal(signal.SIGTERM)
-            for _ in range(100): pass
-        os.register_at_fork(before=hook)
-        from tfmetrics import _serving
-        options = _serving.resolve({"port": 0, "report": "run.json"}, _serving.FOR_START)
-        _serving.start_as_guest(options, print)
-        os.fork() or os._exit(0)
-        while True: pass
-        """
-    (tmp_path / "job.py").write_text(code)
-    assert launch(sys.executable, "job.py").wait(30) == KILLED
-    assert report()["ending"]["how"] == "signal"
 
 
 def test_as_pid_1_it_is_not_ended(launch, tmp_path):
@@ -144,43 +142,17 @@ def test_as_pid_1_it_is_not_ended(launch, tmp_path):
     if subprocess.run([*namespace, "true"], capture_output=True).returncode:
         pytest.skip("this machine allows no namespace of pids")
     (tmp_path / "job.py").write_text("import os; os.kill(os.getpid(), 15); print(os.getpid())")
-    job = launch(*namespace, *TFMETRICS, "run", "--port=0", "--report=run.json", "job.py")
+    job = launch(*namespace, *TFMETRICS, "run", *CATCHING, "job.py")
     assert job.succeeds().stdout == "1\n"
-
-
-def test_it_dies_although_the_gil_is_never_free(pair):
-    code = """
-        import ctypes
-        print("ready", flush=True)
-        ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
-        """
-    jobs = pair(code, "--port=0", "--report=run.json")
-    terminate(jobs)
-    assert jobs.compare(KILLED) == []
 
 
 def test_a_gateway_that_hangs_keeps_neither_the_job_nor_its_report(pair, report):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         push = f"--push=127.0.0.1:{silent.getsockname()[1]}"
-        jobs = pair("print('ready', flush=True); input()", push, "--report=run.json")
+        jobs = pair("print('ready', flush=True); input()", push, *CATCHING[1:])
         terminate(jobs)
     assert jobs.hosting.wait() == KILLED
     assert report()["ending"]["how"] == "signal"
-
-
-@pytest.mark.slow
-def test_under_autostart_while_tensorflow_holds_the_main_thread(launch, tmp_path, report):
-    (tmp_path / "job.py").write_text(
-        "import tensorflow as tf\n"
-        "queue = tf.queue.FIFOQueue(1, tf.int32)\n"
-        "tf.function(lambda: tf.print('ready') and queue.dequeue(), autograph=False)()\n"
-    )
-    env = {"PYTHONPATH": AUTOSTART, "TFMETRICS_REPORT": "run.json"}
-    job = launch(sys.executable, "job.py", env=env)
-    job.says("(?m)^ready")
-    job.process.terminate()
-    assert job.wait(30) == KILLED
-    assert report()["ending"]["location"]["line"] == 3
 
 
 @contextlib.contextmanager

@@ -4,7 +4,6 @@ from unittest import mock
 
 from support import ROOT
 
-from tfmetrics import _watching
 from tfmetrics._training._sampler import Sampler
 
 
@@ -13,7 +12,7 @@ def test_sampling_does_not_deadlock_a_job_that_makes_garbage_and_threads(launch)
     assert " 0 samples" not in job.says(r": [\d,]+ samples")
 
 
-def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time():
+def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time(session):
     def park(depth):
         return park(depth - 1) if depth else done.wait()
 
@@ -22,7 +21,7 @@ def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time():
     for thread in threads:
         thread.start()
     with mock.patch("tfmetrics._training._sampler.mark", lambda _, each, __: read.append(each)):
-        Sampler(_watching.recorder(), lambda: None)._others()
+        Sampler(session.watcher().recorder, lambda: None)._others()
     done.set()
     for thread in threads:
         thread.join()

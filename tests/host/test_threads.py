@@ -1,5 +1,9 @@
 """Our threads leave no mark on what the host's code sees or starts."""
 
+import os
+
+from support import TFMETRICS, scrape
+
 
 def test_a_subprocess_of_a_users_collector_has_the_hosts_signals(pair, tmp_path):
     code = """
@@ -75,27 +79,45 @@ def test_the_sampler_keeps_no_object_of_the_jobs_alive_and_leaves_its_hooks(pair
     assert pair(code, "--port=0").compare() == []
 
 
-def test_of_our_threads_only_the_sampler_keeps_a_malloc_arena(pair, monkeypatch):
-    """The job starts threads again and again, as tf.data does for each epoch."""
+def test_the_same_few_threads_do_all_the_work(launch, tmp_path):
+    """One each for the monitor, the server, the report and the collections."""
+    (tmp_path / "job.py").write_text("input()")
+    job = launch(*TFMETRICS, "run", "--port=0", "--report=job.json", "--interval=20ms", "job.py")
+    seen = set()
+    for _ in range(40):
+        scrape(job.url)
+        seen |= set(os.listdir(f"/proc/{job.process.pid}/task"))
+    assert len(seen - {str(job.process.pid)}) == 4
+
+
+def test_a_job_may_turn_tracemalloc_on_and_off(pair):
+    """Python 3.11 can crash if a thread enters the interpreter from C at such a moment."""
     code = """
-        import ctypes, threading, time
-        malloc = ctypes.CDLL(None).malloc
-        malloc.restype = ctypes.c_void_p
-        def arenas_of_new_threads(count):
-            all_alive, arenas = threading.Barrier(count), set()
-            def allocate():
-                arenas.add(malloc(5000) >> 26)  # an arena has 64 MiB, and is aligned to that
-                all_alive.wait()
-            threads = [threading.Thread(target=allocate) for _ in range(count)]
-            for method in (threading.Thread.start, threading.Thread.join):
-                list(map(method, threads))
-            time.sleep(0.1)  # an arena is given back just after join() returns
-            return frozenset(arenas)
-        # With too few arenas, the threads go round all of them, and so each set differs.
-        tries = ({arenas_of_new_threads(4) for _ in range(4)} for _ in range(20))
-        print(any(len(sets) == 1 for sets in tries))
+        import time, tracemalloc
+        end = time.monotonic() + 3
+        while time.monotonic() < end:
+            tracemalloc.start()
+            sum(len(str(number)) for number in range(200))
+            tracemalloc.stop()
         """
-    monkeypatch.setenv("MALLOC_ARENA_MAX", "6")  # for the main thread, the sampler and those four
-    outputs = ["--port=0", "--directory=run", "--textfile=job.prom", "--report=job.json"]
-    jobs = pair(code, *outputs)
-    assert (jobs.compare(), jobs.hosting.stdout) == ([], "True\n")
+    assert pair(code, "--port=0", "--report=job.json", "--interval=10ms").compare() == []
+
+
+def test_the_exit_does_not_wait_for_ever_for_a_thread_that_is_stuck(launch, tmp_path):
+    (tmp_path / "job.py").write_text(
+        """if True:
+        import sys, threading
+        from tfmetrics._session import current
+        def stuck():
+            with current().watcher().recorder.accounts():
+                holds.set()
+                threading.Event().wait()
+        holds = threading.Event()
+        threading.Thread(target=stuck, daemon=True).start()
+        holds.wait()
+        sys.exit(3)
+        """
+    )
+    job = launch(*TFMETRICS, "run", "--port=0", "--report=job.json", "job.py")
+    assert job.wait(60) == 3
+    assert "a thread of tfmetrics is stuck" in job.stderr

@@ -1,5 +1,6 @@
 """The limits of cores and memory, on written trees of cgroups, and the wait for a core."""
 
+import contextlib
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from support import by_the_clock, page_of, series
 
 from tfmetrics._host import _usage
 from tfmetrics._host._cgroups import Cgroups
+from tfmetrics._host._kernel_files import KernelFiles
 from tfmetrics._model._samples import Usage
 
 MIB = 2**20
@@ -45,9 +47,10 @@ def cgroups(tmp_path):
         for name, content in {"membership": membership, **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{content}\n")
-        return Cgroups(str(tmp_path), str(tmp_path / "membership"))
+        return _usage.UsageReader(opened, Cgroups(opened, tmp_path, tmp_path / "membership"))
 
-    return write
+    with contextlib.closing(KernelFiles()) as opened:
+        yield write
 
 
 @pytest.mark.parametrize("version", TREES)
@@ -56,7 +59,7 @@ def test_an_ancestors_limits_hold_and_the_page_cache_is_free(cgroups, version, i
     membership, files = TREES[version]
     if is_container:  # it sees its own cgroup as the root, under the host's name for it
         files = {name.replace("slurm/job/", ""): content for name, content in files.items()}
-    usage = _usage.usage(cgroups(membership, files))
+    usage = cgroups(membership, files).read()
     assert (usage.limit, usage.limit_bytes, usage.free_bytes) == ("container", 32 * MIB, 28 * MIB)
     assert (usage.cores, usage.throttled_seconds) == (0.5, 7.5)
 
@@ -67,7 +70,7 @@ def test_an_ancestors_limits_hold_and_the_page_cache_is_free(cgroups, version, i
     ids=["no files", "no limits", "nonsense"],
 )
 def test_without_a_cgroups_limit_the_machines_hold(cgroups, files):
-    usage = _usage.usage(cgroups(V2, files))
+    usage = cgroups(V2, files).read()
     whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     assert (usage.limit, usage.cores) == ("machine", len(os.sched_getaffinity(0)))
     assert usage.free_bytes < usage.limit_bytes <= whole
@@ -76,10 +79,10 @@ def test_without_a_cgroups_limit_the_machines_hold(cgroups, files):
 
 def test_a_limit_that_is_changed_or_lifted_is_followed(cgroups, tmp_path):
     tree = cgroups(*TREES["v2"])
-    assert _usage.usage(tree).cores == 0.5
+    assert tree.read().cores == 0.5
     (tmp_path / "slurm/job/cpu.max").write_text("75000 100000\n")
     (tmp_path / "slurm/job/memory.max").write_text("max\n")
-    usage = _usage.usage(tree)
+    usage = tree.read()
     assert (usage.cores, usage.limit) == (0.75, "machine")
 
 
@@ -107,7 +110,8 @@ def test_a_wait_that_the_kernel_does_not_tell_is_left_out():
 def test_the_wait_is_what_a_busy_thread_did_not_run_and_outlasts_it_but_not_a_fork(python):
     code = """
         import os, subprocess, sys, threading, time
-        from tfmetrics._host._usage import usage
+        from tfmetrics._session import current
+        usage = lambda: current().watcher()._usage.read()
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         spin = "import os\\nparent = os.getppid()\\nwhile os.getppid() == parent: pass"
         subprocess.Popen([sys.executable, "-c", spin])

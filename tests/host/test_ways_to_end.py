@@ -35,7 +35,12 @@ def ending(tmp_path):
     ],
 )
 def test_each_way_to_end(pair, tmp_path, ending, code, status, how, outcome, summary):
-    jobs = pair(f"import os, signal, sys\n{code}", "--report=run.json", "--textfile=job.prom")
+    jobs = pair(
+        f"import os, signal, sys\n{code}",
+        "--report=run.json",
+        "--textfile=job.prom",
+        "--catch-sigterm",
+    )
     assert jobs.compare(status) == []
     assert (ending()["how"], ending()["outcome"]) == (how, outcome)
     assert ending()["status"] == (status if status >= 0 else None)
@@ -111,7 +116,7 @@ def test_the_summary_leads_with_the_cause_and_keeps_findings_apart(launch, tmp_p
     assert lines[2].startswith("No save was seen")
     apart = lines.index("Findings during the run, which need not be why it ended:")
     assert lines[apart + 1].startswith("loss_not_finite")
-    assert ending()["location"]["line"] == 3 and ending()["code"].endswith("('bad row')")
+    assert ending()["location"]["line"] == 3 and ending()["code"].endswith('ValueError("***")')
 
 
 @pytest.mark.slow

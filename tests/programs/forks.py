@@ -58,7 +58,7 @@ for _ in range(100):
 
 assert [each.poll() for each in scrapers] == [None, None]
 assert os.path.exists("run/0.sock")
-assert server._process.failures.counts == {("push",): 0, ("textfile",): 0}
+assert server._outputs["push"]._failures.counts == {("push",): 0, ("textfile",): 0}
 socket.create_connection(("127.0.0.1", server.port)).close()
 for each in scrapers:
     each.kill()

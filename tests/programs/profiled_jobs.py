@@ -15,9 +15,9 @@ import tensorflow as tf
 from keras import layers
 
 import tfmetrics
-from tfmetrics import _watching
 from tfmetrics._host import _usage
-from tfmetrics.reader.profiler import _session, _taking
+from tfmetrics._session import current
+from tfmetrics.reader.profiler import _slot, _taking
 
 X, Y = np.random.default_rng(0).random((2, 256, 64), "float32")
 
@@ -51,7 +51,7 @@ def profiled(step, seconds=None):
     """By default of a few steps, however long this machine takes for them."""
     for _ in range(4):
         step()
-    taking = _watching.profiler().take(seconds)
+    taking = current().watch().profiler.take(seconds)
     while not taking.done.is_set():
         step()
     return described(taking)
@@ -62,7 +62,7 @@ def profiled_fit(model, data):
 
     def act(batch):
         if batch == 2:
-            takings.append(_watching.profiler().take(None))
+            takings.append(current().watch().profiler.take(None))
         return takings and takings[0].done.is_set()
 
     model.fit(data, steps_per_epoch=10**6, verbose=0, shuffle=False, callbacks=[After(act)])
@@ -143,16 +143,16 @@ def waiting_for_a_peer():
 def many_small_ops():
     """The events that a profile of a minute reads, as a multiple of its bound."""
     count = tf.function(lambda: tf.while_loop(lambda i: i < 3000, lambda i: [i + 1], [0]))
-    read, end = [], _session.end
+    read, end = [], _slot.end
 
     def counting_end():
         trace = end()
         read.append(sum(len(line.events) for plane in trace.planes for line in plane.lines))
         return trace
 
-    _session.end = counting_end
+    _slot.end = counting_end
     count()
-    taking = _watching.profiler().take(60)
+    taking = current().watch().profiler.take(60)
     while not taking.done.is_set():
         count()
     return sum(read) / _taking.MOST_EVENTS
@@ -199,7 +199,7 @@ def weights():
     def profile_each_step(batch):
         if takings:
             takings[-1].done.wait(60)
-        takings.append(_watching.profiler().take(0.02))
+        takings.append(current().watch().profiler.take(0.02))
 
     is_same = train(lambda _: None) == train(profile_each_step)
     takings[-1].done.wait(60)
@@ -257,11 +257,11 @@ def forking():
 def two_hundred():
     step, resident = training_step(model_of(width=64)), []
     for _ in range(220):
-        taking = _watching.profiler().take(0.02)
+        taking = current().watch().profiler.take(0.02)
         while not taking.done.is_set():
             step()
         resident.append(_usage.usage().resident_bytes / 2**20)
-    left = tf.io.gfile.exists(_session._FOLDER)
+    left = tf.io.gfile.exists(_slot._FOLDER)
     return {"growth": min(resident[-20:]) - max(resident[:20]), "left": left}
 
 

@@ -1,6 +1,6 @@
 """Runs a training job for each line of stdin, to be ended by SIGTERM.
 
-The jobs are forked, to import TensorFlow only once, and start tfmetrics as `run` does.
+The jobs are forked, to import TensorFlow only once.
 """
 
 import itertools
@@ -10,14 +10,10 @@ import sys
 import tensorflow as tf
 
 import tfmetrics
-from tfmetrics import _serving
-from tfmetrics.exporter.options._declarations import FOR_START
-from tfmetrics.exporter.options._options import resolve
 
 
 def job(name, pastime):
-    options = resolve({"port": 0, "report": f"{name}.json", "textfile": f"{name}.prom"}, FOR_START)
-    server = _serving.start_as_guest(options, print)
+    server = tfmetrics.start(0, report=f"{name}.json", textfile=f"{name}.prom", catch_sigterm=True)
     weights = tf.Variable(tf.ones([200, 200]))
     checkpoint = tf.train.Checkpoint(weights=weights)
     log = os.open(f"{name}.steps", os.O_WRONLY | os.O_CREAT)

@@ -1,9 +1,11 @@
+import sys
+from typing import ClassVar
+
 import pytest
 import tensorflow as tf
 from support import series
 
 import tfmetrics
-from tfmetrics._probes import _installer
 
 
 def test_each_trace_counts_once_under_its_functions_name():
@@ -18,8 +20,8 @@ def test_each_trace_counts_once_under_its_functions_name():
     assert reader.read("halve") == 3
 
 
-def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(monkeypatch, caplog):
-    monkeypatch.setattr(_installer, "_failed", {"tracing_compilation._create_concrete_function"})
+def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(session, caplog):
+    session.probes._failed.add("tracing_compilation._create_concrete_function")
     assert "_create_concrete_function" in " ".join(tfmetrics.status().blind_spots)
     for _ in range(2):
         page = series(tfmetrics.render())
@@ -85,3 +87,52 @@ def test_device_memory_is_read_only_once_the_host_has_initialised_its_devices(py
         """,
         env={"TF_CPU_ALLOCATOR_USE_BFC": "true"},
     ).succeeds()
+
+
+class Box:
+    """A type of the user's, whose spec notes each use that TensorFlow itself does not make."""
+
+    def __init__(self, size):
+        self.size = size
+
+    def __tf_tracing_type__(self, context):
+        return BoxSpec(self.size)
+
+
+class BoxSpec(tf.types.experimental.TraceType):
+    uses: ClassVar = []
+
+    def __init__(self, size):
+        self._size = size
+
+    def __getattribute__(self, name):
+        if "/tfmetrics/" in sys._getframe(1).f_code.co_filename:
+            BoxSpec.uses.append(name)
+        return super().__getattribute__(name)
+
+    def __eq__(self, other):
+        if "/tfmetrics/" in sys._getframe(1).f_code.co_filename:
+            BoxSpec.uses.append("__eq__")
+        return type(other) is BoxSpec and self._size == other._size
+
+    def __hash__(self):
+        return self._size
+
+    is_subtype_of = __eq__
+
+    def most_specific_common_supertype(self, others):
+        return None
+
+    def placeholder_value(self, placeholder_context):
+        return Box(self._size)
+
+
+@pytest.mark.parametrize(
+    "nest", [lambda box: box, lambda box: {"a": [box]}], ids=["bare", "nested"]
+)
+def test_a_retrace_runs_no_code_of_a_spec_of_the_users_and_still_names_the_argument(nest):
+    streamz, unpack = tfmetrics.Streamz(), tf.function(lambda same, other: 1, autograph=False)
+    unpack(nest(Box(1)), nest(Box(1)))
+    with pytest.raises(AssertionError, match="other"), streamz.no_retracing():
+        unpack(nest(Box(1)), nest(Box(2)))
+    assert BoxSpec.uses == []

@@ -2,6 +2,8 @@
 
 It uses only public names, so that it runs on any release. To pin a release:
     python tests/released/surface.py > tests/released/COMMIT.txt
+
+Then keep a report that this release has written, as report-COMMIT.json.
 """
 
 import dataclasses

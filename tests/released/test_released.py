@@ -1,21 +1,17 @@
 """What has been released keeps working."""
 
-import subprocess
+import json
+import shutil
+import socket
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TFMETRICS, http, outside, scrape, status_of
+from support import TFMETRICS, scrape, status_of, wait_until
 
-RELEASES = {path.stem: path for path in Path(__file__).parent.glob("*.txt")}
-
-WORKER = """
-    import tfmetrics
-    tfmetrics.record_step(steps=7, loss=float("nan"))
-    tfmetrics.start(directory="run")
-    print("publishing from", tfmetrics.__file__)
-    input()
-"""
+FOLDER = Path(__file__).parent
+RELEASES = {path.stem: path for path in FOLDER.glob("*.txt")}
+REPORTS = sorted(FOLDER.glob("*.json"))
 
 
 def test_no_name_argument_flag_variable_route_or_metric_has_gone(launch):
@@ -24,26 +20,36 @@ def test_no_name_argument_flag_variable_route_or_metric_has_gone(launch):
         assert set(pinned.read_text().splitlines()) - set(surface.splitlines()) == set(), release
 
 
-@pytest.fixture(scope="module", params=RELEASES)
-def released(request, tmp_path_factory):
-    """The variables under which Python imports that release."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = [outside("git"), "archive", request.param, "tfmetrics"]
-    packed = subprocess.run(archive, cwd=ROOT, capture_output=True, check=True).stdout
-    subprocess.run(["tar", "-x"], cwd=folder, input=packed, check=True)
-    return {"PYTHONPATH": str(folder)}
-
-
-@pytest.mark.parametrize("older", ["worker", "serve"])
-def test_a_worker_and_a_serve_of_different_releases_work_together(launch, python, released, older):
-    serve = launch(
-        *TFMETRICS, "serve", "--directory=run", "--port=0", env=released if older == "serve" else {}
+@pytest.mark.parametrize("stored", REPORTS, ids=lambda path: path.name)
+def test_a_stored_report_can_be_compared_with_a_new_one(launch, python, stored):
+    python(
+        "import tfmetrics; tfmetrics.start(0, report='new.html'); list(tfmetrics.steps(range(9)))"
+    ).succeeds()
+    result = json.loads(
+        launch(*TFMETRICS, "compare", "--json", stored, "new.html").succeeds().stdout
     )
-    worker = python(WORKER, env=released if older == "worker" else {})
-    assert (released["PYTHONPATH"] in worker.says("publishing from .*")) == (older == "worker")
-    assert scrape(serve.url)["tfmetrics_model_steps_total{phase=train,process=0}"] == 7
-    findings = status_of(serve.url)["findings"]
-    assert [(each["process"], each["kind"]) for each in findings] == [("0", "loss_not_finite")]
-    (detail,) = http.get(serve.url.replace("metrics", "api/status?detail=0")).json()["processes"]
-    # What the released status page reads.
-    assert detail.keys() >= {"up", "sources", "seconds_observed", "latest", "charts", "metrics"}
+    steady = json.loads(stored.read_text())["steady"]
+    assert result["step"]["old"] == pytest.approx(sum(steady["time"].values()) / steady["steps"])
+
+
+def test_serve_remembers_a_failed_worker_that_an_earlier_serve_has_stored(serve, tmp_path):
+    (tmp_path / "run").mkdir(mode=0o700)
+    (record,) = FOLDER.glob("*.ended")
+    shutil.copy(record, tmp_path / "run")
+    url = serve().url
+    (worker,) = status_of(url)["processes"]
+    assert (worker["fate"], worker["ending"]["exception"]) == ("failed", "ValueError")
+    assert scrape(url)["tfmetrics_run_ended{how=exception,outcome=failure,process=0}"] == 1
+
+
+def test_a_worker_of_an_earlier_release_is_left_out_with_the_advice_to_upgrade(serve, tmp_path):
+    """Up to e46c1f7, a worker gives this answer to every request that it does not know."""
+    (tmp_path / "run").mkdir(mode=0o700)
+    with socket.socket(socket.AF_UNIX) as worker:
+        worker.bind(str(tmp_path / "run/0.sock"))
+        worker.listen()
+        serving = serve()
+        with worker.accept()[0] as connection:
+            assert not connection.recv(100).startswith(b"tfmetrics 1 ")
+            connection.sendall(b"tfmetrics 1 0\n")
+            wait_until(lambda: "upgrade both" in serving.stderr)

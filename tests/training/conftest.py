@@ -1,25 +1,15 @@
 import threading
-import time
 
 import pytest
 
 import tfmetrics
-from tfmetrics import _watching
-from tfmetrics._host import _usage
 from tfmetrics._training._sampler import Sampler
 
 
-def _forget():
-    _watching.recorder().reset(time.monotonic() - _usage.age())
-    _watching._monitor.reset()
-    _watching._life.has_tensorflow_children = False  # those of an earlier test
-
-
 @pytest.fixture(autouse=True)
-def _no_steps_yet(caplog):
-    _forget()
-    yield
-    _forget()
+def watcher(session, caplog):
+    """It has seen no step yet, and must log no fault."""
+    yield session.watch()
     said = [each.getMessage() for each in caplog.get_records("call") if each.name == "tfmetrics"]
     assert said == []
 
@@ -34,13 +24,13 @@ def cells():
 
 
 @pytest.fixture
-def pause():
+def pause(watcher):
     """Lets 1000 seconds pass where it is called, and notes what the training is taken for."""
-    recorder, seen = _watching.recorder(), []
+    recorder, seen = watcher.recorder, []
     sampler = Sampler(recorder, lambda: None)
 
     def let_time_pass(*_, seconds=1000):
-        _watching.time_estimate()  # so that the ops until now count as progress before the pause
+        watcher.time_estimate()  # so that the ops until now count as progress before the pause
         with recorder.accounts() as accounts:
             accounts.birth -= seconds
         (sampling := threading.Thread(target=sampler.sample, args=(0, 0.1))).start()

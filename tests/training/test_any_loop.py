@@ -11,7 +11,7 @@ import tensorflow as tf
 from support import by_the_clock
 
 import tfmetrics
-from tfmetrics import _watching
+from tfmetrics._session import current
 
 keras, v1 = tf.keras, tf.compat.v1
 X = np.ones((4, 2), "float32")
@@ -139,7 +139,7 @@ def test_the_line_of_repeated_predictions_is_not_that_of_another_models_one():
         line = sys._getframe().f_lineno + 1
         often.predict(X, verbose=0)
     once.predict(X, verbose=0)
-    assert _watching.recorder().observe(0).predictions.location.line == line
+    assert current().watcher().recorder.observe(0).predictions.location.line == line
 
 
 def awaiting(folder):

@@ -8,7 +8,6 @@ import tensorflow as tf
 from support import by_the_clock, series, wait_until
 
 import tfmetrics
-from tfmetrics import _watching
 
 
 def test_record_step_gives_the_same_series_as_keras(cells):
@@ -109,14 +108,14 @@ def test_steps_refuses_what_it_cannot_count():
         tf.function(lambda: tfmetrics.steps(range(3)), autograph=False)()
 
 
-def test_sampling_keeps_no_frame_local_or_tensor_alive():
+def test_sampling_keeps_no_frame_local_or_tensor_alive(watcher):
     class Local:
         pass
 
     def step(batch):
-        local, sampled = Local(), _watching.age()
+        local, sampled = Local(), watcher.recorder.age()
         references.extend([weakref.ref(local), weakref.ref(batch)])
-        wait_until(lambda: _watching.recorder().observe(sampled).sightings)
+        wait_until(lambda: watcher.recorder.observe(sampled).sightings)
         tfmetrics.record_values(loss=batch)
 
     references = []

@@ -1,11 +1,9 @@
-import sys
 import threading
 
-import pytest
 import tensorflow as tf
 
 import tfmetrics
-from tfmetrics import _loops, _watching
+from tfmetrics import _loops
 from tfmetrics._host._event_queue import events
 
 
@@ -15,23 +13,11 @@ def test_a_loop_that_outruns_our_thread_keeps_the_queue_short_and_loses_nothing(
     assert tfmetrics.status().steps == {"train": 100_000}
 
 
-def test_what_a_signal_handler_raises_while_events_are_added_up_reaches_the_job():
-    def interrupt(frame, event, argument):
-        if frame.f_code.co_name == "item_done":  # as Python runs a handler: between two bytecodes
-            raise TimeoutError
-
-    with (recorder := _watching.recorder()).accounts():
-        list(tfmetrics.steps(range(3)))
-        sys.setprofile(interrupt)
-        with pytest.raises(TimeoutError):
-            recorder.catch_up()
-
-
-def test_a_step_does_not_wait_for_a_reader():
+def test_a_step_does_not_wait_for_a_reader(watcher):
     held, done = threading.Event(), threading.Event()
 
     def read_slowly():
-        with _watching.recorder().accounts():
+        with watcher.recorder.accounts():
             held.set()
             was_in_time.append(done.wait(30))
 

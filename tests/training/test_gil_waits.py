@@ -80,20 +80,19 @@ def trained(others, is_waiting, door=("call", STEP), is_async=False):
     """A minute of steps of 0.1 s in one door, each with a sample."""
     accounts, loop = Accounts(0.0, MAIN), Iteration("train", None, 1)
     samples = tuple(StackSample(stack, 0.4, cpu_seconds=used) for stack, used in others.items())
-    accounts.feed([Event("loop begins", loop, MAIN, 0.0, value=Site(LOOP, is_async))])
+    accounts.feed(Event("loop begins", loop, MAIN, 0.0, value=Site(LOOP, is_async)))
     for step in range(600):
         now, waits = step / 10, is_waiting(step)
-        accounts.feed(
-            [
-                Event("item arrives", loop, MAIN, now),
-                Event(*door, MAIN, now),
-                Event("other threads", samples, 2, now, value=frozenset([MAIN])),
-                Event("gil sample", GilSample(0.1, waits, waits is not False), MAIN, now + 0.05),
-                Event("sample", StackSample(LOOP, 0.1), MAIN, now + 0.06),
-                Event(*door, MAIN, now, now + 0.1),
-                Event("item done", loop, MAIN, now + 0.1),
-            ]
-        )
+        for event in [
+            Event("item arrives", loop, MAIN, now),
+            Event(*door, MAIN, now),
+            Event("other threads", samples, 2, now, value=frozenset([MAIN])),
+            Event("gil sample", GilSample(0.1, waits, waits is not False), MAIN, now + 0.05),
+            Event("sample", StackSample(LOOP, 0.1), MAIN, now + 0.06),
+            Event(*door, MAIN, now, now + 0.1),
+            Event("item done", loop, MAIN, now + 0.1),
+        ]:
+            accounts.feed(event)
     return _figures.training(accounts, 0.0)
 
 

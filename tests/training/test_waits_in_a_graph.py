@@ -49,7 +49,8 @@ def starved_then_fed(period, offset, has_loops, is_async, until):
     ]
     events.sort(key=lambda event: event.moment)
     accounts = Accounts(0, THREAD)
-    accounts.feed(itertools.takewhile(lambda event: event.moment <= until, events))
+    for event in itertools.takewhile(lambda event: event.moment <= until, events):
+        accounts.feed(event)
     return accounts
 
 

@@ -15,11 +15,11 @@ from pathlib import Path
 
 from cases import cases
 
-from tfmetrics import _watching
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model import _events, _profile, _samples
 from tfmetrics._model._samples import Sample
+from tfmetrics._session import current
 from tfmetrics._training import _figures
 from tfmetrics._training._accounts import Accounts
 
@@ -36,10 +36,11 @@ _CLASSES = {
 
 def record(name):
     """In the job, which appends to the file that RECORDING names until it is killed."""
-    tick, fresh, known = _watching._monitor.tick, collections.deque(), {}
-    with _watching._recorder.accounts() as accounts:
+    watcher = current().watcher()
+    tick, fresh, known = watcher.monitor.tick, collections.deque(), {}
+    with watcher.recorder.accounts() as accounts:
         feed, birth, latest = accounts.feed, accounts.birth, [0]
-        accounts.feed = lambda events: feed(fresh.append(each) or each for each in events)
+        accounts.feed = lambda event: feed(fresh.append(event) or event)
 
     def write(line):
         # Its files are named without their folder, which is not the reader's.
@@ -64,7 +65,7 @@ def record(name):
         return sample
 
     write(sorted(cases()[name].lines))
-    _watching._monitor.tick = recording_tick
+    watcher.monitor.tick = recording_tick
 
 
 def keep(name, file):
@@ -101,7 +102,8 @@ def accounted(ticks):
     accounts, since = Accounts(0.0, MAIN_THREAD), 0.0
     accounts.keras.reports_all = True
     for events, sample in ticks:
-        accounts.feed(events)
+        for event in events:
+            accounts.feed(event)
         accounts.advance(sample.time)
         yield dataclasses.replace(sample, training=_figures.training(accounts, since))
         since = sample.time

@@ -14,11 +14,12 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from support import OPENMETRICS, hosted, http, scrape, series, status_of, wait_until
 
 import tfmetrics
-from tfmetrics.exporter.http import _batching, _connection, _guard, _listening
+from tfmetrics.exporter.http import _batching, _event_loop, _guard, _uvicorn
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPEN = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 REQUEST = b"GET /metrics HTTP/1.1\r\nHost: x\r\n\r\n"
+LAST_REQUEST = b"GET /metrics HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
 
 
 class Probe:
@@ -169,7 +170,7 @@ def test_stalled_and_vanishing_clients_hold_nothing_up(caplog):
 
 def test_connections_past_the_limit_are_refused_until_one_leaves(server):
     with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(connect(server)) for _ in range(_listening.MAX_CONNECTIONS)]
+        held = [stack.enter_context(connect(server)) for _ in range(_event_loop.MAX_CONNECTIONS)]
         assert until_closed(connect(server)).startswith(b"HTTP/1.1 503")
         held[0].close()
         wait_until(lambda: http.get(server.url).ok)
@@ -184,7 +185,7 @@ def test_a_head_past_the_limit_is_refused(server, ending, code):
 
 @pytest.mark.parametrize("sent", [b"", REQUEST[:10], REQUEST, REQUEST + REQUEST[:10]])
 def test_an_idle_client_is_dropped(monkeypatch, sent):
-    monkeypatch.setattr(_connection, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 0.2)
     with tfmetrics.start(0) as server:
         connection = connect(server)
         connection.sendall(sent)
@@ -194,8 +195,8 @@ def test_an_idle_client_is_dropped(monkeypatch, sent):
 @pytest.mark.parametrize(
     ("sent", "codes"),
     [
-        (REQUEST.replace(b"GET", b"HEAD") + REQUEST, [200, 200]),
-        (b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\nabc" + REQUEST, [405, 200]),
+        (REQUEST.replace(b"GET", b"HEAD") + LAST_REQUEST, [200, 200]),
+        (b"POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\nabc" + LAST_REQUEST, [405, 200]),
         (b"GET /%68ealthz HTTP/1.0\r\n\r\n" + REQUEST, [200]),  # HTTP/1.0 closes after one
         (REQUEST + b"\x16\x03\x01 not HTTP\r\n\r\n" + REQUEST, [200, 400]),
     ],
@@ -203,7 +204,6 @@ def test_an_idle_client_is_dropped(monkeypatch, sent):
 def test_requests_on_one_connection_are_answered_in_turn(server, caplog, sent, codes):
     connection = connect(server)
     connection.sendall(sent)
-    connection.shutdown(socket.SHUT_WR)
     received = until_closed(connection)
     assert list(map(int, re.findall(rb"HTTP/1.1 (\d+)", received))) == codes
     assert received.count(b"# TYPE tfmetrics_build_info") <= 1
@@ -211,7 +211,7 @@ def test_requests_on_one_connection_are_answered_in_turn(server, caplog, sent, c
 
 
 def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
-    monkeypatch.setattr(_connection, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 1)
     with tfmetrics.start(0, registry=Probe(padding=40_000_000)) as server:
         received = 0
         with http.get(server.url, stream=True, headers={"Accept-Encoding": ""}) as response:
@@ -222,7 +222,7 @@ def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
 
 
 def test_a_client_that_does_not_read_is_dropped(monkeypatch):
-    monkeypatch.setattr(_connection, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 0.2)
     probe = Probe(padding=20_000_000)
     with tfmetrics.start(0, registry=probe) as server:
         connection = connect(server)

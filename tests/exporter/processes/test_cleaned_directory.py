@@ -12,8 +12,8 @@ from tfmetrics.exporter.processes._directory import GREETING
 
 WORKER = """
     import sys, tfmetrics
-    from tfmetrics.exporter.outputs import _socket
-    _socket.CHECK_SECONDS = float(sys.argv[2])
+    from tfmetrics._session import Periods, current
+    current().periods = Periods(directory=float(sys.argv[2]))
     tfmetrics.start(directory="run", labels={"name": sys.argv[1]})
     print("publishing")
     sys.stdin.read()

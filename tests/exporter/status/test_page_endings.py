@@ -138,6 +138,8 @@ def test_a_killed_jobs_report_is_renewed_often_and_says_when_the_next_was_due(pa
         page.goto(path.as_uri())
         says(page, "Unfinished")
         expect(page.locator("#verdict")).to_contain_text(re.compile(f"The next write {sentence}"))
+    first = page.locator("#reasons > *").first
+    expect(first).to_contain_text(re.compile(r"Training had reached step 70 of 100. No save was"))
     expect(page.locator("#run")).to_contain_text("Step 70 of 100.")
     assert "No check" not in page.locator("#verdict").text_content()
 

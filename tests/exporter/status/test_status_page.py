@@ -193,6 +193,14 @@ def test_a_stored_report_of_format_1_is_shown_by_this_page(page, tmp_path):
     expect(page.locator("figure:visible")).to_have_count(5)
 
 
+def test_a_report_of_the_last_release_is_shown_by_this_page(page, tmp_path):
+    stored = (ROOT / "tests/released/report-e46c1f7.json").read_text()
+    (tmp_path / "run.html").write_text(_html.page(stored))
+    page.goto((tmp_path / "run.html").as_uri())
+    says(page, "Failed")
+    expect(page.locator("#reasons")).to_contain_text("Training had reached step 200")
+
+
 @pytest.mark.parametrize("path", ["/team/job", "/tfmetrics"])
 def test_it_works_under_a_path_of_the_users_app(page, path):
     app = fastapi.FastAPI()

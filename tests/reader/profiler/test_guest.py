@@ -76,7 +76,7 @@ def test_the_flag_takes_one_profile_and_the_job_may_end_during_another(launch, t
     ending = "train_until(lambda: tfmetrics.status().profile)\ntfmetrics.profile(60)\nsys.exit(7)"
     (tmp_path / "job.py").write_text(LOOP + ending)
     job = launch(*TFMETRICS, "run", "--profile", "--port=0", "--report=run.json", "job.py")
-    assert job.wait() == 7, job.stderr
+    job.ends_with(7)
     assert "tfmetrics: Compute by layer: product " in job.stderr
     report = json.loads((tmp_path / "run.json").read_text())
     assert "MatMul" in report["profile"]["ops"][0]["name"]  # oneDNN's is _MklMatMul

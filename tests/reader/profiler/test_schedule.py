@@ -5,18 +5,17 @@ import math
 import pytest
 import tensorflow as tf
 
-from tfmetrics import _watching
 from tfmetrics._model._samples import Sample, Training
 from tfmetrics.reader.profiler import _taking
 from tfmetrics.reader.profiler._profiler import Profiler
 
 
 @pytest.fixture
-def tick(monkeypatch):
+def tick(monkeypatch, session):
     """Gives a tick with this many steps so far, and says whether a profile was taken at it."""
     monkeypatch.setattr(_taking, "LONGEST_SECONDS", 0.05)
-    observe = _watching.recorder().observe
-    profiler = Profiler(lambda: observe(math.inf), lambda: "")
+    observe = session.watch().recorder.observe
+    profiler = Profiler(lambda: observe(math.inf), lambda: "", session.threads)
     profiler.is_wanted = True
 
     def tick(time, steps, is_slowing=False):
