@@ -54,7 +54,7 @@ def stop() -> None:
 def start_server(options: Options, on_error: Callable[[Error], None]) -> Server:
     """If `on_error` returns, the server goes on without the output that could not be opened."""
     session = current()
-    if session.settings.is_disabled:
+    if not session.may_start():
         return Server(options, End(), close=lambda _: None)
     process = _wiring.process(options, delivers=True)
     with session.lock:

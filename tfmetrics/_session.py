@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tfmetrics._host import _clock, _endings, _faults, _first_use
 from tfmetrics._host._faults import log_fault, warn_once
 from tfmetrics._host._fork import Lock, PerProcess, collectors_lock, fork_lock
+from tfmetrics._host._imports import imported
 from tfmetrics._host._sigterm import SigtermHandler
 from tfmetrics._host._threads import Threads, main_ident, restore_gc_threshold
 from tfmetrics._model._ending import Ending
@@ -64,6 +65,17 @@ class Session:
         """From `stop` until the program asks for anything to be measured again."""
         return self._state().is_stopped
 
+    def may_start(self) -> bool:
+        """uWSGI's master forks without the GIL. If a thread held it then, the worker would hang."""
+        if imported("uwsgi").get("masterpid", int)() == os.getpid():
+            warn_once(
+                "uwsgi",
+                "not started in uWSGI's master process, where a thread could hang new workers. "
+                "Use --lazy-apps, or call tfmetrics.start() in a postfork hook.",
+            )
+            return False
+        return not self.settings.is_disabled
+
     def watcher(self) -> Watcher:
         """This process's figures. Asking for them starts nothing."""
         state = self._state()
@@ -79,7 +91,7 @@ class Session:
         if _first_use.is_awaited:
             _first_use.report()
         watcher = self.watcher()
-        if not watcher.is_running and not self.settings.is_disabled:
+        if not watcher.is_running and self.may_start():
             with self.lock:
                 if not watcher.is_running:
                     self._state().is_stopped = False

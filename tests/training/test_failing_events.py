@@ -1,5 +1,6 @@
 """An exception while an event is handled costs that event, and leaves nothing open."""
 
+import inspect
 import signal
 import sys
 
@@ -45,8 +46,11 @@ def test_at_whichever_function_it_is_raised(session, caplog, program, cause):
 
     def fail(frame, kind, argument):
         nonlocal remaining
-        if kind == "call" and is_inside_feed(frame) and (remaining := remaining - 1) < 0:
+        if kind != "call" or frame.f_code.co_flags & inspect.CO_GENERATOR:
+            return  # Python drops what a generator raises while it is closed
+        if is_inside_feed(frame) and (remaining := remaining - 1) < 0:
             sys.setprofile(None)
+            del frame  # a function that holds its caller's frame passes for a signal handler
             expire(signal.SIGALRM, sys._getframe()) if cause == "signal" else 1 / 0
 
     def is_inside_feed(frame):

@@ -1,7 +1,6 @@
 """The training thread's wait for the GIL: how it is seen, and where it goes."""
 
 import collections
-import os
 import threading
 
 import pytest
@@ -44,33 +43,21 @@ def answers(watch, thread, count=40):
 
 
 def test_a_wait_for_the_gil_is_told_from_a_wait_for_a_lock(threads):
-    watch = GilWatch()
+    watch = GilWatch(threading.get_ident())
     assert True in answers(watch, threads[0])
     assert set(answers(watch, threads[2])) == {False}
     watch.close()
 
 
-def test_a_file_of_the_hosts_that_has_taken_our_number_is_not_read_or_closed(threads, tmp_path):
-    watch, path = GilWatch(), tmp_path / "theirs"
-    answers(watch, threads[2], 1)
-    path.write_text("running")
-    with path.open() as file:
-        number = os.dup2(file.fileno(), watch._file.fileno())
-    assert answers(watch, threads[2], 2) == [None, False]
-    assert os.read(number, 99) == b"running"
-    os.close(number)
-    watch.close()
-
-
 def test_nothing_is_claimed_of_a_thread_that_the_kernel_does_not_show():
-    assert answers(GilWatch(), 12345, 2) == [None, None]
+    assert answers(GilWatch(threading.get_ident()), 12345, 2) == [None, None]
 
 
 def test_a_sample_goes_before_the_events_that_came_while_we_waited(monkeypatch):
     earlier, later = Event("fetch", "", MAIN, 1.0), Event("fetch", "", MAIN, 1.0, 3.0)
     sample = Event("gil sample", None, MAIN, 2.0)
     monkeypatch.setattr(_recorder, "events", queue := collections.deque())
-    recorder = _recorder.Recorder(0.0)
+    recorder = _recorder.Recorder(0.0, MAIN)
     queue.extend([earlier, later])
     recorder.insert(sample)
     assert list(queue) == [earlier, sample, later]

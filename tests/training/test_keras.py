@@ -131,7 +131,7 @@ def test_no_tensor_in_the_logs_is_read(cells):
 
 @pytest.mark.parametrize(
     ("owner", "broken", "message"),
-    [(_keras, "batch_values", "MetricsCallback has failed"), (Steps, "time", "cannot account")],
+    [(_keras, "batch_values", "MetricsCallback has failed"), (Steps, "time", "cannot handle")],
 )
 def test_a_fault_is_logged_once_and_training_goes_on(monkeypatch, caplog, owner, broken, message):
     monkeypatch.setattr(owner, broken, None)

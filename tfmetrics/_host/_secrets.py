@@ -21,7 +21,7 @@ _IN_MESSAGES = [
     re.compile(r"(?P<kept>://)\S+(?=@)"),
     # A query, also after a bare path, as urllib3 reports it.
     re.compile(r"""(?P<kept>(?:://|(?<![\w/])/)[^\s?#]*[?#])[^\s"'<>]+"""),
-    re.compile(r"""(?i)(?P<kept>\b(?:authorization|cookie)["']?\s*[:=,]\s*b?["']?)[^"'\n]+"""),
+    re.compile(r"""(?i)(?P<kept>\b(?:authorization|cookie)["']?\s*[:=,]\s*(?:b?["'])?)[^"'\n]+"""),
     re.compile(r"(?P<kept>\b(?:[Bb]earer|Basic) )(?![a-z]+\b(?![\w.~+/=-]))[\w.~+/=-]+"),
 ]
 # Such as password=x in a connection string, or 'X-Api-Key': 'x' in a dict of headers.

@@ -153,7 +153,9 @@ class Doors:
         put_latest(self._called, subject, place)
 
     def model_call_ends(self, now: float, event: Event, seconds: float) -> None:
-        ended = (around := self._model_calls[event.thread]).pop()
+        if not (around := self._model_calls.get(event.thread)):
+            return  # its start could not be handled
+        ended = around.pop()
         if ended.tally:
             ended.tally.end(now, seconds, event.error, event.value)
             self.loads.call_ended(now, event.thread, ended.tally.callee, seconds, ended.site)

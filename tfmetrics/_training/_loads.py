@@ -41,10 +41,6 @@ class Loads:
     def first_call_begins(self, thread: int, site: Site) -> None:
         put_latest(self._making_first_call, thread, site)
 
-    def followed(self) -> set[int | Callee]:
-        """The threads and callees whose next calls matter here."""
-        return {*self._reloaded, *self._making_first_call, *self._first_calls}
-
     def call_ended(
         self, now: float, thread: int, callee: Callee, seconds: float, site: Site | None
     ) -> None:

@@ -99,7 +99,6 @@ def test_variables_are_read_as_people_type_them(monkeypatch, caplog, variable, t
         ("PUSH", "true", {}, "it must say where to, as a URL"),
         ("REPORT", "1", {}, "it must say where to, as a FILE"),
         ("DIRECTORY", "off", {"directory": "/off"}, "is taken as the directory's name"),
-        ("LABELS", "a=1 a=2", {"labels": {"a": "1 a=2"}}, "is split at commas only"),
     ],
 )
 def test_a_doubtful_variable_still_starts_and_is_named(

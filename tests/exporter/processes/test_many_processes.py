@@ -121,7 +121,7 @@ def test_a_worker_of_another_protocol_version_is_shown_as_down(serve, tmp_path):
         def answer():
             with future.accept()[0] as connection:
                 connection.recv(100)
-                connection.sendall(b"tfmetrics 2 4\na 1\n")
+                connection.sendall(b"tfmetrics 1 4\na 1\n")
 
         threading.Thread(target=answer, daemon=True).start()
         assert scrape(hub.url) == {"tfmetrics_process_up{process=0}": 0}

@@ -33,7 +33,8 @@ for step in tfmetrics.steps(range(100)):
 def job(launch, tmp_path):
     def start(end, port=0):
         (tmp_path / "job.py").write_text(JOB.format(f"input(); {end}"))
-        child = launch(*TFMETRICS, "run", f"--port={port}", "--report=run.html", "job.py")
+        flags = f"--port={port}", "--report=run.html", "--catch-sigterm"
+        child = launch(*TFMETRICS, "run", *flags, "job.py")
         child.says("ready")
         return child
 

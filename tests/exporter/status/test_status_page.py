@@ -157,16 +157,17 @@ def test_markup_stays_text_on_the_page_and_in_a_report_opened_offline(page, laun
         "import sys, tfmetrics\n"
         "server = tfmetrics.start(0, report='run.html', labels={'run': sys.argv[1]})\n"
         "values = {sys.argv[1] + 'loss': float('nan')}\n"
-        f"def train(): tfmetrics.record_step(**values)  # {MARKUP}\n"
+        "def train(img=0, src=0): img <img> src, tfmetrics.record_step(**values)\n"
         "train.__code__ = train.__code__.replace(co_name=sys.argv[1])\n"
         "train(), print(server.url), sys.stdin.read()\n"
     )
     job = launch(sys.executable, script, MARKUP)
 
     def check():
-        for place, times in {".finding": 3, "#run": 1}.items():
+        for place, times in {".finding": 2, "#run": 1}.items():
             expect(page.locator(place)).to_contain_text(MARKUP)
             assert page.locator(place).text_content().count(MARKUP) >= times
+        expect(page.locator(".finding")).to_contain_text("img <img> src")
         page.fill("#search", "onerror")
         expect(page.locator("#rows")).to_contain_text(f'name="{MARKUP}loss" nan')
         assert page.locator("img").count() == 0
