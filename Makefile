@@ -63,7 +63,7 @@ lock: $(BIN)/uv
 		--group dev pyproject.toml --output-file requirements.lock
 
 clean:
-	rm -rf .venv build dist *.egg-info tfmetrics/*/*.so
+	rm -rf .venv build dist *.egg-info tfmetrics/*.so tfmetrics/*/*.so
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

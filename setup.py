@@ -18,17 +18,14 @@ core = Extension(
     py_limited_api=True,
 )
 
-# In C and apart from the core, since they are loaded before TensorFlow picks a libstdc++.
-guests = [
-    Extension(
-        source.removesuffix(".c").replace("/", "."),
-        [source],
-        define_macros=[("Py_LIMITED_API", "0x030A0000")],
-        extra_compile_args=["-O2", "-g0", "-Wall", "-fvisibility=hidden"],
-        py_limited_api=True,
-    )
-    for source in sorted(glob("tfmetrics/_host/*.c"))
-]
+native = Extension(
+    "tfmetrics._native",
+    sorted(glob("tfmetrics/_native/*.c")),
+    depends=glob("tfmetrics/_native/*.h"),
+    define_macros=[("Py_LIMITED_API", "0x030A0000")],
+    extra_compile_args=["-O2", "-g0", "-Wall", "-fvisibility=hidden"],
+    py_limited_api=True,
+)
 
 # Later headers take it that None needs no reference and that sizes are Py_ssize_t, whatever
 # Py_LIMITED_API says. What is built with them fails on an older Python.
@@ -36,6 +33,6 @@ oldest = "cp310" if sys.version_info < (3, 12) else f"cp3{sys.version_info.minor
 
 # Elsewhere the package still installs, and says that it cannot read the registry.
 setup(
-    ext_modules=[core, *guests] if sys.platform == "linux" else [],
+    ext_modules=[core, native] if sys.platform == "linux" else [],
     options={"bdist_wheel": {"py_limited_api": oldest}},
 )

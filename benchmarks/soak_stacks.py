@@ -10,7 +10,7 @@ import threading
 import time
 
 import tfmetrics
-from tfmetrics._host import _sampling
+from tfmetrics import _native
 
 
 class Garbage:
@@ -32,8 +32,8 @@ def main(seconds: float) -> None:
 
     def sample() -> None:  # beside the Monitor's own, and far more often
         while True:
-            _sampling.sleep(0.001)
-            _sampling.stacks(None)
+            _native.sleep(0.001)
+            _native.stacks(None)
             samples[0] += 1
 
     gc.set_threshold(5)

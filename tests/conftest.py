@@ -13,7 +13,7 @@ from support import TFMETRICS, Child, free_port, http, outside, wait_until
 
 from tfmetrics import _session
 from tfmetrics._host import _faults, _rank
-from tfmetrics._model._periods import Periods
+from tfmetrics.exporter._process import Periods
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)

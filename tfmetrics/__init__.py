@@ -18,7 +18,7 @@ _HOMES = {
     "_serving": ["Collector", "create_app", "render", "router", "start", "stop"],
     "_model._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
     "_testing._streamz": ["CellReader", "Streamz"],
-    "_testing._any": ["ANY"],
+    "_testing._readings": ["ANY"],
     "_loops": ["record_step", "record_values", "steps"],
     "_profiling": ["profile"],
     "_model._findings": ["Finding"],
@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from tfmetrics._serving import router as router
     from tfmetrics._serving import start as start
     from tfmetrics._serving import stop as stop
-    from tfmetrics._testing._any import ANY as ANY
+    from tfmetrics._testing._readings import ANY as ANY
     from tfmetrics._testing._streamz import CellReader as CellReader
     from tfmetrics._testing._streamz import Streamz as Streamz
     from tfmetrics._wiring import findings as findings

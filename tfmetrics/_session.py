@@ -7,18 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tfmetrics._host import _clock, _endings, _faults, _first_use
+from tfmetrics._host._endings import SigtermHandler
 from tfmetrics._host._faults import log_fault, warn_once
 from tfmetrics._host._fork import Lock, PerProcess, collectors_lock, fork_lock
 from tfmetrics._host._imports import imported
-from tfmetrics._host._sigterm import SigtermHandler
 from tfmetrics._host._threads import Threads, main_ident, restore_gc_threshold
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._errors import ConfigError
-from tfmetrics._model._periods import Periods
 from tfmetrics._probes._installer import Probes
 from tfmetrics._server import CLOSE_SECONDS, Server
 from tfmetrics._watching import Settings, Watcher
-from tfmetrics.exporter._process import End
+from tfmetrics.exporter._process import End, Periods
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _devices
@@ -105,7 +104,7 @@ class Session:
 
     def install_probes(self) -> None:
         try:
-            if not self.settings.is_passive:
+            if not self.settings.is_passive and sys.platform == "linux":
                 self.probes.install()
         except Exception as error:
             log_fault("probes", "cannot install the probes", error)

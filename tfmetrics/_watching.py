@@ -5,16 +5,14 @@ import math
 import weakref
 from dataclasses import dataclass
 
-from tfmetrics._diagnosis._episode import Episode
-from tfmetrics._diagnosis._monitor import Monitor
+from tfmetrics._diagnosis._monitor import Episode, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _children, _clock, _rank, _usage
+from tfmetrics._host import _clock, _rank, _usage
+from tfmetrics._host._clock import Rationed
+from tfmetrics._host._descriptors import KernelFiles
 from tfmetrics._host._faults import log_fault
 from tfmetrics._host._fork import Lock
 from tfmetrics._host._imports import imported
-from tfmetrics._host._kernel_files import KernelFiles
-from tfmetrics._host._rationing import Rationed
-from tfmetrics._host._sources import Source
 from tfmetrics._host._threads import Flag, Threads
 from tfmetrics._model import _paths
 from tfmetrics._model._errors import UnsupportedError
@@ -27,8 +25,9 @@ from tfmetrics._probes._installer import Probes
 from tfmetrics._training import _counters
 from tfmetrics._training._recorder import Recorder
 from tfmetrics._training._sampler import Sampler, take_last_look
-from tfmetrics.reader import _devices, _pipelines, _pools, _registry, _runtime, _traces
-from tfmetrics.reader.gpus import _metrics, _poller
+from tfmetrics.exporter._process import Source
+from tfmetrics.reader import _devices, _pipelines, _registry, _runtime, _traces
+from tfmetrics.reader.gpus import _poller
 from tfmetrics.reader.profiler._profiler import Profiler
 
 # The share of a core that reading the registry may take, early in a run and later.
@@ -73,7 +72,7 @@ class Watcher:
         self._usage = _usage.UsageReader(self._files)
         self._latest_usage: Usage | None = None  # which spares each scrape the reading
         self._look_for_children = Rationed(
-            lambda: _children.use_tensorflow(self._files), _CHILDREN_COST_SHARE
+            lambda: _usage.has_tensorflow_child(self._files), _CHILDREN_COST_SHARE
         )
         self.recorder = Recorder(_clock.monotonic() - _usage.age(), main_thread)
         self.gpu_poller = _poller.Poller()
@@ -133,7 +132,7 @@ class Watcher:
             "machine": self._machine_metrics,
         }
         if _poller.has_driver():
-            sources["gpus"] = lambda: _metrics.metrics(self.gpu_poller.gpus())
+            sources["gpus"] = lambda: _poller.metrics(self.gpu_poller.gpus())
         return sources
 
     def episode(self) -> Episode:
@@ -183,7 +182,7 @@ class Watcher:
                 "is_forked_from_tensorflow": lambda since: _devices.is_inherited(),
                 "has_workers": lambda since: self.has_workers,
                 "profiled": lambda since: self.profiler.latest(),
-                "pools": lambda since: _pools.pools(),
+                "pools": lambda since: _devices.pools(),
                 "gpus": lambda since: self.gpu_poller.gpus(),
             },
             self.recorder.age,

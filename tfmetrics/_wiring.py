@@ -7,18 +7,17 @@ import socket
 from collections.abc import Container
 
 import tfmetrics
-from tfmetrics._diagnosis._mutes import Mutes
+from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._host import _clock
-from tfmetrics._host._command import command
 from tfmetrics._host._rank import rank
-from tfmetrics._host._sources import Source, gather
+from tfmetrics._host._secrets import command
 from tfmetrics._model._ending import Ending
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._snapshot import Metric, Snapshot
 from tfmetrics._model._status import Run, Status
 from tfmetrics._session import current
-from tfmetrics.exporter._process import Failures, Process
+from tfmetrics.exporter._process import Failures, Process, Source, gather
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _registry
 from tfmetrics.reader.cells import _definitions

@@ -4,7 +4,7 @@ import re
 import pytest
 from support import ROOT, TFMETRICS, by_the_clock
 
-from tfmetrics.exporter.status import _html
+from tfmetrics.exporter.status import _report_files
 
 STORED = (ROOT / "tests/released/report-format-1.json").read_text()
 JOB = """
@@ -129,8 +129,8 @@ def test_services_are_compared_by_the_calls_of_their_busiest_versions(compare, t
 @pytest.mark.parametrize(
     "saved",
     [
-        _html.page(STORED),
-        _html.page(STORED).replace("\n", "\r\n"),
+        _report_files.page(STORED),
+        _report_files.page(STORED).replace("\n", "\r\n"),
         STORED.encode("utf-8-sig"),
         STORED.encode("utf-16"),
         json.dumps(json.loads(STORED), indent=2, sort_keys=True),

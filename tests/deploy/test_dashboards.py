@@ -26,7 +26,7 @@ from deployed import (
 from support import ROOT, page_of
 
 from tfmetrics._model._gpus import Gpu, GpuReading, Gpus
-from tfmetrics.reader.gpus import _metrics as gpu_metrics
+from tfmetrics.reader.gpus import _poller as gpu_metrics
 
 A_GPU = Gpus((Gpu(0, GpuReading("GPU-0", "", {}, utilization=1, watts=1, celsius=1), {}),))
 A = 'run="a",instance="host0"'

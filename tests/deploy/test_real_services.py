@@ -58,7 +58,7 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
     (tmp_path / "asgi.py").write_text(ASGI)
     port = free_port()
     command = [server, f"--workers={WORKERS}", *SERVERS[server].format(port).split()]
-    options = ["--children", "--port=0", "--label=run=ranker"]
+    options = ["--children", "--catch-sigterm", "--port=0", "--label=run=ranker"]
     job = launch(*TFMETRICS, "run", *options, "-m", *command, env={"HOME": str(tmp_path)})
     prometheus = watch(job)
     calls = 'tfmetrics_calls_total{model="ranker",version="1",function="score"}'

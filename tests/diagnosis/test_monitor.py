@@ -8,8 +8,7 @@ import recordings
 
 import tfmetrics
 from tfmetrics._diagnosis import _memory
-from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._mutes import Mutes
+from tfmetrics._diagnosis._check import Check, Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._samples import Sample, Training, Usage
 from tfmetrics._model._status import Run

@@ -4,8 +4,8 @@ import functools
 
 import pytest
 
+from tfmetrics._diagnosis._check import NO_MUTES
 from tfmetrics._diagnosis._monitor import compare_workers
-from tfmetrics._diagnosis._mutes import NO_MUTES
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._model._samples import ACTIVITIES
 from tfmetrics.exporter.processes._roster import Roster

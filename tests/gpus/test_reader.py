@@ -9,7 +9,7 @@ from support import ROOT, TFMETRICS, http, promtool_remarks, scrape, status_of, 
 
 from tfmetrics.reader._devices import TensorFlowGpus
 from tfmetrics.reader.gpus import _choice
-from tfmetrics.reader.gpus._cuda import CudaDevice
+from tfmetrics.reader.gpus._choice import CudaDevice
 
 KINDS = ["GPU", "GPU", "MIG"]
 UUIDS = [f"{kind}-a{n}000000-0000-0000-0000-000000000000" for n, kind in enumerate(KINDS)]

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import TFMETRICS, http, status_of
 
-from tfmetrics._host._command import command
+from tfmetrics._host._secrets import command
 
 SECRETS = [
     "--wandb-key hunter2",

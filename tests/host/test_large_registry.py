@@ -3,7 +3,7 @@
 import pytest
 
 from tfmetrics._host import _clock
-from tfmetrics._host._rationing import Rationed
+from tfmetrics._host._clock import Rationed
 
 
 def test_costly_work_is_put_off_but_never_past_the_longest_pause(monkeypatch):

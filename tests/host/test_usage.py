@@ -8,7 +8,7 @@ from support import by_the_clock, page_of, series
 
 from tfmetrics._host import _usage
 from tfmetrics._host._cgroups import Cgroups
-from tfmetrics._host._kernel_files import KernelFiles
+from tfmetrics._host._descriptors import KernelFiles
 from tfmetrics._model._samples import Usage
 
 MIB = 2**20

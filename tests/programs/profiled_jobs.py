@@ -15,7 +15,6 @@ import tensorflow as tf
 from keras import layers
 
 import tfmetrics
-from tfmetrics._host import _usage
 from tfmetrics._session import current
 from tfmetrics.reader.profiler import _slot, _taking
 
@@ -260,7 +259,7 @@ def two_hundred():
         taking = current().watch().profiler.take(0.02)
         while not taking.done.is_set():
             step()
-        resident.append(_usage.usage().resident_bytes / 2**20)
+        resident.append(tfmetrics.status().latest["memory"] / 2**20)
     left = tf.io.gfile.exists(_slot._FOLDER)
     return {"growth": min(resident[-20:]) - max(resident[:20]), "left": left}
 

@@ -6,11 +6,11 @@ import threading
 import pytest
 
 from tfmetrics._diagnosis import _blind_spots
-from tfmetrics._host._gil_watch import GilWatch
 from tfmetrics._model._events import Callee, Event, Frame, GilSample, Iteration, Site, StackSample
 from tfmetrics._model._samples import Sample
 from tfmetrics._training import _figures, _recorder
 from tfmetrics._training._accounts import Accounts
+from tfmetrics._training._sampler import GilWatch
 
 MAIN, STEP = 1, Callee("", "", "step")
 LOOP = (Frame("job.py", 11, "train", "user", ((10, 13),)),)

@@ -64,8 +64,6 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
     server._open({"port": functools.partial(_serve.start, options, totals)}, on_error)
     if server.url:
         say(f"serving {server.url}")
-    if options.catch_sigterm:
-        session.sigterm_handler.install()
 
 
 def start_on_first_use(start: Callable[[], None], options: Options) -> None:

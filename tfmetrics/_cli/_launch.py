@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tfmetrics import _serving, _wiring
-from tfmetrics._cli import _children, _early_imports, _summary
+from tfmetrics._cli import _children, _early_imports
 from tfmetrics._host import _source_code
 from tfmetrics._host._faults import say
+from tfmetrics._model import _wording
+from tfmetrics._model._ending import Ending
 from tfmetrics._model._errors import ConfigError, Error
 from tfmetrics._session import current
 from tfmetrics.exporter import outputs
@@ -26,7 +28,7 @@ from tfmetrics.exporter.options._declarations import FOR_START
 AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
 # sitecustomize.py knows these two by name.
 _HANDOVER = "_TFMETRICS_RUN"
-_PROGRAM = "_TFMETRICS_PROGRAM"  # under --children, the pid of the process that has the port
+_EARLY = "_TFMETRICS_EARLY"  # under --children: the pid that starts before its program, or "all"
 
 
 def run(given: dict[str, Any], program: list[str]) -> NoReturn:
@@ -46,7 +48,7 @@ def run(given: dict[str, Any], program: list[str]) -> NoReturn:
     if children and (for_children := _children.prepare(options)):
         handed = {
             _children.VARIABLE: json.dumps(settings | for_children),
-            _PROGRAM: str(os.getpid()),
+            _EARLY: "all" if options.catch_sigterm else str(os.getpid()),
         }
     else:
         handed = {_HANDOVER: json.dumps(settings | {"python_path": python_path})}
@@ -55,7 +57,7 @@ def run(given: dict[str, Any], program: list[str]) -> NoReturn:
 
 
 def start_before_program(modules_before: set[str]) -> None:
-    """Called by sitecustomize in the process that `run` has started, before the first line."""
+    """Called by sitecustomize in a process that `run` has started, before the first line."""
     settings = _children.inherited_settings() if _HANDOVER not in os.environ else None
     try:
         if settings is None:
@@ -66,7 +68,11 @@ def start_before_program(modules_before: set[str]) -> None:
             # Now, or the sampler would open it just as its first lines close descriptors.
             _source_code.read(os.path.join(os.getcwd(), sys.argv[0]))
             _start(_options_of(settings), settings["keras"], has_summary=True)
-        elif (options := _options_of(settings)).port is not None:
+            return
+        options = _options_of(settings)
+        if options.catch_sigterm:  # now, since uvicorn sets its own before it imports the app
+            current().sigterm_handler.install()
+        if settings["program"] == os.getpid() and options.port is not None:
             _children.serve(options, settings["temporary"], _go_on_without)
     finally:
         if settings:
@@ -100,7 +106,7 @@ def _start(options: _options.Options, keras: bool, has_summary: bool = False) ->
     if has_summary:
         if server.url:
             say(f"serving {server.url}")
-        current().at_end(_summary.say_summary)
+        current().at_end(say_summary)
 
 
 def _first_on_path(program: list[str]) -> str:
@@ -142,3 +148,16 @@ def _interpreter_flags() -> list[str]:
 
 def _go_on_without(error: Error) -> None:
     say(f"{getattr(error, 'strerror', None) or error}; the program runs without it")
+
+
+def say_summary(ending: Ending) -> None:
+    for line in _summary(ending).splitlines():
+        say(line)
+
+
+def _summary(ending: Ending) -> str:
+    status = _wiring.status_as(None, ending)
+    has_own_news = status.workload or status.all_findings() or ending.is_cut_short
+    if current().watcher().has_workers and not has_own_news:  # a server's parent has only waited
+        return f"{ending.title} after {_wording.duration(status.wall_seconds)}."
+    return str(status)

@@ -133,10 +133,8 @@ def _demo(arguments: argparse.Namespace) -> None:
 def _compare(arguments: argparse.Namespace) -> int:
     from tfmetrics._cli._compare import Comparison, Run
 
-    comparison, limit = (
-        Comparison(*map(Run.read, (arguments.old, arguments.new))),
-        arguments.fail_over,
-    )
+    comparison = Comparison(Run.read(arguments.old), Run.read(arguments.new))
+    limit = arguments.fail_over
     has_failed = limit is not None and comparison.is_slower_by_over(limit)
     if arguments.json:
         print(json.dumps({**comparison.as_json(), "failed": has_failed}, indent=2))

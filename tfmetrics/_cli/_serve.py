@@ -4,8 +4,8 @@ import functools
 import gc
 import signal
 
+from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis._monitor import compare_workers
-from tfmetrics._diagnosis._mutes import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._host import _clock
 from tfmetrics._server import CLOSE_SECONDS

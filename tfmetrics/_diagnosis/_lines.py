@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from tfmetrics._host import _source_code
 from tfmetrics._model._findings import Location
-from tfmetrics._model._lines import Line
 from tfmetrics._model._samples import ACTIVITIES, Training
+from tfmetrics._model._summary import Line
 
 MOST_PATHS = 1000  # then the lighter half loses its lines
 _MOST_OF_AN_ACTIVITY, _MOST_CALLERS = 8, 5

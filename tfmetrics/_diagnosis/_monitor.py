@@ -6,12 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from tfmetrics._diagnosis import _blind_spots, _status
-from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._check import NO_MUTES, Check, Mutes
 from tfmetrics._diagnosis._holding import KEEPING_FACTOR, Holdings, Key, rank
 from tfmetrics._diagnosis._lines import Lines
 from tfmetrics._diagnosis._memory import Memory
-from tfmetrics._diagnosis._mutes import NO_MUTES, Mutes
-from tfmetrics._diagnosis._state import Verdict
+from tfmetrics._diagnosis._status import Verdict
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._host import _clock, _fork
 from tfmetrics._host._faults import log_fault
@@ -23,6 +22,8 @@ from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics._model._status import Json, Run, Status
 
 _MOST_OF_A_KIND = 5
+_FAULTS = "/tfmetrics/monitor_faults"
+_FAULTS_HELP = "Times that a check or a source of the Monitor has failed."
 
 # Given the time of the sample before, it returns the field of a Sample that it is named for.
 Source: TypeAlias = Callable[[float], Any]
@@ -84,23 +85,10 @@ class Monitor:
             (each.kind, each.severity, each.subject): 1
             for each in map(mutes.apply, self._holdings.held.values())
         }
+        labels, faults = ("kind", "severity", "subject"), dict(self._faults)
         return [
-            Metric(
-                _paths.FINDING_ACTIVE,
-                _paths.FINDING_HELP,
-                "gauge",
-                "int",
-                ("kind", "severity", "subject"),
-                active,
-            ),
-            Metric(
-                "/tfmetrics/monitor_faults",
-                "Times that a check or a source of the Monitor has failed.",
-                "cumulative",
-                "int",
-                ("part",),
-                dict(self._faults),
-            ),
+            Metric(_paths.FINDING_ACTIVE, _paths.FINDING_HELP, "gauge", "int", labels, active),
+            Metric(_FAULTS, _FAULTS_HELP, "cumulative", "int", ("part",), faults),
         ]
 
     def _now(self, mutes: Mutes) -> tuple[Window, list[Finding], list[Finding]]:
@@ -165,6 +153,21 @@ class Monitor:
     def _fault(self, part: str, error: Exception) -> None:
         log_fault(f"monitor {part}", f"the Monitor's {part} has failed", error)
         self._faults[part,] += 1
+
+
+class Episode:
+    """The findings of one stretch of time. `monitor` must be new, and the owner calls `tick`."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.tick = monitor.tick
+        self._monitor = monitor
+        self.tick()
+
+    def end(self, mutes: Mutes) -> list[Finding]:
+        """All that has held at any time."""
+        self.tick()
+        held, past = self._monitor.findings(mutes)
+        return held + past
 
 
 def compare_workers(

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
+from tfmetrics._host._descriptors import KernelFiles, field
 from tfmetrics._host._faults import ignoring
-from tfmetrics._host._kernel_files import KernelFiles, field
 
 _NO_MEMORY_LIMIT = 2**63 - mmap.PAGESIZE  # as version 1 says it
 # What reading raises for a cgroup that has been removed, or has no limit: "max" is no number.

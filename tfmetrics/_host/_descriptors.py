@@ -3,21 +3,26 @@
 A daemon may close the low descriptors with os.closerange, and then reuse their numbers.
 """
 
+import errno
 import os
+import re
 import sys
 from os import getpid
+from pathlib import Path
 
 from tfmetrics._host import _unpatched
 from tfmetrics._host._faults import ignoring
-from tfmetrics._host._fork import fork_lock
+from tfmetrics._host._fork import Lock, fork_lock
 
 if sys.platform == "linux":  # other systems only have to get as far as being told so
     import fcntl
     import resource
 
-    from tfmetrics._host import _atfork
+    from tfmetrics import _native
 
 _LOWEST_NUMBER = 512
+
+_MOST_BYTES = 64 * 1024
 
 
 class Descriptor:
@@ -25,7 +30,7 @@ class Descriptor:
 
     def __init__(self, number: int) -> None:
         self._number, self._pid = _moved_up(number), getpid()
-        _atfork.register(self._number)
+        _native.close_in_children(self._number)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], flags: int, mode: int = 0o666) -> "Descriptor":
@@ -40,7 +45,7 @@ class Descriptor:
         number, self._number = self._number, -1
         if number == -1 or self._pid != getpid():
             return None
-        _atfork.unregister(number)
+        _native.forget_descriptor(number)
         return number
 
     def close(self) -> None:
@@ -85,3 +90,34 @@ def _moved_up(number: int) -> int:
         os.close(number)
         return moved
     return number
+
+
+class KernelFiles:
+    """Reads files of /proc and /sys. Each stays open, since opening takes a low descriptor."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._open: dict[str, Descriptor] = {}
+
+    def read(self, path: str | Path) -> str:
+        with self._lock:
+            if str(path) not in self._open:
+                self._open[str(path)] = Descriptor.open(path, os.O_RDONLY)
+            try:
+                content = os.pread(self._open[str(path)].fileno(), _MOST_BYTES, 0)
+            except OSError as error:
+                if error.errno == errno.EBADF:  # the program has closed it; open it anew next time
+                    self._open.pop(str(path)).detach()
+                raise
+        return content.decode(errors="replace")
+
+    def close(self) -> None:
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].close()
+
+
+def field(text: str, name: str) -> int:
+    """The number after this name at the start of a line; 0 if there is none."""
+    match = re.search(rf"(?m)^{name}:?\s+(\d+)", text)
+    return int(match[1]) if match else 0

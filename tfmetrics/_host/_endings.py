@@ -1,18 +1,20 @@
-"""Finds out how this process is ending."""
+"""Finds out how this process is ending, and can catch SIGTERM for that."""
 
 import functools
 import gc
+import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
 from typing import ParamSpec, cast
 
 from tfmetrics._host import _exceptions, _source_code, _stacks
-from tfmetrics._host._faults import debug, log_fault
+from tfmetrics._host._faults import debug, ignoring, log_fault, warn_once
 from tfmetrics._model._ending import Ending, Outcome
 
 if sys.platform == "linux":  # native, and built only there
-    from tfmetrics._host import _exit_code
+    from tfmetrics import _native
 
 _P = ParamSpec("_P")
 
@@ -28,20 +30,20 @@ class ExitStatus:
         if sys.platform != "linux" or self._is_installed or not threading.main_thread().is_alive():
             return
         self._is_installed = True
-        _exit_code.watch_code(_attributes_of_system_exit())
+        _native.patch_exit_code(_attributes_of_system_exit())
         if sys.version_info < (3, 12):
-            _exit_code.watch_exit(sys.exit)
+            _native.patch_sys_exit(sys.exit)
         debug("patched SystemExit.code, to learn the exit status")
 
     def remove(self) -> None:
         if self._is_installed:
             self._is_installed = False
-            _exit_code.unwatch(_attributes_of_system_exit())
+            _native.unpatch_exit(_attributes_of_system_exit())
 
     def code(self) -> object:
         """That of the SystemExit which ends the process: None without one, and ... if unknown."""
         # A program that embeds Python, as uWSGI does, exits with a status of its own.
-        return _exit_code.code() if self._is_installed and sys.orig_argv else ...
+        return _native.exit_code() if self._is_installed and sys.orig_argv else ...
 
 
 def _attributes_of_system_exit() -> dict[str, object]:
@@ -139,3 +141,41 @@ def _of_exception(error: BaseException, status: int | None) -> Ending:
         code=_source_code.line(location),
         out_of_memory=_exceptions.exhausted_memory(error),
     )
+
+
+class SigtermHandler:
+    """Runs `before_dying`, and then lets the signal end the process as it would have."""
+
+    def __init__(self, before_dying: Callable[[], None]) -> None:
+        self._before_dying = before_dying
+
+    def install(self) -> None:
+        """It never replaces a handler of the program's. The kernel does not end pid 1 by a signal
+        that is at its default, so there is nothing to catch there."""
+        if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL or os.getpid() == 1:
+            return
+        try:
+            signal.signal(signal.SIGTERM, self)
+            debug("installed a handler for SIGTERM")
+        except ValueError:
+            warn_once(
+                "sigterm", "catch_sigterm has no effect: only the main thread can set a handler"
+            )
+
+    def remove(self) -> None:
+        if self._is_installed():
+            with ignoring(ValueError):  # outside the main thread
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def __call__(self, number: int, frame: object) -> None:
+        if not self._is_installed():
+            return  # the program's handler has called the one that it replaced, and decides itself
+        signal.signal(signal.SIGTERM, lambda *_: None)  # `timeout` sends the signal twice
+        try:
+            self._before_dying()
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _is_installed(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) is self

@@ -15,6 +15,7 @@ from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from tfmetrics._host import _secrets, _unpatched
+from tfmetrics._model._errors import Error
 
 logger = logging.getLogger("tfmetrics")
 
@@ -94,7 +95,8 @@ def say(text: str) -> None:
 
 def describe(error: BaseException) -> str:
     """The error on one line, without secrets."""
-    return _secrets.hide_in_message(" ".join(f"{type(error).__name__}: {error}".split()))
+    text = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+    return _secrets.hide_in_message(" ".join(text.split()))
 
 
 def _is_signal_handler(caller: FrameType, frame: FrameType) -> bool:

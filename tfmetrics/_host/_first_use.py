@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tfmetrics._host._fork import Lock
 
-_PROBE = "tfmetrics._host._probe"
+_PROBE = "tfmetrics._native"
 
 is_awaited = False  # a plain variable, since every write to a cell reads it
 _callback: Callable[[], None] | None = None

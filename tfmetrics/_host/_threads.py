@@ -22,7 +22,7 @@ from tfmetrics._host._faults import ignoring, log_fault
 from tfmetrics._host._fork import Lock, PerProcess
 
 if sys.platform == "linux":  # it is built only there
-    from tfmetrics._host import _gc_guard
+    from tfmetrics import _native
 
 _T = TypeVar("_T")
 
@@ -87,7 +87,9 @@ class Threads:
             threads = self._threads.get()
             if (thread := next((each for each in threads if each.is_idle), None)) is None:
                 thread = _Thread()
-                _unpatched.start_new_thread(_gc_guard.run, (functools.partial(_serve, thread),))
+                _unpatched.start_new_thread(
+                    _native.run_without_gc, (functools.partial(_serve, thread),)
+                )
                 threads.append(thread)
             thread.is_idle = False
             thread.tasks.put(task)
@@ -122,7 +124,7 @@ def _serve(thread: _Thread) -> None:
 
 def block_on(function: Callable[..., _T], *arguments: Any) -> _T:
     """Calls a built-in function that blocks. Every wait of our threads must go through this one."""
-    return _gc_guard.wait(function, *arguments)
+    return _native.wait_with_gc(function, *arguments)
 
 
 def sleep(seconds: float) -> None:
@@ -143,7 +145,7 @@ def with_breaks(items: Iterable[_T]) -> Iterator[_T]:
 def restore_gc_threshold() -> None:
     """For a child that was forked while a thread of ours was at work."""
     if sys.platform == "linux":
-        _gc_guard.restore()
+        _native.restore_gc()
 
 
 def main_ident() -> int:

@@ -1,16 +1,18 @@
-"""What Linux says of this process: its age, and the cores and memory that it uses and may use."""
+"""What Linux says of this process: its age, its children, and its cores and memory."""
 
 import os
 import re
 import sys
 import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
-from tfmetrics._host import _clock
+from tfmetrics._host import _clock, _fork
 from tfmetrics._host._cgroups import Cgroups
-from tfmetrics._host._core_waits import CoreWaits
+from tfmetrics._host._descriptors import KernelFiles, field
 from tfmetrics._host._faults import ignoring
-from tfmetrics._host._kernel_files import KernelFiles, field
 from tfmetrics._model import _paths
 from tfmetrics._model._samples import Usage
 from tfmetrics._model._snapshot import Cells, Metric
@@ -22,6 +24,11 @@ _CORES_HELP = "The cores that the process may use: the least of machine, affinit
 _WAIT_HELP = "The time for which its threads were ready but not running, summed over them."
 _THROTTLED_HELP = "The time for which a quota has held its cgroup back, summed over the cores."
 _MEMORY_HELP = "The memory that the process may use: the least of machine, cgroup and ulimit -v."
+
+if sys.platform == "linux":  # it is built only there
+    from tfmetrics import _native
+
+_MOST_PROCESSES = 16
 
 
 def age() -> float:
@@ -86,3 +93,66 @@ def metrics(now: Usage) -> list[Metric]:
         Metric(_paths.CPU_THROTTLED, _THROTTLED_HELP, "cumulative", "double", (), throttled),
         Metric(_paths.MEMORY_LIMIT, _MEMORY_HELP, "gauge", "int", (), {(): now.limit_bytes}),
     ]
+
+
+class _Thread(NamedTuple):
+    ran: int | None  # nanoseconds, like the next
+    waited: int
+
+
+class CoreWaits:
+    """Adds up how long this process's threads have been ready to run, but had no core.
+
+    Linux counts for each thread, and forgets one that ends. So a thread's wait since the latest
+    reading is missed if it ends before the next."""
+
+    def __init__(self) -> None:
+        self._lock = _fork.Lock()
+        self._threads: dict[int, _Thread] = {}
+        self._nanoseconds = 0
+
+    def seconds(self) -> float | None:
+        """None where the kernel does not tell, as in gVisor."""
+        with self._lock:
+            before, now = self._threads, {}
+            numbers = []
+            with ignoring(OSError):  # at the limit of open files
+                numbers = _native.thread_ids()
+            for number in numbers:
+                ran, known = _cpu_time(number), before.get(number)
+                # A wait is counted when the thread next runs, and most threads sleep.
+                if known and ran is not None and ran == known.ran:
+                    now[number] = known
+                elif (waited := _native.core_wait_ns(number)) is not None:
+                    is_same = known is not None and known.waited <= waited  # ids are used again
+                    self._nanoseconds += waited - known.waited if known and is_same else waited
+                    now[number] = _Thread(ran, waited)
+                elif known:
+                    now[number] = known
+            self._threads = now or before
+            return self._nanoseconds / 1e9 if self._threads else None
+
+
+def _cpu_time(thread: int) -> int | None:
+    with ignoring(OSError):
+        return time.clock_gettime_ns(~thread << 3 | 6)  # the kernel's id for its clock
+    return None
+
+
+def has_tensorflow_child(files: KernelFiles) -> bool:
+    for child in islice(_descendants(files), _MOST_PROCESSES):
+        with ignoring(OSError):  # it has ended, or is another user's
+            if b"/libtensorflow_framework" in Path(f"/proc/{child}/maps").read_bytes():
+                return True
+    return False
+
+
+def _descendants(files: KernelFiles) -> Iterator[int]:
+    """Those of each main thread, the nearest first."""
+    found: list[str] = []
+    with ignoring(OSError):  # not every kernel has this file
+        found += files.read(f"/proc/self/task/{os.getpid()}/children").split()
+    for pid in map(int, found):  # grows meanwhile
+        yield pid
+        with ignoring(OSError):
+            found += Path(f"/proc/{pid}/task/{pid}/children").read_text().split()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from tfmetrics._model import _lines
+from tfmetrics._model import _summary
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._profile import Profile
 from tfmetrics._model._wording import COLOURS, PARTLY_MEASURED, STATES, shares
@@ -32,7 +32,7 @@ def of_status(status: "Status", figures: Iterable[str]) -> str:
     return _whole(
         f"<h3>{title}</h3>{_paragraphs([status.headline(), *figures])}{''.join(cards)}{blind_spots}"
         f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
-        f"<p>{' &nbsp; '.join(key)}</p>{_paragraphs(_lines.sentences(status.lines, status.time))}"
+        f"<p>{' &nbsp; '.join(key)}</p>{_paragraphs(_summary.sentences(status.lines, status.time))}"
         f"{_tables_of(status.profile) if status.profile else ''}"
     )
 

@@ -11,7 +11,7 @@ from itertools import islice
 from struct import iter_unpack
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from tfmetrics._model._frozen import FrozenDict
+from tfmetrics._model._mappings import FrozenDict
 from tfmetrics._model._snapshot import Histogram, Labels, Value, ValueType
 
 # UTF-8 uses none of these bytes. reader/_packed.h has them too.

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from tfmetrics._model._events import Callee
 from tfmetrics._model._findings import Location
-from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._gpus import Gpus
+from tfmetrics._model._mappings import Frozen
 from tfmetrics._model._profile import Profiled
 
 Activity: TypeAlias = Literal[

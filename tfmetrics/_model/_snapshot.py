@@ -9,9 +9,25 @@ from itertools import zip_longest
 from typing import Any, Literal, TypeAlias
 
 from tfmetrics._model import _notebook
-from tfmetrics._model._defined import Defined, path_of
 from tfmetrics._model._errors import ConfigError, UnknownMetricError
-from tfmetrics._model._frozen import Frozen
+from tfmetrics._model._mappings import Frozen
+
+
+class Defined:
+    """It equals its path, and so finds it in a Snapshot or in any other mapping."""
+
+    _name: str
+
+    def __eq__(self, other: object) -> bool:
+        return path_of(other) == self._name
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+
+def path_of(metric: object) -> object:
+    """Anything else is returned as it is."""
+    return metric._name if isinstance(metric, Defined) else metric
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tfmetrics._model import _lines, _notebook, _summary, _wording
+from tfmetrics._model import _notebook, _summary, _wording
 from tfmetrics._model._ending import Ending, LastSeen
 from tfmetrics._model._findings import SEVERITIES, Finding
-from tfmetrics._model._frozen import Frozen
 from tfmetrics._model._gpus import GpuTotal
-from tfmetrics._model._lines import Line
+from tfmetrics._model._mappings import Frozen
 from tfmetrics._model._profile import Profile
 from tfmetrics._model._samples import Workload
+from tfmetrics._model._summary import Line
 
 FORMAT = 1
 
@@ -171,7 +171,7 @@ class Status(Frozen):
             *(f"  {each}" for each in self._rest_of_ending()),
             *self._call_lines(),
             f"Time: {', '.join(shares)}.",
-            *_lines.sentences(self.lines, self.time),
+            *_summary.sentences(self.lines, self.time),
             *(self.profile.sentences() if self.profile else ()),
             *map(str, self.gpus),
             *self._finding_lines(),

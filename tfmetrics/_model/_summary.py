@@ -1,12 +1,16 @@
-"""The lines that the summary of one process and that of a program's workers have in common."""
+"""The parts of a run's summary: its costliest lines, its calls and its findings."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from tfmetrics._model import _wording
-from tfmetrics._model._findings import SEVERITIES, Finding
+from tfmetrics._model._findings import SEVERITIES, Finding, Location
+from tfmetrics._model._wording import duration
 
 _MOST_INFOS, _MOST_CALLEES = 3, 5
+
+_NOTABLE = 0.2  # of the run; an activity that takes more is worth a line of the summary
 
 
 class _Calls(Protocol):
@@ -61,3 +65,22 @@ def finding_lines(findings: Iterable[Finding], cleared: Container[Finding] = ())
 
 def blind_spot_lines(blind_spots: Iterable[str]) -> Iterator[str]:
     return (f"Blind spot: {each}" for each in blind_spots)
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    location: Location
+    code: str
+    activity: str
+    seconds: float
+    callers: tuple[Location, ...] = ()  # by which it was mostly reached, the nearest first
+
+
+def sentences(lines: Sequence[Line], time: Mapping[str, float]) -> Iterator[str]:
+    """The top line of each large activity. That of compute would only be the step's."""
+    for activity, seconds in sorted(time.items(), key=lambda item: -item[1]):
+        top = next((each for each in lines if each.activity == activity), None)
+        if top and activity != "compute" and seconds > _NOTABLE * sum(time.values()):
+            code = f": {top.code}" if top.code else "."
+            spent = f"{duration(top.seconds)} of {duration(seconds)}"
+            yield f"The top line of {activity}, with {spent}, is {top.location}{code}"

@@ -12,7 +12,7 @@ from tfmetrics._host._event_queue import mark
 from tfmetrics._host._faults import log_fault
 from tfmetrics._model._events import Mark, PhaseName, Report
 from tfmetrics._probes import _keras, _site
-from tfmetrics._probes._switches import is_inside
+from tfmetrics._probes._row import is_inside
 from tfmetrics._probes._table import HOOK_GROUPS
 
 _Logs: TypeAlias = Mapping[str, Any] | None

@@ -9,8 +9,7 @@ from tfmetrics._host import _stacks, _unpatched
 from tfmetrics._host._objects import ByIdentity, fields
 from tfmetrics._model._events import Graph
 from tfmetrics._model._findings import Location
-from tfmetrics._probes._row import Arguments, Keywords
-from tfmetrics._probes._switches import switch
+from tfmetrics._probes._row import Arguments, Keywords, switch
 
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradient_tape|gradients(?:_\d+)?)/")
 _CHANGES_A_VARIABLE = re.compile(

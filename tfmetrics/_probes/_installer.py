@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 from tfmetrics._host import _event_queue, _imports
 from tfmetrics._host._faults import debug, log_fault, raise_if_from_signal_handler
 from tfmetrics._host._fork import Lock
-from tfmetrics._host._imports import imported, load_module
+from tfmetrics._host._imports import imported
 from tfmetrics._host._objects import fields
 from tfmetrics._model._events import Event
-from tfmetrics._probes import _keras, _shapes, _site
-from tfmetrics._probes._row import Row
-from tfmetrics._probes._switches import GROUPS, mask, switch
+from tfmetrics._probes import _keras, _site
+from tfmetrics._probes._row import GROUPS, Row, mask, switch
 from tfmetrics._probes._table import FIRST_USE, HIDDEN_INSIDE, TABLE
 
-_NATIVE = "tfmetrics._host._probe"  # built only on Linux
+if sys.platform == "linux":  # it is built only there
+    from tfmetrics import _native
+
 _EMITS = {"before": 1, "after": 2, "door": 3}
 _ON_DEMAND = ("notes", "result", "assign", "values")
 
@@ -48,8 +49,8 @@ class Probes:
                 return
             self._is_installed = True
             class_name = vars(type)["__name__"].__get__  # past any metaclass
-            load_module(_NATIVE).connect(
-                _event_queue.events, Event, _shapes.getters, class_name, types.MethodType
+            _native.connect_probes(
+                _event_queue.events, Event, _site.shape_getters, class_name, types.MethodType
             )
             switch(True, "notes")
             self._add(TABLE)
@@ -115,7 +116,7 @@ class Probes:
                     raise_if_from_signal_handler(error)
                     if not row.is_optional:
                         self._report(row, error)
-            _shapes.learn(_site.has_seen_async)
+            _site.learn_shapes(_site.has_seen_async)
 
     def _patch(self, row: Row) -> None:
         *classes, name = row.attribute.split(".")
@@ -127,7 +128,7 @@ class Probes:
         is_eager = functools.partial(
             operator.attrgetter("_context._thread_local_data.is_eager"), context
         )
-        probe = sys.modules[_NATIVE].Probe(
+        probe = _native.Probe(
             getattr(owner, name),
             row.kind,
             row.subject,

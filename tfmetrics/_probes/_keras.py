@@ -4,12 +4,14 @@ Only plain attributes are read. Properties such as `model` and `learning_rate` r
 the first syncs the state, and the second calls the user's schedule.
 """
 
+import math
 import numbers
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from tfmetrics._host import _clock
+from tfmetrics._host._event_queue import mark
 from tfmetrics._host._objects import fields, is_a, is_frameworks
 from tfmetrics._model._events import Epoch, KerasPass, PhaseName, Report
 from tfmetrics._probes import _site
@@ -20,6 +22,10 @@ _DEVICE_READ_SECONDS = 5
 _PLAIN = (int, float, bool, str, type(None))
 
 _device_read_due = 0.0
+
+_BATCHING = ("_BatchDataset", "_ParallelBatchDataset", "_PaddedBatchDataset")
+# A map could change the number of rows, but hardly any does.
+_KEEPING_ROWS = ("UnaryUnchangedStructureDataset", "_MapDataset", "_ParallelMapDataset")
 
 
 def backend() -> str:
@@ -168,3 +174,19 @@ def _number(value: Any) -> float | None:
 
 def _is_numpy(value: object) -> bool:
     return type(value).__module__ == "numpy" and issubclass(type(value), numbers.Real)
+
+
+def note_batch_size(_: object, arguments: Arguments, result: object) -> None:
+    """After Keras has wrapped the data in an EpochIterator."""
+    adapter = fields(fields(arguments[0]).get("data_adapter"))
+    size, samples = count(adapter.get("_batch_size")), count(adapter.get("_num_samples"))
+    if size and samples:
+        mark("batch size", samples / math.ceil(samples / size))  # the last batch may be short
+    else:
+        mark("batch size", size or _of_dataset(adapter.get("_dataset")) or 0)
+
+
+def _of_dataset(dataset: Any) -> int | None:
+    while is_a(dataset, *_KEEPING_ROWS):
+        dataset = fields(dataset).get("_input_dataset")
+    return count(fields(dataset).get("_batch_size")) if is_a(dataset, *_BATCHING) else None

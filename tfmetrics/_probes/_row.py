@@ -1,8 +1,9 @@
-"""What a row of the table of probes declares."""
+"""What a row of the table of probes declares, and the switches of their groups."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from tfmetrics._model._events import Kind
 
@@ -26,6 +27,9 @@ Group: TypeAlias = Literal[
 Arguments: TypeAlias = tuple[Any, ...]
 Keywords: TypeAlias = dict[str, Any] | None
 
+_NATIVE = "tfmetrics._native"
+GROUPS: tuple[Group, ...] = get_args(Group)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -46,3 +50,18 @@ class Row:
     @property
     def name(self) -> str:
         return f"{self.module}.{self.attribute}"
+
+
+def mask(*groups: Group) -> int:
+    return sum(1 << GROUPS.index(group) for group in set(groups))
+
+
+def switch(is_on: bool, *groups: Group) -> None:
+    if native := sys.modules.get(_NATIVE):
+        native.enable_groups(mask(*groups), is_on)
+
+
+def is_inside(group: Group) -> bool:
+    """Whether a probe of this group is on this thread's stack."""
+    native = sys.modules.get(_NATIVE)
+    return bool(native and native.open_groups() & mask(group))

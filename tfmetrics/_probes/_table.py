@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from tfmetrics._model._events import PhaseName, Report
-from tfmetrics._probes import _batches, _callees, _graphs, _keras
+from tfmetrics._probes import _callees, _graphs, _keras
 from tfmetrics._probes._row import Group, Row
 from tfmetrics.reader import _pipelines, _traces
 from tfmetrics.reader.profiler import _scopes, _slot
@@ -164,7 +164,7 @@ def _keras_3() -> Iterator[Row]:
         scope = f"keras.src.backend.tensorflow.{module}", "name_scope.__enter__"
         yield Row(*scope, "notes", after=_scopes.note, is_optional=True)
     data = "keras.src.trainers.epoch_iterator", "EpochIterator.__init__"
-    yield Row(*data, "keras", after=_batches.note, is_optional=True)
+    yield Row(*data, "keras", after=_keras.note_batch_size, is_optional=True)
     # Every fit has a History, which gets the logs as floats, with what other callbacks have added.
     yield _values("keras.src.callbacks.history", "History.on_train_batch_end", before=_batch_values)
     yield _values("keras.src.callbacks.history", "History.on_epoch_end", before=_epoch_values)

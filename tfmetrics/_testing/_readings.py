@@ -1,12 +1,16 @@
-"""The rules of TensorFlow's C++ CellReader, applied to metrics read at two moments."""
+"""Compares metrics that were read at two moments, by the rules of TensorFlow's C++ CellReader."""
 
+import enum
 import functools
 import operator
-from collections.abc import Mapping
-from typing import TypeAlias
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 from tfmetrics._host import _values
 from tfmetrics._model._errors import WrongTypeError
+from tfmetrics._model._paths import CALL_DURATION, CALL_ROWS, CALLS
 from tfmetrics._model._snapshot import (
     UNTOUCHED,
     Histogram,
@@ -16,7 +20,21 @@ from tfmetrics._model._snapshot import (
     Snapshot,
     Value,
 )
-from tfmetrics._testing._any import ANY, Wildcard
+
+PATHS = {CALLS, CALL_ROWS, CALL_DURATION}
+
+
+class Wildcard(enum.Enum):
+    """As a label's value in the test reader, ANY sums over that label."""
+
+    ANY = enum.auto()
+
+    def __repr__(self) -> str:
+        return "ANY"
+
+
+ANY = Wildcard.ANY
+
 
 Key: TypeAlias = tuple[str | Wildcard, ...]
 
@@ -104,3 +122,36 @@ def key_of(metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str
     if ANY in key and metric.value_type in ("string", "bool"):
         raise WrongTypeError(f"{metric.name} is a {metric.value_type} gauge, which ANY cannot sum")
     return key
+
+
+@dataclass(frozen=True)
+class Calls:
+    """`rows` and `seconds` are for all of them together."""
+
+    count: int
+    errors: int
+    rows: int
+    seconds: float
+
+
+def since(baseline: Snapshot, now: Snapshot, model: str | None, function: str | None) -> Calls:
+    def is_meant(its_model: str, its_function: str) -> bool:
+        return model in (None, its_model) and function in (None, its_function)
+
+    known = {(labels[0], labels[2]) for labels in now[CALLS].cells}
+    if (model, function) != (None, None) and not any(is_meant(*each) for each in known):
+        names = ", ".join(f"model={a!r} function={b!r}" for a, b in sorted(known)) or "none"
+        message = f"no call has had model={model!r} function={function!r}. There were: {names}"
+        warnings.warn(message, stacklevel=3)  # a misspelt name would pass as no calls
+
+    def changes(path: str) -> Iterator[tuple[Labels, Any]]:
+        for labels, change in moved(baseline, now[path]).items():
+            if is_meant(labels[0], labels[2]):
+                yield labels, change
+
+    return Calls(
+        sum(count for _, count in changes(CALLS)),
+        sum(count for labels, count in changes(CALLS) if labels[3] != "ok"),
+        round(sum(rows.sum for _, rows in changes(CALL_ROWS))),
+        sum(seconds.sum for _, seconds in changes(CALL_DURATION)),
+    )

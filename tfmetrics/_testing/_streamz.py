@@ -9,9 +9,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 from tfmetrics import _wiring
-from tfmetrics._diagnosis._episode import Episode
+from tfmetrics._diagnosis._monitor import Episode
 from tfmetrics._host import _values
-from tfmetrics._model._defined import Defined, path_of
 from tfmetrics._model._errors import ConfigError, UnsupportedError, WrongTypeError
 from tfmetrics._model._paths import (
     CPU_THROTTLED,
@@ -24,11 +23,10 @@ from tfmetrics._model._paths import (
     TRACES,
 )
 from tfmetrics._model._samples import Function
-from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
+from tfmetrics._model._snapshot import Defined, Labels, Metric, Snapshot, Value, path_of
 from tfmetrics._session import current
-from tfmetrics._testing import _calls, _messages, _readings
+from tfmetrics._testing import _messages, _readings
 from tfmetrics._testing._readings import Key, Readings
-from tfmetrics._testing._time import TimeSpent
 from tfmetrics.reader import _traces
 
 _Before = TypeVar("_Before")
@@ -84,9 +82,11 @@ class Streamz:
         """The seconds of each activity. They add up to the time that has passed."""
         return self._time.read()
 
-    def calls(self, *, model: str | None = None, function: str | None = None) -> _calls.Calls:
+    def calls(self, *, model: str | None = None, function: str | None = None) -> _readings.Calls:
         """The `count`, `errors`, `rows` and `seconds` of the calls that have ended."""
-        return _calls.since(self._readings.baseline, _wiring.read(_calls.PATHS), model, function)
+        return _readings.since(
+            self._readings.baseline, _wiring.read(_readings.PATHS), model, function
+        )
 
     def expect(
         self,
@@ -217,3 +217,20 @@ def _bounds(by: object, at_least: object, at_most: object) -> tuple[float, float
     if not low <= high:
         raise ConfigError(f"no change can be {wanted}")
     return low, high, wanted
+
+
+class TimeSpent:
+    """From estimates. The published totals never fall, and so make up for a late correction in
+    the time that follows, which would be the next test's."""
+
+    def __init__(self) -> None:
+        watcher = current().watch()
+        watcher.recorder.look_closely()
+        self._before = watcher.time_estimate()
+
+    def read(self) -> dict[str, float]:
+        totals = current().watcher().time_estimate()
+        spent = {name: now - self._before[name] for name, now in totals.items()}
+        kept = {name: max(0.0, seconds) for name, seconds in spent.items()}
+        scale = sum(spent.values()) / (sum(kept.values()) or 1)
+        return {name: seconds * scale for name, seconds in kept.items()}

@@ -5,21 +5,16 @@ from collections.abc import Callable, Mapping
 from tfmetrics._model import _paths
 from tfmetrics._model._events import Door, Event, Graph, Kind, Site
 from tfmetrics._model._samples import ACTIVITIES, Runtime, never_falling
-from tfmetrics._training._budget import GAPS, Bucket, Budget
+from tfmetrics._training._budget import GAPS, Bucket, Budget, SteadyState
 from tfmetrics._training._counters import Counters
 from tfmetrics._training._custom_loops import InferredLoops, RecordedLoops
-from tfmetrics._training._distribution import of_step_times
-from tfmetrics._training._doors import PHASE_OF, Doors
+from tfmetrics._training._doors import PHASE_OF, Doors, Lead
 from tfmetrics._training._keras_loops import KerasLoops
-from tfmetrics._training._lead import Lead
-from tfmetrics._training._loop import Loop
 from tfmetrics._training._overlap import Overlap
-from tfmetrics._training._phase import FirstLoss
+from tfmetrics._training._phase import FirstLoss, of_step_times
 from tfmetrics._training._progress import QUIET_SECONDS, Progress, place_of
-from tfmetrics._training._rows import Rows
 from tfmetrics._training._stack_samples import StackSamples
-from tfmetrics._training._steady import SteadyState
-from tfmetrics._training._steps import Steps
+from tfmetrics._training._steps import Loop, Rows, Steps
 
 _RECURRING_CALLS = 3  # fewer may be a model's trial before its training
 _FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready

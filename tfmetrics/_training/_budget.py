@@ -8,7 +8,7 @@ import collections
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from tfmetrics._model._samples import ACTIVITIES, Activity
+from tfmetrics._model._samples import ACTIVITIES, Activity, Training
 
 # Time between doors, by what it is taken for where no sample says otherwise.
 Gap: TypeAlias = Literal["python gap", "idle gap", "compute gap"]
@@ -19,6 +19,9 @@ GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "comput
 _ENOUGH_SAMPLES = 8  # fewer would favour what tends to follow a door
 # By then a sample has almost surely fallen into the gap, if any can.
 _LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS = 1.0, 5
+
+_LONGEST_PAUSE_SECONDS = 1.0
+_PRECISION = 0.01
 
 
 class Move(NamedTuple):
@@ -101,3 +104,19 @@ class Budget:
             totals[move.source] -= move.seconds
             totals[move.target] += move.seconds
         return totals
+
+
+class SteadyState:
+    """The time breakdown at the end of the first training step, and of one of the latest."""
+
+    def __init__(self) -> None:
+        self.first: Training | None = None
+        self.latest: Training | None = None
+        self.due = 0.0
+
+    def mark(self, now: float, time: Mapping[str, float], steps: int) -> None:
+        self.latest = Training(time, steps={"train": steps})
+        self.first = self.first or self.latest
+        # Not at every step, for its cost, but within 1% of their time and within a second.
+        age = now - sum(self.first.time.values())
+        self.due = now + min(_LONGEST_PAUSE_SECONDS, age * _PRECISION)

@@ -7,7 +7,7 @@ from tfmetrics._model import _paths
 from tfmetrics._model._events import Callee, Site
 from tfmetrics._model._samples import CallCount
 from tfmetrics._model._snapshot import Cells, Metric
-from tfmetrics._training._distribution import Distribution, of_step_times
+from tfmetrics._training._phase import Distribution, of_step_times
 from tfmetrics._training._reading import read
 
 _SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
@@ -39,15 +39,15 @@ class Tally:
             self.rows.add(rows)
 
     def count(self) -> CallCount:
-        seconds = self.used - self.first_used
+        seconds, durations = self.used - self.first_used, self.durations.histogram()
         return CallCount(
             self.callee,
             self.ended,
             self.ended - self.statuses["ok"],
             self.durations.sum,
             self.ended / seconds if self.ended > 1 and seconds else None,
-            self.durations.quantile(0.5),
-            self.durations.quantile(0.99),
+            durations.quantile(0.5) if self.ended else None,
+            durations.quantile(0.99) if self.ended else None,
             self._latest_error,
             read(self.site.stack).location if self.site else None,
             self.first_used,
@@ -78,10 +78,8 @@ class Calls:
         return tuple(tally.count() for tally in self._tallies.values())
 
     def metrics(self, in_progress: collections.Counter[Callee]) -> list[Metric]:
-        labels, tallies = (
-            Callee._fields,
-            [(tuple(key), each) for key, each in self._tallies.items()],
-        )
+        labels = Callee._fields
+        tallies = [(tuple(key), each) for key, each in self._tallies.items()]
         counts: Cells = {
             (*key, status): count
             for key, each in tallies
@@ -97,14 +95,7 @@ class Calls:
                 _paths.CALL_DURATION, _DURATION_HELP, "cumulative", "histogram", labels, durations
             ),
             Metric(_paths.CALL_ROWS, _ROWS_HELP, "cumulative", "histogram", labels, rows),
-            Metric(
-                _paths.CALLS_IN_PROGRESS,
-                "Calls that are under way.",
-                "gauge",
-                "int",
-                labels,
-                running,
-            ),
+            Metric(_paths.CALLS_IN_PROGRESS, _RUNNING_HELP, "gauge", "int", labels, running),
             Metric(_paths.LOAD_DURATION, _LOAD_HELP, "cumulative", "histogram", labels[:2], loads),
         ]
 
@@ -123,4 +114,5 @@ def _with_room(oldest_first: dict[Callee, _Entry], new: Callee) -> dict[Callee, 
 _CALLS_HELP = "Calls that have ended. The status is ok, or the class of the exception."
 _DURATION_HELP = "The time of a call, as its caller sees it."
 _ROWS_HELP = "The length of the first array or tensor that a call was given."
+_RUNNING_HELP = "Calls that are under way."
 _LOAD_HELP = "The time that it took to load a model."

@@ -1,8 +1,7 @@
 """The steps of loops that are not Keras's: those that the program records, and the others."""
 
 from tfmetrics._model._events import Event, Graph, Iteration, PhaseName, Report, Site
-from tfmetrics._training._loop import Loop, Source
-from tfmetrics._training._steps import Steps
+from tfmetrics._training._steps import Loop, Source, Steps
 
 _MOST_UPDATES = 10  # that one recorded step is taken to make, as a GAN's does
 
@@ -153,11 +152,8 @@ def _loop_for(
     if site:
         loop.locate(site)
     elif earlier and earlier.phase == phase:
-        loop.extents, loop.outermost, loop.location = (
-            earlier.extents,
-            earlier.outermost,
-            earlier.location,
-        )
+        loop.extents, loop.outermost = earlier.extents, earlier.outermost
+        loop.location = earlier.location
     if earlier and earlier.source == "updates" and source == "record_step":
         loop.done = steps.inferred
     elif phase == "train":

@@ -4,8 +4,7 @@ import collections
 
 from tfmetrics._model._events import Epoch, Event, KerasPass, PhaseName, Report, Site
 from tfmetrics._model._samples import ShortEpoch
-from tfmetrics._training._loop import Loop
-from tfmetrics._training._steps import Steps
+from tfmetrics._training._steps import Loop, Steps
 
 _LATEST_EPOCHS = 10
 

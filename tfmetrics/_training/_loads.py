@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tfmetrics._model._events import Callee, Site
 from tfmetrics._model._findings import Location
-from tfmetrics._model._latest import put_latest
+from tfmetrics._model._mappings import put_latest
 from tfmetrics._model._samples import ColdStart, Reloads
 from tfmetrics._training._reading import read
 

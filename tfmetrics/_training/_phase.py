@@ -1,19 +1,22 @@
 """The steps, step times and values of one phase, and the metrics that show them."""
 
+import bisect
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from typing import Any, get_args
 
 from tfmetrics._model import _paths
 from tfmetrics._model._events import PhaseName
 from tfmetrics._model._findings import Location
 from tfmetrics._model._samples import BadLoss, ConstantLoss
-from tfmetrics._model._snapshot import Cells, Kind, Metric, ValueType
-from tfmetrics._training._distribution import of_step_times
+from tfmetrics._model._snapshot import Cells, Histogram, Kind, Metric, ValueType
 
 PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
 
 _FLOAT32_ROUNDING = 2**-24
+
+_LARGEST = sys.float_info.max
 
 
 class Phase:
@@ -120,3 +123,38 @@ def metrics(
             lambda name, _: overdue.get(name, 0.0),
         ),
     ]
+
+
+class Distribution:
+    def __init__(self, limits: Iterable[float]) -> None:
+        """A value that equals a limit goes below it, as Prometheus's `le` says."""
+        self._limits = (*limits, _LARGEST)
+        self._buckets = [0.0] * len(self._limits)
+        self.sum = self._squares = 0.0
+        self._least, self._most = _LARGEST, -_LARGEST
+
+    def add(self, total: float, count: int = 1) -> None:
+        """`total` is for all of them together."""
+        each = total / count
+        self._buckets[bisect.bisect_left(self._limits, each)] += count
+        self.sum += total
+        self._squares += each * total
+        if each < self._least:
+            self._least = each
+        if each > self._most:
+            self._most = each
+
+    @property
+    def most(self) -> float | None:
+        return self._most if self._most >= self._least else None
+
+    def histogram(self) -> Histogram:
+        counts, extremes = tuple(self._buckets), (self._least, self._most)
+        return Histogram(sum(counts), self.sum, *extremes, self._squares, self._limits, counts)
+
+
+def of_step_times() -> Distribution:
+    """From 1 ms to 500 s."""
+    return Distribution(
+        float(f"{digits}e{power}") for power in range(-3, 3) for digits in (1, 2.5, 5)
+    )

@@ -4,7 +4,7 @@ import collections
 
 from tfmetrics._model._events import Door
 from tfmetrics._model._samples import Place, Standstill
-from tfmetrics._training._loop import Loop
+from tfmetrics._training._steps import Loop
 
 _PATIENCE = 3  # a step is overdue after this many times the first or the latest step's time
 QUIET_SECONDS = 2  # and never sooner than this

@@ -1,22 +1,24 @@
 """Samples the stacks, which name lines and divide the time between doors."""
 
 import math
+import os
 import random
 import sys
+import threading
 from collections.abc import Callable
 
 from tfmetrics._host import _clock, _stacks, _unpatched
+from tfmetrics._host._clock import Rationed
+from tfmetrics._host._descriptors import Descriptor
 from tfmetrics._host._event_queue import events, mark
-from tfmetrics._host._faults import log_fault
-from tfmetrics._host._gil_watch import GilWatch
-from tfmetrics._host._rationing import Rationed
+from tfmetrics._host._faults import ignoring, log_fault
 from tfmetrics._host._threads import block_on
 from tfmetrics._model._events import Event, GilSample, Stack, StackSample
 from tfmetrics._training._accounts import Accounts
 from tfmetrics._training._recorder import Recorder
 
 if sys.platform == "linux":  # it is built only there
-    from tfmetrics._host import _sampling
+    from tfmetrics import _native
 
 _YOUNG_PERIOD_SECONDS, _PERIOD_SECONDS = 0.025, 0.1
 _SPARSE_PERIOD_SECONDS = 0.4  # the events of Keras or a service tell most of what a sample would
@@ -32,6 +34,9 @@ _PERIOD_IN_WAITS = 4
 # With cold caches a few events cost as much as many, so a steady loop lets this many gather.
 _EVENTS_AT_A_TIME = 256
 _GIL_SECONDS, _LONGEST_WORK_SECONDS = 0.001, 0.015  # after the latter, the rest go at once
+
+if sys.platform == "linux":  # it is built only there
+    from tfmetrics import _native
 
 
 class Sampler:
@@ -54,7 +59,7 @@ class Sampler:
             self.sample(waited, seconds)
         except Exception as error:
             log_fault("sampler", "cannot sample the stacks", error)
-            block_on(_sampling.sleep, self._period)
+            block_on(_native.sleep, self._period)
         # A steady beat could fall on the same part of every step.
         self._pause = max(0.001, self._period * self._random.uniform(0.5, 1.5) - waited)
 
@@ -65,11 +70,8 @@ class Sampler:
         """Returns the wait for the GIL that followed, and the time that the sample stands for."""
         if not self._shares_gil:
             self._gil_watch.close()
-            waited, self._gil_wait, self._looked_at = (
-                block_on(_sampling.sleep, pause),
-                0.0,
-                -math.inf,
-            )
+            self._gil_wait, self._looked_at = 0.0, -math.inf
+            waited = block_on(_native.sleep, pause)
             return waited, max(self._period, waited)
         moment, is_waiting = self._gil_watch.look_after(pause, self._leading)
         waited = _clock.monotonic() - moment
@@ -121,7 +123,7 @@ class Sampler:
     ) -> None:
         """Before the events are worked off, during which the thread would move on."""
         now, began = _clock.monotonic(), _clock.thread_time()
-        stack = _stacks.stack_of(_sampling.stacks([thread]).get(thread, ()))
+        stack = _stacks.stack_of(_native.stacks([thread]).get(thread, ()))
         may_wait = self._is_async and bool(stack) and stack[0].uses == "numpy"
         sample = StackSample(stack, seconds, now - moment, may_wait and _is_asleep(thread))
         if _latest_event() is latest and not self._is_passive:  # or else it has moved on
@@ -134,7 +136,7 @@ class Sampler:
         while len(events) > _EVENTS_AT_A_TIME and paused - began < _LONGEST_WORK_SECONDS:
             self._recorder.work_off(_EVENTS_AT_A_TIME)
             if _clock.monotonic() - paused > _GIL_SECONDS:
-                block_on(_sampling.sleep, 0)
+                block_on(_native.sleep, 0)
                 paused = _clock.monotonic()
         self._recorder.catch_up()
 
@@ -142,7 +144,7 @@ class Sampler:
         """Those that have run since the last time come first, and the rest take turns."""
         now, before = _clock.monotonic(), self._cpu_times
         seconds, self._others_at = min(now - self._others_at, 5 * _OTHERS_SECONDS), now
-        self._cpu_times = _sampling.cpu_times(None)
+        self._cpu_times = _native.cpu_times(None)
         threads = list(self._cpu_times.keys() - {self._leading, _unpatched.get_ident()})
         self._random.shuffle(threads)
         asleep = {each for each in threads if self._cpu_times[each] == before.get(each)}
@@ -150,7 +152,7 @@ class Sampler:
         chosen = set(sorted(threads, key=asleep.__contains__)[:_MOST_OTHERS])
         stacks = {
             thread: _stacks.stack_of(positions)
-            for thread, positions in _sampling.stacks(chosen, _OTHERS_DEPTH).items()
+            for thread, positions in _native.stacks(chosen, _OTHERS_DEPTH).items()
         }
         samples = tuple(
             StackSample(stack, seconds, 0.0, thread in asleep, used.get(thread, 0.0))
@@ -170,7 +172,7 @@ class Sampler:
 
 def take_last_look() -> None:
     """Ends the loops that have been left, without waiting for the next sample."""
-    stacks = {thread: _stacks.stack_of(each) for thread, each in _sampling.stacks(None).items()}
+    stacks = {thread: _stacks.stack_of(each) for thread, each in _native.stacks(None).items()}
     mark("last look", stacks)
 
 
@@ -183,10 +185,42 @@ def _latest_event() -> Event | None:
 
 def _is_asleep(thread: int) -> bool:
     """NumPy computes, and never waits, unless it has been given a tensor that is not ready."""
-    before = _sampling.cpu_times([thread])
-    block_on(_sampling.sleep, _ASLEEP_SECONDS)
-    return _sampling.cpu_times([thread]) == before
+    before = _native.cpu_times([thread])
+    block_on(_native.sleep, _ASLEEP_SECONDS)
+    return _native.cpu_times([thread]) == before
 
 
 def _is_ours(stack: Stack) -> bool:
     return any(frame.file.endswith("tfmetrics/_host/_threads.py") for frame in stack[-5:])
+
+
+class GilWatch:
+    """Checks whether a thread waits for the GIL, at moments when ours does not ask for it."""
+
+    def __init__(self, main_thread: int) -> None:
+        self._main_thread = main_thread
+        self._path: str | None = None
+        self._file: Descriptor | None = None
+
+    def look_after(self, seconds: float, thread: int) -> tuple[float, bool | None]:
+        """Sleeps first. Returns the moment, and None where the kernel does not tell."""
+        if (path := f"/proc/self/task/{self._native_id(thread)}/syscall") != self._path:
+            self.close()
+            self._path = path
+            with ignoring(OSError):
+                self._file = Descriptor.open(path, os.O_RDONLY)
+        moment = block_on(
+            _native.check_gil_after, seconds, self._file.fileno() if self._file else -1
+        )
+        return moment, _native.was_waiting_for_gil()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._path = self._file = None
+
+    def _native_id(self, thread: int) -> object:
+        if thread == self._main_thread:
+            return os.getpid()
+        listed = vars(threading)["_active"].get(thread)
+        return listed and vars(listed).get("_native_id")  # its class may be the program's

@@ -2,15 +2,70 @@
 
 import collections
 from collections.abc import Callable
+from typing import Literal, TypeAlias
 
-from tfmetrics._model._events import PhaseName, Report
+from tfmetrics._model._events import Graph, PhaseName, Report, Site
 from tfmetrics._model._findings import Location
-from tfmetrics._training._loop import Loop
+from tfmetrics._model._samples import Activity
 from tfmetrics._training._phase import FirstLoss, Phase
-from tfmetrics._training._reading import Extent, Reading
+from tfmetrics._training._reading import Extent, Reading, read
+
+# What tells of its steps: changes of variables, Keras, `steps()` or `record_step`.
+Source: TypeAlias = Literal["updates", "keras", "steps", "record_step"]
+Position: TypeAlias = Literal["inside", "around", "outside", "unknown"]
 
 # A loop that no stack shows has ended after this long without a step, and thrice its longest pause.
 _UNSEEN_SECONDS, _PATIENCE = 5, 3
+
+_MOST_UNKNOWN = 0.1  # of the steps; the first may have trial calls beside its own
+_MOST_CALLS = 8  # that are remembered of one step
+
+
+class Loop:
+    """One running loop."""
+
+    def __init__(self, phase: PhaseName, source: Source, thread: int) -> None:
+        self.phase, self.source, self.thread = phase, source, thread
+        self.end_is_seen = source == "steps"  # an event tells it, whatever the stacks show
+        self.activity: Activity | None = None  # now, as far as the loop itself tells
+        self.is_between_epochs = False
+        self.hides_steps = False  # each of its steps is a graph that makes many
+        self.step_began: float | None = None
+        self.first_seconds: float | None = None  # of its first step, which may have compiled
+        self.latest_seconds = 0.0
+        self.done = 0
+        self.total: int | None = None
+        self.extents: tuple[Extent, ...] = ()  # the loops that it is in, and last itself
+        self.outermost: Extent | None = None
+        self.location: Location | None = None
+        self._root: tuple[str, str] | None = None  # of its greenlet's stacks
+
+    def locate(self, site: Site) -> None:
+        reading = read(site.stack)
+        self.extents, self.outermost = reading.loops, next(iter(reading.loops), None)
+        keras_calls = [extent for extent in reading.loops if not extent.first]
+        if self.source == "keras" and keras_calls:
+            # Loops around a call of Keras's go on after it has raised, so they say nothing.
+            self.extents = (keras_calls[-1],)
+        self.location = reading.location
+        self._root = reading.root if site.has_greenlets else None
+
+    def takes_in(self, site: Site) -> bool:
+        """Whether a step from there is one of this loop's. An inner loop may make some."""
+        loops = read(site.stack).loops
+        shared = min(len(loops), len(self.extents))
+        if (not shared and loops != self.extents) or loops[:shared] != self.extents[:shared]:
+            return False
+        self.extents = self.extents[:shared]
+        return True
+
+    def position(self, reading: Reading) -> Position:
+        """A thread is around the loop while it is in one that holds it, as between epochs."""
+        if not self.extents or self._root not in (None, reading.root):
+            return "unknown"
+        if self.extents[-1] in reading.loops:
+            return "inside"
+        return "around" if self.extents[0] in reading.loops else "outside"
 
 
 class Steps:
@@ -107,3 +162,39 @@ class Steps:
             elif position == "around" and loop.source != "keras":
                 loop.is_between_epochs, loop.step_began = True, None
                 self.leading = self.running.get("train", loop)
+
+
+class Rows:
+    def __init__(self) -> None:
+        self._declared: float | None = None  # by the data that the latest fit was given
+        self._awaits_declaration = False
+        self._of_calls: list[tuple[int, bool]] = []  # in this step, each with whether it trains
+        self._rows = 0.0
+        self._known = self._counted = 0  # steps
+
+    @property
+    def per_step(self) -> float | None:
+        is_known = self._known > (1 - _MOST_UNKNOWN) * self._counted
+        return self._rows / self._known if is_known else None
+
+    def fit_begins(self) -> None:
+        self._declared, self._awaits_declaration = None, True
+
+    def declare(self, rows: float) -> None:
+        """0 if it is unknown. A fit's first data are for training, and any others to validate."""
+        if self._awaits_declaration:
+            self._declared, self._awaits_declaration = rows or None, False
+
+    def call_ends(self, rows: int, graph: Graph | None) -> None:
+        if len(self._of_calls) < _MOST_CALLS:
+            self._of_calls.append((rows, bool(graph and graph.has_gradients)))
+
+    def stepped(self, total: int, is_keras: bool) -> None:
+        """Several calls in one step may have had the same batch, or one each."""
+        steps, self._counted = total - self._counted, total
+        calls, self._of_calls = self._of_calls, []
+        sizes = [rows for rows, trains in calls if trains] or [rows for rows, _ in calls]
+        seen = sizes[0] if steps == len(sizes) == 1 else None
+        if rows := seen or (self._declared if is_keras else None):
+            self._rows += rows * steps
+            self._known += steps

@@ -88,7 +88,7 @@ def _arrange() -> None:
     if os.environ.get("TFMETRICS_DISABLE", "").strip(" \t\r\n'\"").lower() in _ON:
         return
     is_plain_run = "_TFMETRICS_RUN" in os.environ
-    if is_plain_run or os.environ.get("_TFMETRICS_PROGRAM") == str(_FIRST_PID):
+    if is_plain_run or os.environ.get("_TFMETRICS_EARLY") in ("all", str(_FIRST_PID)):
         _start(is_before_program=True)
     if not is_plain_run and sys.version_info >= (3, 10):
         _start_after_imports()

@@ -1,14 +1,24 @@
-"""What the exporter is handed."""
+"""What the exporter is handed, and the failure boundary around its sources of metrics."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
-from tfmetrics._host._sources import Source
+from tfmetrics._host._faults import log_fault
 from tfmetrics._host._threads import Threads
 from tfmetrics._model._ending import METRIC_HELP, Ending
-from tfmetrics._model._periods import Periods
-from tfmetrics._model._snapshot import Cells, Metric
+from tfmetrics._model._snapshot import Cells, Metric, Snapshot
 from tfmetrics._model._status import Status
+
+# Returns None while it has nothing to read from, which is no fault: before TensorFlow's import.
+Source: TypeAlias = Callable[[], Iterable[Metric] | None]
+
+
+class Periods(NamedTuple):
+    """How often a session does its recurring work. Tests make these short."""
+
+    monitor: float = 2.0  # seconds between two runs of the checks
+    directory: float = 2.0  # between two looks of a worker at whether its socket is still there
 
 
 class Failures:
@@ -47,3 +57,21 @@ class Process:
     end: End = field(default_factory=End)
     threads: Threads = field(default_factory=Threads)
     periods: Periods = field(default_factory=Periods)
+
+
+def gather(sources: Mapping[str, Source]) -> tuple[Snapshot, dict[str, bool]]:
+    """The metrics of all sources, and which of them are up."""
+    metrics: list[Metric] = []
+    up = dict.fromkeys(sources, False)
+    for name, source in sources.items():
+        try:
+            if (found := source()) is not None:
+                metrics.extend(found)
+                up[name] = True
+        except Exception as error:
+            report_down(name, error)
+    return Snapshot(metrics), up
+
+
+def report_down(source: str, error: Exception) -> None:
+    log_fault(f"source {source}", f"the source {source!r} is down", error)

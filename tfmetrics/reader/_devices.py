@@ -1,11 +1,14 @@
-"""What TensorFlow knows of its devices: their memory, and whether Python waits for them."""
+"""What TensorFlow's context knows: its devices, their memory, and its thread pools."""
 
+import os
 from collections.abc import Mapping
 from os import getpid
 from typing import Any, NamedTuple
 
 from tfmetrics._host._imports import imported
+from tfmetrics._host._objects import fields
 from tfmetrics._model._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
+from tfmetrics._model._samples import Pools
 from tfmetrics._model._snapshot import Labels, Metric
 
 # Each context that was seen to be initialised, by its id, with the process that first saw it so.
@@ -97,3 +100,22 @@ def initialised_context() -> Any:
         return None
     _initialised_in.setdefault(id(context), getpid())
     return context
+
+
+def pools() -> Pools | None:
+    """The sizes of its thread pools, by TensorFlow's own rules. None until it has started them."""
+    if (context := initialised_context()) is None:
+        return None
+    settings = fields(context)
+    return Pools(
+        _pool_size(settings.get("_intra_op_parallelism_threads"), "TF_NUM_INTRAOP_THREADS"),
+        _pool_size(settings.get("_inter_op_parallelism_threads"), "TF_NUM_INTEROP_THREADS"),
+    )
+
+
+def _pool_size(setting: object, variable: str) -> int:
+    if type(setting) is int and setting:
+        return max(1, setting)  # a negative one means the caller's own thread
+    text = os.environ.get(variable, "").strip()
+    asked = int(text) if text.isdecimal() and len(text) < 10 else 0
+    return asked or len(os.sched_getaffinity(os.getpid()))  # TensorFlow knows of no quota

@@ -14,7 +14,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from support import OPENMETRICS, hosted, http, scrape, series, status_of, wait_until
 
 import tfmetrics
-from tfmetrics.exporter.http import _batching, _event_loop, _guard, _uvicorn
+from tfmetrics.exporter.http import _batching, _event_loop, _guard, _server
 
 TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPEN = "application/openmetrics-text; version=1.0.0; charset=utf-8"
@@ -185,7 +185,7 @@ def test_a_head_past_the_limit_is_refused(server, ending, code):
 
 @pytest.mark.parametrize("sent", [b"", REQUEST[:10], REQUEST, REQUEST + REQUEST[:10]])
 def test_an_idle_client_is_dropped(monkeypatch, sent):
-    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_server, "IDLE_SECONDS", 0.2)
     with tfmetrics.start(0) as server:
         connection = connect(server)
         connection.sendall(sent)
@@ -211,7 +211,7 @@ def test_requests_on_one_connection_are_answered_in_turn(server, caplog, sent, c
 
 
 def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
-    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(_server, "IDLE_SECONDS", 1)
     with tfmetrics.start(0, registry=Probe(padding=40_000_000)) as server:
         received = 0
         with http.get(server.url, stream=True, headers={"Accept-Encoding": ""}) as response:
@@ -222,7 +222,7 @@ def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
 
 
 def test_a_client_that_does_not_read_is_dropped(monkeypatch):
-    monkeypatch.setattr(_uvicorn, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(_server, "IDLE_SECONDS", 0.2)
     probe = Probe(padding=20_000_000)
     with tfmetrics.start(0, registry=probe) as server:
         connection = connect(server)

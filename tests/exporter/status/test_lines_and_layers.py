@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 from statuses import status
 
 from tfmetrics._model._findings import Location
-from tfmetrics._model._lines import Line
 from tfmetrics._model._profile import LayerShare, OpShare, Profile
 from tfmetrics._model._status import Steady
+from tfmetrics._model._summary import Line
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from statuses import status
 from support import http, metric
 
-from tfmetrics.exporter.status._amounts import amount
+from tfmetrics.exporter.status._table import amount
 
 pytestmark = pytest.mark.xdist_group("browser")
 

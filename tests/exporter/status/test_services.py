@@ -8,7 +8,7 @@ from statuses import status
 
 from tfmetrics._model._status import CallTotal
 from tfmetrics.exporter.processes._roster import Roster
-from tfmetrics.exporter.status import _html
+from tfmetrics.exporter.status import _report_files
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -62,7 +62,7 @@ def test_the_workers_that_answer_are_added_up_though_their_parent_is_the_one_sho
     for number, each in enumerate([parent, service(RANKER), service(slower), service(RANKER)]):
         worker = roster.answered(number, each.as_json())
     roster.ended(worker, "finished")
-    (tmp_path / "page.html").write_text(_html.page(json.dumps(roster.as_json(""))))
+    (tmp_path / "page.html").write_text(_report_files.page(json.dumps(roster.as_json(""))))
     page.goto((tmp_path / "page.html").as_uri())
     expect(page.locator("#service h2")).to_have_text("Calls of 2 workers")
     expect(page.locator("#service td")).to_have_text(

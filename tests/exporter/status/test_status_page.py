@@ -16,7 +16,7 @@ from tfmetrics._model._status import Run
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http import _app, _views
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.status import _html
+from tfmetrics.exporter.status import _report_files
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -185,7 +185,7 @@ def test_markup_stays_text_on_the_page_and_in_a_report_opened_offline(page, laun
 
 def test_a_stored_report_of_format_1_is_shown_by_this_page(page, tmp_path):
     stored = (ROOT / "tests/released/report-format-1.json").read_text()
-    (tmp_path / "run.html").write_text(_html.page(stored))
+    (tmp_path / "run.html").write_text(_report_files.page(stored))
     page.goto((tmp_path / "run.html").as_uri())
     says(page, "Ended")
     expect(page.locator(".finding").first).to_contain_text(
@@ -196,7 +196,7 @@ def test_a_stored_report_of_format_1_is_shown_by_this_page(page, tmp_path):
 
 def test_a_report_of_the_last_release_is_shown_by_this_page(page, tmp_path):
     stored = (ROOT / "tests/released/report-e46c1f7.json").read_text()
-    (tmp_path / "run.html").write_text(_html.page(stored))
+    (tmp_path / "run.html").write_text(_report_files.page(stored))
     page.goto((tmp_path / "run.html").as_uri())
     says(page, "Failed")
     expect(page.locator("#reasons")).to_contain_text("Training had reached step 200")

@@ -86,6 +86,8 @@ def test_it_tells_of_a_killed_worker_and_of_each_finding_once_at_its_worst():
     program.worker(1, score(), fate="killed", findings=(slight,), blind_spots=("No probe.",))
     first, failed, missing, _, *rest = program.summary()
     assert first == "2 workers made 1,000 calls, 5 train steps."
-    assert failed == "  1 of them failed or got killed."
-    assert missing == "  The last seconds of 1 worker are missing."
+    assert failed == "  1 of them failed, or were ended by a signal."
+    assert (
+        missing == "  The last seconds of 1 worker are missing. For SIGTERM, add --catch-sigterm."
+    )
     assert rest == ["retracing (warning) at app.py:7: Always.", "  Pad.", "Blind spot: No probe."]

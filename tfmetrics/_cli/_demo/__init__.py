@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmetrics import _serving
-from tfmetrics._cli import _summary
+from tfmetrics._cli import _launch
 from tfmetrics._session import current
 from tfmetrics.reader import _registry
 
@@ -36,7 +36,7 @@ def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
     _registry.load()
     from tfmetrics._cli._demo import job, service
 
-    current().at_end(_summary.say_summary)
+    current().at_end(_launch.say_summary)
     deadline = time.monotonic() + seconds
 
     def should_stop() -> bool:

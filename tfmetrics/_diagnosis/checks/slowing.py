@@ -108,10 +108,8 @@ def _per_step(before: Point, after: Point) -> dict[str, float]:
 
 def _since(window: Window, first: Point, part: float, was: float) -> float:
     """When the steps were last as fast as at first."""
-    moment, stride = (
-        window.now.time,
-        max(SHORTEST_PART_SECONDS, (window.now.time - first.time) / 50),
-    )
+    moment = window.now.time
+    stride = max(SHORTEST_PART_SECONDS, (moment - first.time) / 50)
     while moment - stride > first.time + part:
         step = _per_step(window.point_at(moment - stride), window.point_at(moment))
         if step and sum(step.values()) < was * (1 + RATIO) / 2:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._starving import Demand, demand
+from tfmetrics._diagnosis._memory import Demand, demand
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._model._findings import Finding
 from tfmetrics._model._wording import cores, counted

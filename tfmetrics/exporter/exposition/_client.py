@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics._host._sources import report_down
 from tfmetrics._host._threads import Flag, Threads
+from tfmetrics.exporter._process import report_down
 from tfmetrics.exporter.exposition import _collectors
+from tfmetrics.exporter.exposition._collectors import client
 from tfmetrics.exporter.exposition._families import Family
-from tfmetrics.exporter.exposition._library import client
 from tfmetrics.exporter.exposition._naming import SUFFIXES, Names
 from tfmetrics.exporter.exposition._text import Format
 

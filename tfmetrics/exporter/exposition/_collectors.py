@@ -2,11 +2,13 @@
 
 import collections
 import contextvars
+import importlib.util
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics._host import _clock
+from tfmetrics._host import _clock, _fork
 from tfmetrics._host._faults import (
     describe,
     ignoring,
@@ -15,8 +17,8 @@ from tfmetrics._host._faults import (
     warn_once,
 )
 from tfmetrics._host._fork import PerProcess, collectors_lock
+from tfmetrics._host._imports import imported
 from tfmetrics._host._threads import Flag, Threads, use_programs_signal_mask
-from tfmetrics.exporter.exposition._library import client
 from tfmetrics.exporter.options._declarations import Registry
 
 if TYPE_CHECKING:
@@ -33,6 +35,9 @@ appending = contextvars.ContextVar("appending", default=False)
 
 # The ids of collectors that have not returned. Their threads keep them alive.
 _hanging: PerProcess[set[int]] = PerProcess(set)
+
+_NAME = "prometheus_client"
+_COPY = "tfmetrics._prometheus_client"
 
 
 def collect(registry: Any, hurry: Flag, threads: Threads) -> tuple[list["ClientFamily"], bool]:
@@ -140,3 +145,30 @@ def _collectors_of(registry: Any) -> list[Any]:
         return [registry]
     info = [_TargetInfo(registry._target_info_metric)] if registry._target_info else []
     return info + list(listed)
+
+
+def client() -> Any:
+    """prometheus_client. Call this first in the program's thread, since ours import nothing.
+
+    The library reads its variables once, at its import, and a script may set them just before its
+    own. So until the program has imported it, we use a copy under another name.
+    """
+    if imported(_NAME):
+        return sys.modules[_NAME]
+    with _fork.fork_lock:  # also the lock among threads
+        if _COPY not in sys.modules:
+            _load_copy()
+        return sys.modules[_COPY]
+
+
+def _load_copy() -> None:
+    found = importlib.util.find_spec(_NAME)
+    spec = found and importlib.util.spec_from_file_location(_COPY, found.origin)
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError(f"No module named {_NAME!r}", name=_NAME)
+    sys.modules[_COPY] = copy = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(copy)
+    except BaseException:
+        del sys.modules[_COPY]
+        raise

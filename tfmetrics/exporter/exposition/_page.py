@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tfmetrics._host import _clock, _fork
-from tfmetrics._host._sources import gather
 from tfmetrics._host._threads import Flag
-from tfmetrics._model._frozen import FrozenDict
+from tfmetrics._model._mappings import FrozenDict
 from tfmetrics._model._snapshot import Labels, Metric, Value, ValueType
-from tfmetrics.exporter._process import Process
-from tfmetrics.exporter.exposition import _client, _library, _text
+from tfmetrics.exporter._process import Process, gather
+from tfmetrics.exporter.exposition import _client, _collectors, _text
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._naming import Names
 from tfmetrics.exporter.exposition._text import Format
@@ -53,7 +52,7 @@ class Page:
         self._lock = _fork.Lock()
         self.hurry = Flag()  # once set, the user's collectors get less time
         if options.registry is not None:
-            _library.client()
+            _collectors.client()
         self._names = Names()
         self._encoders = {each: _text.Encoder(each) for each in Format}
         self._translator = Translator(self._options, self._names)

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from operator import attrgetter
 
 from tfmetrics._host._faults import warn_once
-from tfmetrics._model._frozen import FrozenDict
+from tfmetrics._model._mappings import FrozenDict
 from tfmetrics._model._snapshot import Metric, Snapshot
 from tfmetrics.exporter.exposition import _cells, _naming
 from tfmetrics.exporter.exposition._catalogue import CATALOGUE, entry_for

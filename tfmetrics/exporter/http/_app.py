@@ -1,6 +1,7 @@
 """The FastAPI routes."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import sys
@@ -13,9 +14,11 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from tfmetrics._host._faults import describe, log_fault
 from tfmetrics._host._threads import Threads
 from tfmetrics._model._status import Json
+from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._text import Format
-from tfmetrics.exporter.http import _negotiation, _siblings
-from tfmetrics.exporter.status import _html
+from tfmetrics.exporter.http import _siblings, _views
+from tfmetrics.exporter.http._views import compress
+from tfmetrics.exporter.status import _answer, _report_files
 
 ANSWER_SECONDS = 30
 LONGEST_SEARCH = 200  # characters
@@ -23,6 +26,10 @@ _UNCACHED = {"Cache-Control": "no-store"}
 _SCRAPES_THAT_LOOK_FOR_WORKERS = (1, 10)  # at the first, the others may not have started
 
 _Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+
+# A browser has six connections for all its tabs, so a refresh may have to wait this long for one.
+_HOLD_SECONDS = 4
+_SENDING_SECONDS = 0.1  # only a page that has stopped reading takes so long
 
 
 class Views(Protocol):
@@ -75,11 +82,9 @@ def application(views: Views) -> FastAPI:
 def _metrics_endpoint(views: Views) -> _Endpoint:
     async def exposition(request: Request) -> Response:
         headers = request.headers
-        text_format = _negotiation.choose_format(headers.get("accept", ""))
-        compressed = _negotiation.accepts_gzip(headers.get("accept-encoding", ""))
-        timeout = _negotiation.scrape_timeout(
-            headers.get("x-prometheus-scrape-timeout-seconds", "")
-        )
+        text_format = _views.choose_format(headers.get("accept", ""))
+        compressed = _views.accepts_gzip(headers.get("accept-encoding", ""))
+        timeout = _views.scrape_timeout(headers.get("x-prometheus-scrape-timeout-seconds", ""))
         answer = {"Content-Type": text_format.value, "Vary": "Accept, Accept-Encoding", **_UNCACHED}
         if compressed:
             answer["Content-Encoding"] = "gzip"
@@ -106,7 +111,9 @@ def _status_endpoint(views: Views) -> _Endpoint:
 
 
 async def _status_page(request: Request) -> Response:
-    return HTMLResponse(_html.page(), headers={"Content-Security-Policy": _html.security_policy()})
+    return HTMLResponse(
+        _report_files.page(), headers={"Content-Security-Policy": _report_files.security_policy()}
+    )
 
 
 async def _contained(response: Awaitable[Response]) -> Response:
@@ -115,3 +122,44 @@ async def _contained(response: Awaitable[Response]) -> Response:
     except Exception as error:
         log_fault("answer", "cannot answer a request", error)
         return PlainTextResponse(f"tfmetrics cannot answer: {describe(error)}\n", 503)
+
+
+class EndRoute:
+    """/api/end, through which an open page learns how its job has ended before the port closes.
+
+    An app of the user's has no such route, since its server would wait for the request at its end.
+    """
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._closing = asyncio.Event()
+        self._requests: set[asyncio.Task[Any]] = set()
+        self._last_status = b""
+
+    async def answer(self, request: Request) -> Response:
+        """The last status if the job ends meanwhile, and otherwise nothing."""
+        if task := asyncio.current_task():
+            self._requests.add(task)
+            task.add_done_callback(self._requests.discard)
+        with contextlib.suppress(asyncio.TimeoutError):
+            await asyncio.wait_for(self._closing.wait(), _HOLD_SECONDS)
+        body, headers = self._last_status, {"Cache-Control": "no-store"}
+        if not body:
+            return Response(status_code=204, headers=headers)
+        # So that it fits the socket's buffer, from which it is sent even after the job has gone.
+        if _views.accepts_gzip(request.headers.get("accept-encoding", "")):
+            body, headers["Content-Encoding"] = compress(body), "gzip"
+        return Response(body, media_type="application/json", headers=headers)
+
+    async def tell(self) -> None:
+        """Answers every request that waits."""
+        if not self._requests:
+            return
+        try:
+            if self._process.end.ending:
+                status = _answer.alone(_answer.of_process(self._process, None))
+                self._last_status = json.dumps(status).encode()
+        except Exception as error:
+            log_fault("last status", "cannot tell the status page of the end", error)
+        self._closing.set()
+        await asyncio.wait(self._requests, timeout=_SENDING_SECONDS)

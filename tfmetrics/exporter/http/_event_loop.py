@@ -12,7 +12,8 @@ import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from tfmetrics._host import _clock, _gc_guard, _unpatched
+from tfmetrics import _native
+from tfmetrics._host import _clock, _unpatched
 from tfmetrics._host._descriptors import Socket
 from tfmetrics._host._faults import ignoring, log_fault, warn_once
 from tfmetrics._host._fork import fork_lock
@@ -72,7 +73,7 @@ class _Selector(selectors.BaseSelector):
         for key in keys:
             flags = sum(flag for event, flag in _POLL_FLAGS.items() if key.events & event)
             pollfds += _POLLFD.pack(key.fd, flags, 0)
-        block_on(_gc_guard.poll, pollfds, -1 if timeout is None else int(timeout * 1000 + 0.999))
+        block_on(_native.poll, pollfds, -1 if timeout is None else int(timeout * 1000 + 0.999))
         ready = []
         for key, (_, _, flags) in zip(keys, _POLLFD.iter_unpack(pollfds), strict=True):
             # An error or a hang-up wakes both the reader and the writer.

@@ -13,7 +13,7 @@ from tfmetrics._host._faults import warn_once
 from tfmetrics._model._errors import ConfigError
 from tfmetrics.exporter.http import _tls
 from tfmetrics.exporter.http._settings import Section, parse
-from tfmetrics.exporter.options._durations import seconds_in
+from tfmetrics.exporter.options._spelling import seconds_in
 
 _SECTIONS = ["tls_server_config", "http_server_config", "basic_auth_users", "rate_limit"]
 _BCRYPT = re.compile(r"\$2[aby]\$(0[4-9]|1[0-8])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")

@@ -34,6 +34,10 @@ class Option:
         return self.kind is not _kinds.REGISTRY
 
 
+def _switch(flag: str, help: str) -> Option:
+    return Option(_kinds.SWITCH, flag, help, default=False)
+
+
 class CollectorOptions(TypedDict, total=False):
     include: Annotated[
         _Texts,
@@ -92,12 +96,10 @@ class CollectorOptions(TypedDict, total=False):
     ]
     passive: Annotated[
         bool,
-        Option(
-            _kinds.SWITCH,
+        _switch(
             "--passive",
             "Patch nothing and sample no stacks, in the whole process. Only TensorFlow's registry "
             "and what the program records itself are exported.",
-            default=False,
         ),
     ]
 
@@ -201,22 +203,18 @@ class StartOptions(PageOptions, total=False):
     ]
     profile: Annotated[
         bool,
-        Option(
-            _kinds.SWITCH,
+        _switch(
             "--profile",
             "Divide compute by layer and op, with TensorFlow's profiler: once the job has "
             "settled, and again when it slows.",
-            default=False,
         ),
     ]
     catch_sigterm: Annotated[
         bool,
-        Option(
-            _kinds.SWITCH,
+        _switch(
             "--catch-sigterm",
             "On SIGTERM, deliver once more before the process dies. This installs a Python signal "
             "handler, unless the program has its own.",
-            default=False,
         ),
     ]
 
@@ -256,31 +254,17 @@ FOR_PAGE = _declared(PageOptions)
 FOR_START = _declared(_Address) | _declared(StartOptions)
 # For `run` and autostart. A program that calls `start` does the same in its own code.
 _FOR_LAUNCH = {
-    "keras": Option(
-        _kinds.SWITCH,
-        "--keras",
-        "Read the loss of fit, and count all Keras's steps.",
-        default=False,
-    ),
-    "children": Option(
-        _kinds.SWITCH,
-        "--children",
-        "Watch the processes that the program forks or starts too, all on one port.",
-        default=False,
+    "keras": _switch("--keras", "Read the loss of fit, and count all Keras's steps."),
+    "children": _switch(
+        "--children", "Watch the processes that the program forks or starts too, all on one port."
     ),
 }
 _ONLY_VARIABLES = {
-    "disable": Option(
-        _kinds.SWITCH,
-        "",
-        "Turn everything off: `run` only runs the program, and `start` opens nothing.",
-        default=False,
+    "disable": _switch(
+        "", "Turn everything off: `run` only runs the program, and `start` opens nothing."
     ),
-    "debug": Option(
-        _kinds.SWITCH,
-        "",
-        "Log the faults of tfmetrics with their tracebacks, and list what it installs.",
-        default=False,
+    "debug": _switch(
+        "", "Log the faults of tfmetrics with their tracebacks, and list what it installs."
     ),
 }
 DECLARED = FOR_START | _FOR_LAUNCH | _ONLY_VARIABLES

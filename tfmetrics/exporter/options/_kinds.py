@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfmetrics._model._defined import path_of
-from tfmetrics._model._frozen import FrozenDict
-from tfmetrics.exporter.options import _durations, _spelling
+from tfmetrics._model._mappings import FrozenDict
+from tfmetrics._model._snapshot import path_of
+from tfmetrics.exporter.options import _spelling
 
 ON = ("1", "on", "true", "yes")
 OFF = ("0", "false", "no", "none", "null", "off")
@@ -167,7 +167,7 @@ def _parse_cap(text: str) -> int | None:
 
 
 def _parse_seconds(text: str) -> float:
-    if (seconds := _durations.seconds_in(text)) is not None:
+    if (seconds := _spelling.seconds_in(text)) is not None:
         return seconds
     try:
         return float(text.strip().removesuffix("s"))

@@ -1,18 +1,24 @@
 """Turns arguments, flags and variables into checked options."""
 
-from collections.abc import Callable, Iterable, Mapping
+import difflib
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from tfmetrics._host._faults import warn_once
 from tfmetrics._host._secrets import hide_in_message, hide_in_url
 from tfmetrics._model._errors import ConfigError
-from tfmetrics.exporter.options import _variables
 from tfmetrics.exporter.options._declarations import DECLARED, DEFAULT_PORT, FOR_START
 from tfmetrics.exporter.options._kinds import OFF, ON, PATH, Expected
-from tfmetrics.exporter.options._variables import variable_of as variable_of
 
 _Warn = Callable[[str, str], None]
+
+_PREFIX = "TFMETRICS_"
+# Kubernetes sets these in every pod beside a Service whose name begins with tfmetrics.
+_SERVICE_LINK = re.compile(r"SERVICE_(HOST|PORT)|PORT_\d+_")
+_LINK_VALUES = ("tcp://", "udp://", "sctp://")
 
 
 class Options(SimpleNamespace):
@@ -55,9 +61,9 @@ def resolve(
             )
         values[name] = _checked(f"{name}={_shown(name, value)}", FOR_START[name].kind.check, value)
     for name in allowed:
-        if name not in values and (found := _variables.find(name)):
+        if name not in values and (found := _find_variable(name)):
             values[name] = _from_variable(name, *found, warn)
-    for variable, meant in _variables.misspelt():
+    for variable, meant in misspelt():
         warn(variable, f"{variable} has no effect; did you mean {meant}?")
     options = Options(**values)
     for name, option in FOR_START.items():
@@ -69,7 +75,7 @@ def resolve(
 
 def from_environment(name: str) -> Any:
     """The value of an option that `start` does not take."""
-    found = _variables.find(name)
+    found = _find_variable(name)
     return _from_variable(name, *found, warn_once) if found else DECLARED[name].default
 
 
@@ -82,7 +88,7 @@ def from_flag(name: str, texts: list[str]) -> Any:
 
 
 def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
-    items, bare = DECLARED[name].kind.items, _variables.without_outer_quotes(text)
+    items, bare = DECLARED[name].kind.items, without_outer_quotes(text)
     origin = f"{variable}={_shown(name, bare)}"
     if items is None:
         return _from_text(name, [bare], origin, warn)
@@ -118,3 +124,41 @@ def _shown(name: str, value: object) -> str:
     if isinstance(value, str):
         return repr(hide_in_url(value) if is_url else hide_in_message(value))
     return hide_in_url(repr(value)) if is_url else repr(value)
+
+
+def variable_of(name: str) -> str:
+    return _PREFIX + name.upper()
+
+
+def _find_variable(name: str) -> tuple[str, str] | None:
+    """The option's variable and its text, if it is set."""
+    for variable in _spellings(name):
+        text = os.environ.get(variable, "").strip()
+        if without_outer_quotes(text) and not without_outer_quotes(text).startswith(_LINK_VALUES):
+            return variable, text
+    return None
+
+
+def without_outer_quotes(text: str) -> str:
+    """An env file passes its quotes on."""
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1].strip() if is_quoted else text
+
+
+def misspelt() -> Iterator[tuple[str, str]]:
+    """Each variable that no option reads but that is close to one, with that one."""
+    known = [variable.removeprefix(_PREFIX) for name in DECLARED for variable in _spellings(name)]
+    for variable, text in os.environ.copy().items():
+        rest = variable.upper().removeprefix(_PREFIX)
+        if rest == variable.upper() or variable.removeprefix(_PREFIX) in known:
+            continue
+        if text and not text.startswith(_LINK_VALUES) and not _SERVICE_LINK.search(rest):
+            begun = sorted((each for each in known if rest.startswith(each)), key=len, reverse=True)
+            if close := difflib.get_close_matches(rest, known, 1, 0.75) or begun:
+                yield variable, _PREFIX + close[0]
+
+
+def _spellings(name: str) -> list[str]:
+    # People spell a variable after the option (LABELS) or after its flag (LABEL).
+    names = [name, name[:-1]] if name.endswith("labels") else [name]
+    return list(map(variable_of, names)) if DECLARED[name].has_variable else []

@@ -1,9 +1,13 @@
-"""How people write a list in a variable: with commas, spaces or lines, and with quotes or none."""
+"""How people write a list or a duration in a variable or a flag."""
 
 import re
 
 _QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 _NAME = r"[a-zA-Z_][a-zA-Z0-9_]*"
+
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1}
+_SECONDS_IN |= {"min": 60, "m": 60, "h": 3600, "d": 86400}
+_PART = rf"(\d+(?:\.\d*)?|\.\d+)\s*({'|'.join(_SECONDS_IN)})\s*"
 
 
 def paths(text: str) -> list[str]:
@@ -48,3 +52,10 @@ def _quoted_items(text: str, unquoted_item: str) -> list[str]:
         text = text[1:-1]
     item = rf"{_QUOTED}(?![^\s,])|(?=[^\s,])(?:{unquoted_item})"
     return [found.strip() for found in re.findall(item, text)]
+
+
+def seconds_in(text: str) -> float | None:
+    """Reads a duration as Prometheus writes it, such as 500ms or 1m30s. None for other text."""
+    if not re.fullmatch(f"(?:{_PART})+", text.strip()):
+        return None
+    return sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(_PART, text))

@@ -1,11 +1,28 @@
-"""An OpenTelemetry receiver as a destination. No provider is made, and none of the host's used."""
+"""An OpenTelemetry receiver as a destination, configured by the OTEL_EXPORTER_OTLP_* variables.
 
+OpenTelemetry's own exporter cannot mark a series as gone, retries past the job's end, and logs each
+attempt to a logger that the program's exporter shares. No provider is made or used.
+"""
+
+import contextlib
+import gzip
+import math
 import os
 import socket
-from collections.abc import Mapping
+import ssl
+import urllib.parse
+import urllib.request
+import zlib
+from collections.abc import Callable, Mapping
+from ipaddress import ip_address, ip_network
 
+import certifi
+from google.protobuf.message import DecodeError
+from opentelemetry import context
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as service
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
+from opentelemetry.util.re import parse_env_headers
 
 from tfmetrics._host import _clock
 from tfmetrics._host._faults import warn_once
@@ -13,11 +30,21 @@ from tfmetrics._host._rank import rank
 from tfmetrics.exporter.exposition._client import to_client
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.outputs import _answers, _otlp_metrics
-from tfmetrics.exporter.outputs._otlp_client import Client
+from tfmetrics.exporter.outputs._answers import Answer
+from tfmetrics.exporter.outputs._endpoint import Endpoint
 from tfmetrics.exporter.outputs._otlp_metrics import Points
 from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
 
 _PATH = "/v1/metrics"
+
+_PROTOBUF = "application/x-protobuf"
+_DEFAULT_TIMEOUT_SECONDS = 10
+_SHORTEST_KEY = 6  # characters; hiding a shorter header would garble the reason for a failure
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    "none": bytes,
+    "gzip": gzip.compress,
+    "deflate": zlib.compress,
+}
 
 
 class Receiver:
@@ -78,3 +105,84 @@ class Receiver:
 
 def _wall_time_ns() -> int:
     return int(_clock.wall_time() * 1e9)
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        """Raises ValueError if a variable is wrong."""
+        compression = _setting("COMPRESSION").lower() or "none"
+        if compression not in _COMPRESSORS:
+            raise ValueError(f"the compression must be one of {', '.join(_COMPRESSORS)}")
+        timeout = float(_setting("TIMEOUT") or _DEFAULT_TIMEOUT_SECONDS)
+        if not 0 < timeout < math.inf:
+            raise ValueError("the timeout must be a number of seconds above 0")
+        given = parse_env_headers(_setting("HEADERS"), liberal=True)
+        self._compress = _COMPRESSORS[compression]
+        self._headers = {name.title(): value for name, value in given.items()}
+        self._headers["Content-Type"] = _PROTOBUF
+        if compression != "none":
+            self._headers["Content-Encoding"] = compression
+        self._endpoint = Endpoint(url, timeout, _new_tls, _proxy_for(url))
+        self.shown = self._endpoint.shown
+        keys = [value.rpartition(" ")[2] for value in given.values()]  # without a `Bearer`
+        self.secrets = [*self._endpoint.secrets, *(k for k in keys if len(k) >= _SHORTEST_KEY)]
+
+    def post(self, request: service.ExportMetricsServiceRequest) -> None:
+        body = self._compress(request.SerializeToString())
+        # As the SDK does, so that a host that traces its requests does not see ours.
+        token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+        try:
+            answer = self._endpoint.request("POST", "", body, self._headers)
+        finally:
+            context.detach(token)
+        _raise_unless_accepted(answer)
+
+
+def _new_tls() -> ssl.SSLContext:
+    def refuse_passphrase() -> str:  # OpenSSL would ask for one on the job's terminal
+        raise ValueError("the client's key must have no passphrase")
+
+    bundle = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    authority = _setting("CERTIFICATE") or bundle or certifi.where()
+    tls, file = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), authority
+    try:
+        tls.load_verify_locations(**{"capath" if os.path.isdir(file) else "cafile": file})
+        if file := _setting("CLIENT_CERTIFICATE"):
+            tls.load_cert_chain(file, _setting("CLIENT_KEY") or None, refuse_passphrase)
+    except OSError as error:
+        raise OSError(f"cannot use the certificate {file}: {error}") from None
+    return tls
+
+
+def _proxy_for(url: str) -> str | None:
+    parts, proxies = urllib.parse.urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    for excepted in proxies.get("no", "").split(","):  # urllib knows no 10.0.0.0/8
+        with contextlib.suppress(ValueError):
+            if ip_address(parts.hostname or "") in ip_network(excepted.strip(), strict=False):
+                return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _setting(name: str) -> str:
+    general = os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+    return (os.environ.get(f"OTEL_EXPORTER_OTLP_METRICS_{name}") or general).strip()
+
+
+def _raise_unless_accepted(answer: Answer) -> None:
+    if not answer.content_type.startswith(_PROTOBUF):
+        answer.raise_unless_accepted()
+        return
+    try:
+        if answer.status >= 300:
+            # The body is a google.rpc.Status, whose fields have the same form as these.
+            status = service.ExportMetricsPartialSuccess.FromString(answer.body)
+            answer.raise_unless_accepted(status.error_message)
+        partial = service.ExportMetricsServiceResponse.FromString(answer.body).partial_success
+    except DecodeError:
+        answer.raise_unless_accepted()
+        raise OSError(f"HTTP {answer.status}, but the answer is not OTLP's") from None
+    if rejected := partial.rejected_data_points:
+        raise OSError(f"{rejected} points were rejected: {partial.error_message}")

@@ -17,10 +17,10 @@ def check(options: Options) -> None:
 
 
 def start(options: Options, process: Process) -> "HttpServer":
-    from tfmetrics.exporter.http import _app, _end_route, _server, _views  # too slow for check()
+    from tfmetrics.exporter.http import _app, _server, _views
 
     access = _web_config.load(options.web_config)
     app = _app.application(_views.LocalViews(options, process))
-    end = _end_route.EndRoute(process)
+    end = _app.EndRoute(process)
     app.add_route("/api/end", end.answer)
     return _server.HttpServer(app, options, access, process.threads, before_closing=end.tell)

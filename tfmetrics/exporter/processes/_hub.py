@@ -2,7 +2,8 @@
 
 import asyncio
 import functools
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+import re
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any
 
 from tfmetrics._host._threads import Flag, Threads
@@ -10,13 +11,12 @@ from tfmetrics._model import _ending, _paths
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition import _text
 from tfmetrics.exporter.exposition._families import Family
+from tfmetrics.exporter.exposition._naming import SUFFIXES, Names
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._fate import Worker, ending_of
-from tfmetrics.exporter.processes._merge import Merger
-from tfmetrics.exporter.processes._roster import Compare
+from tfmetrics.exporter.processes._roster import Compare, Worker, ending_of
 from tfmetrics.exporter.processes._watch import Watch
 
 LONGEST_WAIT_SECONDS = 5.0
@@ -25,6 +25,8 @@ _KINDS_OF_SCRAPE = 16  # that are remembered; a scraper chooses its format and i
 PROCESS_UP = "tfmetrics_process_up"
 RUN_ENDED = "tfmetrics_run_ended"
 PROCESS_KILLED = "tfmetrics_process_killed"
+
+_HEAD = re.compile(rb"(\S+)(.*)\n# TYPE \1 (\w+)\n(?:# UNIT .*\n)?")
 
 
 class Hub:
@@ -136,3 +138,45 @@ def _gauge(
     name: str, text: str, label_names: tuple[str, ...], cells: Mapping[tuple[str, ...], int]
 ) -> Family:
     return Family("", name, "gauge", text, {}, label_names, 0, cells)
+
+
+class Merger:
+    """Merges the workers' responses. Where one name has two types, the later gets a hash."""
+
+    def __init__(self, text_format: Format) -> None:
+        self._format = text_format
+        self._names = Names()
+        self._known: dict[tuple[bytes, bytes], bytes] = {}
+
+    def merge(self, responses: Iterable[bytes]) -> bytes:
+        families: dict[bytes, list[bytes]] = {}
+        for response in responses:
+            # Newlines within help and labels are escaped, so this splits at families only.
+            body = b"\n" + response.removesuffix(self._format.ending).removesuffix(b"\n")
+            for block in body.split(b"\n# HELP ")[1:]:
+                if not (head := _HEAD.match(block)):
+                    continue  # a family without samples
+                name, help_text, family_type = head.groups()
+                header, samples = head[0][:-1], block[head.end() :]
+                final = self._known.get((name, family_type)) or self._claim(name, family_type)
+                if final != name:
+                    header = b"%s%s\n# TYPE %s %s" % (final, help_text, final, family_type)
+                    samples = re.sub(rb"(?m)^" + re.escape(name), final, samples)
+                if final not in families:
+                    families[final] = [b"# HELP " + header]
+                if samples:
+                    families[final].append(samples)
+        lines = [part for parts in families.values() for part in parts]
+        return b"\n".join([*lines, self._format.ending])
+
+    def _claim(self, name: bytes, family_type: bytes) -> bytes:
+        stem, kind = name.decode(), family_type.decode()
+        # The text format has _total in a counter's name, and _created as a family of its own.
+        in_text = self._format is Format.TEXT
+        tail = "_total" if in_text and kind == "counter" and stem.endswith("_total") else ""
+        stem = stem.removesuffix(tail)
+        skipped = ("_total", "_created") if in_text else ()
+        suffixes = tuple(end for end in SUFFIXES.get(kind, ()) if end not in skipped)
+        final = self._names.claim((stem, kind), stem, tail, suffixes).encode()
+        self._known[name, family_type] = final
+        return final

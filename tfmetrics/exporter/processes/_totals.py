@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from tfmetrics._model import _summary, _wording
 from tfmetrics._model._findings import SEVERITIES, Finding, Location
-from tfmetrics._model._latest import put_latest
+from tfmetrics._model._mappings import put_latest
 from tfmetrics._model._status import Json
-from tfmetrics.exporter.processes._fate import Worker
+from tfmetrics.exporter.processes._roster import Worker
 
 _PERCENTILES = ("median_seconds", "p99_seconds")
 
@@ -85,10 +85,10 @@ class Totals:
         done = ", ".join(_wording.counted(n, thing) for thing, n in self._done.items() if n)
         yield f"{_wording.counted(self._workers, 'worker')} made {done}."
         if self._failed:
-            yield f"  {self._failed:,} of them failed or got killed."
+            yield f"  {self._failed:,} of them failed, or were ended by a signal."
         if self._unfinished:
             workers = _wording.counted(self._unfinished, "worker")
-            yield f"  The last seconds of {workers} are missing."
+            yield f"  The last seconds of {workers} are missing. For SIGTERM, add --catch-sigterm."
         yield from _summary.busiest(self._calls.values())
         if not self._findings:
             yield _summary.without_findings(self._blind_spots)

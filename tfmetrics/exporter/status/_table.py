@@ -1,5 +1,6 @@
 """The status page's table of metrics."""
 
+import datetime
 import heapq
 import json
 import math
@@ -11,7 +12,6 @@ from tfmetrics._model._snapshot import Histogram, Labels, Percentiles, Value
 from tfmetrics._model._status import Json
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._page import Collection
-from tfmetrics.exporter.status._amounts import amount
 
 CELLS_IN_A_ROW = 20
 CELLS_WHEN_SEARCHED = 100
@@ -20,6 +20,10 @@ _UNIT_OF_TIME = re.compile(r",? \(?in (milli|micro|nano)seconds\)?| \((in )?[mun
 _UNIT_AS_SUBJECT = re.compile(r"^(Milli|Micro|Nano)seconds")
 
 _Cell: TypeAlias = tuple[Labels, Labels, Value]  # the labels' names, their values, and its own
+
+_TIMES = [("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)]
+_SIZES = [("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1)]
+_PLAUSIBLE_MOMENTS = (1e9, 1e10)  # in seconds since the epoch, from 2001 on
 
 
 class _Row(NamedTuple):
@@ -123,3 +127,29 @@ def _shown(cell: _Cell, row: _Row) -> Json:
         exact = str(value) if isinstance(value, int) and scale == 1 else f"{value / scale:.10g}"
         text = amount(value / scale, labels.get("", row.name))
     return {"labels": labels, "value": exact, "text": text}
+
+
+def amount(value: float, metric_name: str = "") -> str:
+    # The count of a histogram of times is no time.
+    words = [] if metric_name.endswith(("_count", "_gcount")) else metric_name.split("_")
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    if "seconds" in words and _is_moment(value, words):
+        moment = datetime.datetime.fromtimestamp(value, datetime.timezone.utc)
+        return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    if "seconds" in words:
+        return _in_unit(value, _TIMES)
+    if "bytes" in words:
+        return _in_unit(value, _SIZES)
+    return f"{round(value):,}" if 10_000 <= abs(value) < 2**64 else f"{value:.6g}"
+
+
+def _is_moment(value: float, words: list[str]) -> bool:
+    earliest, latest = _PLAUSIBLE_MOMENTS
+    return bool({"timestamp", "time"} & {*words}) and earliest < value < latest
+
+
+def _in_unit(value: float, units: Sequence[tuple[str, float]]) -> str:
+    """In the largest unit of which there is at least one."""
+    name, size = next((unit for unit in units if abs(value) >= unit[1]), units[-1])
+    return f"{value / size:.4g} {name}"

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from tfmetrics._host import _fork, _values
-from tfmetrics._model._defined import Defined
 from tfmetrics._model._errors import ConfigError, WrongTypeError
-from tfmetrics._model._snapshot import Labels, Metric
+from tfmetrics._model._snapshot import Defined, Labels, Metric
 from tfmetrics.reader import _registry
 from tfmetrics.reader.cells import _cells
 

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 from tfmetrics._host import _clock
 from tfmetrics._host._faults import warn_once
 from tfmetrics._model._errors import WrongTypeError
-from tfmetrics._model._units import MICROSECONDS, per_second
+from tfmetrics._model._paths import MICROSECONDS, per_second
 from tfmetrics.reader.cells._cells import CounterCell, IntGaugeCell, SamplerCell
 
 _Arguments = ParamSpec("_Arguments")

@@ -1,10 +1,39 @@
 """Decides which of the machine's GPUs are this job's."""
 
+import ctypes
+import os
+import uuid
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from tfmetrics._model._gpus import Obstacle
 from tfmetrics.reader._devices import TensorFlowGpus
-from tfmetrics.reader.gpus._cuda import CudaDevice
+
+
+class CudaDevice(NamedTuple):
+    uuid: str  # without NVML's prefix
+    is_in_use: bool  # this process has a context on it
+
+
+def cuda_devices() -> list[CudaDevice]:
+    """In CUDA's order, and so after CUDA_VISIBLE_DEVICES. Empty until the program has initialised
+    CUDA, which we never load or initialise ourselves."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return []
+    count, found = ctypes.c_int(), []
+    for ordinal in range(0 if cuda.cuDeviceGetCount(ctypes.byref(count)) else count.value):
+        device, flags, is_active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+        identity = ctypes.create_string_buffer(16)
+        if (
+            cuda.cuDeviceGet(ctypes.byref(device), ordinal)
+            or cuda.cuDeviceGetUuid_v2(identity, device)  # the first version gives a MIG's parent
+            or cuda.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active))
+        ):
+            return []
+        found.append(CudaDevice(str(uuid.UUID(bytes=identity.raw)), bool(is_active.value)))
+    return found
 
 
 def own(cuda: Sequence[CudaDevice], tensorflow: TensorFlowGpus | None) -> dict[str, int]:

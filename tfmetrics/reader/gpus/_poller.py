@@ -5,20 +5,41 @@ import functools
 import os
 import sys
 import threading
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, get_args
 
 from tfmetrics._host import _clock
 from tfmetrics._host._faults import log_fault
 from tfmetrics._host._imports import load_module
 from tfmetrics._host._threads import Flag, Threads
-from tfmetrics._model._gpus import Gpus
+from tfmetrics._model._gpus import Gpu, Gpus, Throttle
+from tfmetrics._model._paths import GPU
+from tfmetrics._model._snapshot import Cells, Metric
 from tfmetrics.reader import _devices
-from tfmetrics.reader.gpus import _choice, _cuda
+from tfmetrics.reader.gpus import _choice
 
 _NVML = "tfmetrics.reader.gpus._nvml"
 PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 2, 10
 _COST_SHARE = 0.002  # of a core; many GPUs are read less often
 PATIENCE_SECONDS = 20  # with one round. The driver takes seconds to wake a GPU that was idle
+
+_LABELS = ("gpu", "uuid")
+_GAUGES: dict[str, tuple[str, Callable[[Gpu], float | None]]] = {
+    "utilization_ratio": (
+        "The share of the time in which the GPU ran a kernel, of any process.",
+        lambda gpu: gpu.now.utilization,
+    ),
+    "memory_used_bytes": (
+        "The GPU's memory that any process has reserved.",
+        lambda gpu: gpu.now.memory_used,
+    ),
+    "memory_total_bytes": ("The GPU's memory.", lambda gpu: gpu.now.memory_total),
+    "power_watts": ("The power that the GPU draws.", lambda gpu: gpu.now.watts),
+    "temperature_celsius": ("The GPU's temperature.", lambda gpu: gpu.now.celsius),
+}
+_ENERGY_HELP = "The energy that the GPU has drawn since the job took it."
+_THROTTLED_HELP = "1 while the GPU's clock is held down for this reason."
+_ERRORS_HELP = "The GPU's errors since the job took it."
 
 
 @functools.cache
@@ -84,7 +105,7 @@ class Poller:
 
     def _read(self) -> bool:
         """False if there is no driver after all."""
-        tensorflow, cuda = _devices.gpus(), _cuda.devices()
+        tensorflow, cuda = _devices.gpus(), _choice.cuda_devices()
         numbers: dict[str, int | None] = {**_choice.own(cuda, tensorflow)}
         obstacle = "" if numbers else _choice.obstacle(cuda, tensorflow)
         if not numbers and not obstacle:
@@ -104,3 +125,33 @@ class Poller:
         seconds = min(self._read_at - before, _LONGEST_PERIOD_SECONDS)
         self._gpus = self._gpus.after(seconds, readings, obstacle)
         return True
+
+
+def metrics(gpus: Gpus) -> list[Metric]:
+    """Old readings are left out, and so is a family that no device supports."""
+    own = {(str(each.number), each.now.uuid): each for each in gpus.own if not gpus.is_silent}
+
+    def plain(read: Callable[[Gpu], float | None]) -> Cells:
+        return {key: float(value) for key, gpu in own.items() if (value := read(gpu)) is not None}
+
+    def divided(read: Callable[[Gpu], Mapping[str, int]]) -> Cells:
+        return {(*key, part): n for key, gpu in own.items() for part, n in read(gpu).items()}
+
+    found = [
+        Metric(f"{GPU}{name}", description, "gauge", "double", _LABELS, plain(read))
+        for name, (description, read) in _GAUGES.items()
+    ]
+    joules, throttled = plain(lambda gpu: gpu.joules), divided(_throttles)
+    errors = divided(lambda gpu: {str(kind): count for kind, count in gpu.errors.items()})
+    by_reason, by_kind = (*_LABELS, "reason"), (*_LABELS, "kind")
+    found += [
+        Metric(f"{GPU}energy_joules", _ENERGY_HELP, "cumulative", "double", _LABELS, joules),
+        Metric(f"{GPU}throttled", _THROTTLED_HELP, "gauge", "int", by_reason, throttled),
+        Metric(f"{GPU}errors", _ERRORS_HELP, "cumulative", "int", by_kind, errors),
+    ]
+    return [each for each in found if each.cells]
+
+
+def _throttles(gpu: Gpu) -> dict[str, int]:
+    active = gpu.now.throttles
+    return {} if active is None else {each: int(each in active) for each in get_args(Throttle)}

@@ -1,10 +1,8 @@
-// Takes our descriptors away from forked children. _atfork.pyi describes the functions.
+// Takes our descriptors away from forked children.
 //
 // This is in C because a server such as uWSGI forks without running Python's fork hooks.
-#include <Python.h>
+#include "native.h"
 #include <fcntl.h>
-#include <pthread.h>
-#include <unistd.h>
 
 enum { kMostDescriptors = 4096 };
 
@@ -20,7 +18,7 @@ static void ReplaceEntry(int old, int new) {
 }
 
 // Each becomes /dev/null, since objects in the child still hold its number.
-static void InChild(void) {
+void CloseDescriptorsInChild(void) {
   for (int at = 0; at < kMostDescriptors; at++) {
     const int descriptor = descriptors[at];
     descriptors[at] = 0;
@@ -47,15 +45,8 @@ static PyObject* Unregister(PyObject* module, PyObject* args) {
   Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {
-    {"register", Register, METH_VARARGS, NULL},
-    {"unregister", Unregister, METH_VARARGS, NULL},
+PyMethodDef atfork_functions[] = {
+    {"close_in_children", Register, METH_VARARGS, NULL},
+    {"forget_descriptor", Unregister, METH_VARARGS, NULL},
     {NULL},
 };
-
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._atfork", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__atfork(void) {
-  pthread_atfork(NULL, NULL, InChild);
-  return PyModule_Create(&definition);
-}

@@ -1,11 +1,9 @@
-// A wrapper that stamps the calls of a function. _probe.pyi describes it.
+// A wrapper that stamps the calls of a function.
 //
 // It is in C so that it has no frame: tracebacks and the stacklevel of warnings are as without it.
 // It has no attributes of its own either, so `inspect` and AutoGraph see the function it wraps.
-#include <Python.h>
-#include <pthread.h>
+#include "native.h"
 #include <structmember.h>
-#include <time.h>
 
 enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kLookSlots = 251, kDeepestNesting = 3 };
 enum { kEventFields = 7 };
@@ -28,12 +26,6 @@ static double look_due[kLookSlots], look_cost[kLookSlots];
 static _Thread_local struct {
   int depth[kGroups], groups;
 } inside;
-
-static double Now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec + now.tv_nsec / 1e9;
-}
 
 // Borrowed. By address, since hashing the host's object could run the host's code.
 static PyObject* ByAddress(PyObject* table, void* address) {
@@ -295,7 +287,7 @@ static PyObject* OnFirstUse(PyObject* module, PyObject* callback) {
 }
 
 // A child has no thread to empty the queue. Group 0 only takes notes, and makes no events.
-static void InChild(void) {
+void StopProbesInChild(void) {
   enabled_groups &= 1;
   on_first_use = NULL;
 }
@@ -318,24 +310,18 @@ static PyType_Slot probe_slots[] = {
     {Py_tp_members, probe_members},
     {0, NULL},
 };
-static PyType_Spec probe_spec = {"tfmetrics._host._probe.Probe", sizeof(Probe), 0,
+static PyType_Spec probe_spec = {"tfmetrics._native.Probe", sizeof(Probe), 0,
                                  Py_TPFLAGS_DEFAULT | Py_TPFLAGS_METHOD_DESCRIPTOR, probe_slots};
 
-static PyMethodDef methods[] = {
-    {"connect", Connect, METH_VARARGS, NULL},
-    {"enable", Enable, METH_VARARGS, NULL},
+PyMethodDef probe_functions[] = {
+    {"connect_probes", Connect, METH_VARARGS, NULL},
+    {"enable_groups", Enable, METH_VARARGS, NULL},
     {"on_first_use", OnFirstUse, METH_O, NULL},
     {"open_groups", OpenGroups, METH_NOARGS, NULL},
     {NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._probe", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__probe(void) {
-  pthread_atfork(NULL, NULL, InChild);
-  PyObject* module = PyModule_Create(&definition);
-  PyObject* type = module ? PyType_FromSpec(&probe_spec) : NULL;
-  if (!type || PyModule_AddObjectRef(module, "Probe", type) < 0) Py_CLEAR(module);
-  Py_XDECREF(type);
-  return module;
+int InitProbe(PyObject* module) {
+  PyObject* type = PyType_FromSpec(&probe_spec);
+  return type && PyModule_AddObject(module, "Probe", type) == 0;
 }

@@ -1,25 +1,12 @@
-// Samples Python stacks. _sampling.pyi describes the functions.
-//
-// This is apart from the reader's core, and in C, because it is loaded before TensorFlow, which
-// must be the one to pick the process's libstdc++.
-#include <Python.h>
-#include <pthread.h>
-#include <time.h>
-
-static double Now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec + now.tv_nsec / 1e9;
-}
+// Samples Python stacks.
+#include "native.h"
 
 static PyObject* Sleep(PyObject* module, PyObject* argument) {
   const double seconds = PyFloat_AsDouble(argument);
   if (PyErr_Occurred()) return NULL;
-  const struct timespec span = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
   double woken;
   Py_BEGIN_ALLOW_THREADS
-  nanosleep(&span, NULL);
-  woken = Now();
+  woken = SleepFor(seconds);
   Py_END_ALLOW_THREADS
   return PyFloat_FromDouble(Now() - woken);
 }
@@ -89,17 +76,15 @@ static PyObject* Stacks(PyObject* module, PyObject* args) {
 
 static PyObject* CpuTimes(PyObject* module, PyObject* only) { return ReadUncollected(only, 0); }
 
-static PyMethodDef methods[] = {
+PyMethodDef sampling_functions[] = {
     {"sleep", Sleep, METH_O, NULL},
     {"stacks", Stacks, METH_VARARGS, NULL},
     {"cpu_times", CpuTimes, METH_O, NULL},
     {NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._sampling", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__sampling(void) {
+int InitSampling(void) {
   f_back = PyUnicode_InternFromString("f_back");
   f_lasti = PyUnicode_InternFromString("f_lasti");
-  return f_back && f_lasti ? PyModule_Create(&definition) : NULL;
+  return f_back && f_lasti;
 }

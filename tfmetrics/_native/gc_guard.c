@@ -1,14 +1,12 @@
-// Keeps the garbage collector out of our threads. _gc_guard.pyi describes the functions.
+// Keeps the garbage collector out of our threads.
 //
 // Python collects in whichever thread crosses the first threshold, and runs the program's
 // finalizers there. A Tk interpreter then aborts the process, and a sqlite connection raises. So the
 // threshold is raised while a thread of ours works, and restored while it waits.
 //
 // This is in C because Python would allocate, and so could collect, between waking and raising it.
-#include <Python.h>
+#include "native.h"
 #include <poll.h>
-#include <pthread.h>
-#include <time.h>
 
 // Finite, so that our own garbage is freed even in a program that never allocates.
 enum { kRaisedThreshold = 100003, kMostThreads = 64 };
@@ -22,12 +20,6 @@ static struct {
   double working_until;
 } slots[kMostThreads];
 static _Thread_local int own_slot = -1;
-
-static double Now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec + now.tv_nsec / 1e9;
-}
 
 static int IsAnyThreadWorking(void) {
   const double now = Now();
@@ -103,26 +95,23 @@ static PyObject* Restore(PyObject* module, PyObject* unused) {
   Py_RETURN_NONE;
 }
 
-static void ForgetThreads(void) {
+void ForgetThreadsInChild(void) {
   memset(slots, 0, sizeof slots);
   own_slot = -1;
 }
 
-static PyMethodDef methods[] = {
-    {"run", Run, METH_O, NULL},
-    {"wait", Wait, METH_VARARGS, NULL},
+PyMethodDef gc_guard_functions[] = {
+    {"run_without_gc", Run, METH_O, NULL},
+    {"wait_with_gc", Wait, METH_VARARGS, NULL},
     {"poll", Poll, METH_VARARGS, NULL},
-    {"restore", Restore, METH_NOARGS, NULL},
+    {"restore_gc", Restore, METH_NOARGS, NULL},
     {NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._gc_guard", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__gc_guard(void) {
+int InitGcGuard(void) {
   PyObject* gc = PyImport_ImportModule("gc");
   get_threshold = gc ? PyObject_GetAttrString(gc, "get_threshold") : NULL;
   set_threshold = get_threshold ? PyObject_GetAttrString(gc, "set_threshold") : NULL;
   Py_XDECREF(gc);
-  pthread_atfork(NULL, NULL, ForgetThreads);
-  return set_threshold ? PyModule_Create(&definition) : NULL;
+  return set_threshold != NULL;
 }

@@ -1,11 +1,10 @@
-// Reads what the scheduler knows of this process's threads. _schedstat.pyi describes the functions.
+// Reads what the scheduler knows of this process's threads.
 //
 // They keep the GIL. Python would give it up for each thread of hundreds, and each time take it
 // back from the host. With it, no Python of the host's forks or closes descriptors meanwhile.
-#include <Python.h>
+#include "native.h"
 #include <dirent.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 static PyObject* Threads(PyObject* module, PyObject* unused) {
   DIR* folder = opendir("/proc/self/task");
@@ -36,12 +35,8 @@ static PyObject* Waited(PyObject* module, PyObject* argument) {
   return PyLong_FromUnsignedLongLong(waited);
 }
 
-static PyMethodDef methods[] = {
-    {"threads", Threads, METH_NOARGS, NULL},
-    {"waited", Waited, METH_O, NULL},
+PyMethodDef schedstat_functions[] = {
+    {"thread_ids", Threads, METH_NOARGS, NULL},
+    {"core_wait_ns", Waited, METH_O, NULL},
     {NULL},
 };
-
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._schedstat", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__schedstat(void) { return PyModule_Create(&definition); }

@@ -1,8 +1,8 @@
-// Learns what the interpreter is about to exit with. _exit_code.pyi describes the functions.
+// Learns what the interpreter is about to exit with.
 //
 // No hook of Python's tells of a SystemExit, and at exit a failed job looks like any other. But to
 // get the status, the interpreter reads the exception's `code`, with no frame left on the stack.
-#include <Python.h>
+#include "native.h"
 
 static PyObject* plain_code;  // the descriptor that ours stands in for
 static PyObject* exit_code;
@@ -19,7 +19,7 @@ static int SetCode(PyObject* error, PyObject* code, void* unused) {
   return set(plain_code, error, code);
 }
 
-static PyGetSetDef code_definition = {"code", GetCode, SetCode, "exception code", NULL};
+static PyGetSetDef code_definition = {"exit_code", GetCode, SetCode, "exception code", NULL};
 
 static PyObject* SetDescriptor(PyObject* attributes, PyObject* descriptor) {
   const int result = PyDict_SetItemString(attributes, "code", descriptor);
@@ -86,14 +86,10 @@ static PyObject* Code(PyObject* module, PyObject* unused) {
   return Py_NewRef(may_have_missed ? Py_Ellipsis : Py_None);
 }
 
-static PyMethodDef methods[] = {
-    {"watch_code", WatchCode, METH_O, NULL},
-    {"watch_exit", WatchExit, METH_O, NULL},
-    {"unwatch", Unwatch, METH_O, NULL},
-    {"code", Code, METH_NOARGS, NULL},
+PyMethodDef exit_code_functions[] = {
+    {"patch_exit_code", WatchCode, METH_O, NULL},
+    {"patch_sys_exit", WatchExit, METH_O, NULL},
+    {"unpatch_exit", Unwatch, METH_O, NULL},
+    {"exit_code", Code, METH_NOARGS, NULL},
     {NULL},
 };
-
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._exit_code", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__exit_code(void) { return PyModule_Create(&definition); }

@@ -1,13 +1,11 @@
-// Sees whether another thread waits for the GIL. _gil.pyi describes the functions.
+// Sees whether another thread waits for the GIL.
 //
 // Python does not tell. The kernel shows the address on which a thread sleeps, and the GIL is the
 // one thing inside _PyRuntime that threads sleep on. This must be read without the GIL, since
 // holding it would make the thread wait.
-#include <Python.h>
+#include "native.h"
 #include <dlfcn.h>
 #include <link.h>
-#include <time.h>
-#include <unistd.h>
 
 static uintptr_t runtime;
 static size_t runtime_size;
@@ -25,29 +23,25 @@ static PyObject* LookAfter(PyObject* module, PyObject* args) {
   double seconds;
   int file;
   if (!PyArg_ParseTuple(args, "di", &seconds, &file)) return NULL;
-  const struct timespec span = {(time_t)seconds, (long)((seconds - (time_t)seconds) * 1e9)};
-  struct timespec now;
+  double woken;
   Py_BEGIN_ALLOW_THREADS
-  nanosleep(&span, NULL);
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  woken = SleepFor(seconds);
   was_waiting = IsWaiting(file);
   Py_END_ALLOW_THREADS
-  return PyFloat_FromDouble(now.tv_sec + now.tv_nsec / 1e9);
+  return PyFloat_FromDouble(woken);
 }
 
 static PyObject* WasWaiting(PyObject* module, PyObject* unused) {
   return Py_NewRef(was_waiting < 0 ? Py_None : was_waiting ? Py_True : Py_False);
 }
 
-static PyMethodDef methods[] = {
-    {"look_after", LookAfter, METH_VARARGS, NULL},
-    {"was_waiting", WasWaiting, METH_NOARGS, NULL},
+PyMethodDef gil_functions[] = {
+    {"check_gil_after", LookAfter, METH_VARARGS, NULL},
+    {"was_waiting_for_gil", WasWaiting, METH_NOARGS, NULL},
     {NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._host._gil", NULL, -1, methods};
-
-PyMODINIT_FUNC PyInit__gil(void) {
+int InitGil(void) {
 #ifdef __GLIBC__
   Dl_info info;
   const ElfW(Sym)* symbol = NULL;
@@ -57,5 +51,5 @@ PyMODINIT_FUNC PyInit__gil(void) {
     runtime_size = symbol->st_size;
   }
 #endif
-  return PyModule_Create(&definition);
+  return 1;
 }

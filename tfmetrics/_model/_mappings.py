@@ -1,9 +1,11 @@
-"""A mapping that cannot be changed."""
+"""Mappings that cannot be changed, and mappings of bounded size."""
 
 from typing import Any, NoReturn, TypeVar
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
+
+_MOST_ENTRIES = 100
 
 
 class FrozenDict(dict[_Key, _Value]):
@@ -29,3 +31,11 @@ class Frozen:
         for name in self.__dataclass_fields__:  # type: ignore[attr-defined]  # a subclass has them
             if type(value := getattr(self, name)) is dict:
                 object.__setattr__(self, name, FrozenDict(value))
+
+
+def put_latest(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
+    """Sets the entry, and drops the oldest one if the table is full."""
+    table.pop(key, None)
+    table[key] = value
+    if len(table) > _MOST_ENTRIES:
+        del table[next(iter(table))]

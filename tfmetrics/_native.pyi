@@ -1,0 +1,110 @@
+"""The C code in _native/. It is built only on Linux."""
+
+from collections import deque
+from collections.abc import Callable, Container
+from types import CodeType
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+class Probe:
+    """Calls `original` with whatever it is given, and appends events of this `kind` to the queue.
+
+    It only passes the call on while its `group` is not enabled, while the thread is inside one of
+    the groups in the mask `hidden_by`, or while `is_eager()` is false.
+
+    The subject is the entry in `subjects` for the id of the first argument, or else
+    `before(args, kwargs)`, or without that hook `subject`. None passes the call on too.
+    `emits` is 1 for a mark before the call, 2 for one after it, 3 for a door and 0 for no event.
+    `look()` gives the first event's value, a few times a second at most for each subject.
+    `after(subject, args, result)` follows a call that has returned.
+    """
+
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        kind: str | None,
+        subject: object,
+        subjects: dict[int, Any] | None,
+        before: Callable[..., object] | None,
+        after: Callable[..., object] | None,
+        look: Callable[[], object] | None,
+        is_eager: Callable[[], object] | None,
+        group: int,
+        hidden_by: int,
+        emits: int,
+        counts_rows: bool,
+    ) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def connect_probes(
+    queue: deque[Any],
+    event_type: type,
+    shape_getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]],
+    class_name: Callable[[type], str],
+    method_type: type,
+    /,
+) -> None:
+    """`shape_getters` goes by the id of a type, and those of one type are tried in turn."""
+
+def enable_groups(groups: int, is_on: bool, /) -> None:
+    """In a forked child, every group but the first is off again."""
+
+def on_first_use(callback: Callable[[], object] | None, /) -> None:
+    """Until None is given, every probe first calls this, whether it is enabled or not."""
+
+def open_groups() -> int:
+    """The mask of those that this thread is inside."""
+
+def sleep(seconds: float, /) -> float:
+    """Returns how long it then waited for the GIL."""
+
+def stacks(
+    threads: Container[int] | None, deepest: int = ..., /
+) -> dict[int, list[tuple[CodeType, int]]]:
+    """The code and the instruction of each frame, the innermost first. None is all threads."""
+
+def cpu_times(threads: Container[int] | None, /) -> dict[int, float]: ...
+def check_gil_after(seconds: float, descriptor: int, /) -> float:
+    """Sleeps, and then reads a thread's file `syscall` in /proc. Returns that moment."""
+
+def was_waiting_for_gil() -> bool | None:
+    """Whether the thread waited for the GIL at the latest look. None if that is not known."""
+
+def thread_ids() -> list[int]:
+    """The kernel's ids of this process's threads."""
+
+def core_wait_ns(thread: int, /) -> int | None:
+    """The nanoseconds for which it has been ready but not running. None if it has ended, or the
+    kernel does not tell."""
+
+def run_without_gc(function: Callable[[], _Result], /) -> _Result:
+    """Calls the body of one of our threads, with the collector's threshold raised."""
+
+def wait_with_gc(function: Callable[..., _Result], /, *arguments: Any) -> _Result:
+    """Calls a blocking function with the program's threshold restored. The function must be a
+    built-in one that creates no container. In the program's threads, this is a plain call."""
+
+def poll(pollfds: bytearray, milliseconds: int, /) -> None:
+    """poll(2) for `wait_with_gc`. It fills in an array of struct pollfd, which is no container."""
+
+def restore_gc() -> None:
+    """Restores the threshold in a child that was forked while a thread of ours was working."""
+
+def close_in_children(descriptor: int, /) -> None:
+    """In every child that is forked from now on, this descriptor is /dev/null."""
+
+def forget_descriptor(descriptor: int, /) -> None:
+    """Call it before the descriptor is closed."""
+
+def patch_exit_code(attributes: dict[str, object], /) -> None:
+    """`attributes` is the dict of the type SystemExit."""
+
+def patch_sys_exit(function: object, /) -> None:
+    """`function` is sys.exit. Only for Python 3.10 and 3.11."""
+
+def unpatch_exit(attributes: dict[str, object], /) -> None:
+    """Undoes both."""
+
+def exit_code() -> object:
+    """Of the SystemExit that is ending the process: None without one, and ... if unsure."""
