@@ -16,8 +16,10 @@ demo: $(ENV)
 test: $(ENV)
 	$(BIN)/pytest -n 2 --dist loadgroup -m "smoke or not ($(LEFT_TO_TEST_ALL))" $(ARGS)
 
+# The slow tests that go by the clock get the machine to themselves.
 test-all: $(ENV)
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not install and not (slow and flaky)" $(ARGS)
+	$(BIN)/pytest -m "slow and flaky" $(ARGS)
 
 lint: $(ENV)
 	$(BIN)/ruff check .

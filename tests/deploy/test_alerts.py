@@ -24,6 +24,8 @@ from support import ROOT
 
 from tfmetrics._diagnosis.checks import CHECKS
 
+pytestmark = pytest.mark.prometheus
+
 ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"] if "alert" in rule}
 READABLE = 'tfmetrics_source_up{source="registry"}'
 INFO = 'tfmetrics_build_info{version="1"}'

@@ -6,6 +6,8 @@ from test_long_runs import STEP, comes_and_stays, hours, told
 
 from tfmetrics._model._gpus import GpuReading
 
+pytestmark = pytest.mark.slow
+
 HOT = {"throttles": ("thermal", "hardware"), "clock_share": 0.6}
 
 

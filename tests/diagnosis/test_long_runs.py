@@ -14,6 +14,8 @@ from tfmetrics._model._events import Frame
 from tfmetrics._model._samples import Pools
 from tfmetrics._model._status import Run
 
+pytestmark = pytest.mark.slow
+
 CASES = cases()
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
 STEP = {"compute": 19.0, "input": 0.5, "python": 0.5}  # 180 make an hour

@@ -114,6 +114,7 @@ def test_reading_changes_nothing():
     assert active(read) == active(unread) != []
 
 
+@pytest.mark.slow
 def test_a_month_is_remembered_whole_in_bounded_space_and_makes_a_small_report():
     memory, month = _memory.Memory(), 30 * 86400
     for now in range(20, month + 1, 20):

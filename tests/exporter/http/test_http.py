@@ -210,6 +210,7 @@ def test_requests_on_one_connection_are_answered_in_turn(server, caplog, sent, c
     assert caplog.records == []
 
 
+@pytest.mark.slow
 def test_a_client_that_reads_slowly_gets_the_whole_answer(monkeypatch):
     monkeypatch.setattr(_server, "IDLE_SECONDS", 1)
     with tfmetrics.start(0, registry=Probe(padding=40_000_000)) as server:

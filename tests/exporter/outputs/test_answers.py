@@ -52,6 +52,7 @@ def peer(request, monkeypatch):
         ([answer(400)], 1, False),
     ],
 )
+@pytest.mark.slow
 def test_the_last_delivery_is_tried_again_if_that_may_help(
     peer, caplog, last_answers, tries, is_delivered
 ):
@@ -61,6 +62,7 @@ def test_the_last_delivery_is_tried_again_if_that_may_help(
     assert len(caplog.messages) == (0 if is_delivered else 1)
 
 
+@pytest.mark.slow
 def test_another_try_waits_as_long_as_it_is_asked_to(peer):
     peer.answers = [OK, answer(429, header="Retry-After: 1")]
     tfmetrics.start(**peer.options).close()

@@ -31,6 +31,7 @@ def by_name(parts):
         pytest.param("more", "custom_loop", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.process
 def test_each_layer_has_its_own_name_and_the_costly_one_comes_first(request, jobs, job):
     profile = request.getfixturevalue(jobs)[job]
     layers, ops = profile["layers"], profile["ops"]
