@@ -13,7 +13,7 @@ import tfmetrics
 from benchmarks import measure
 from benchmarks.job import Job
 from benchmarks.measure import report
-from tfmetrics.exporter.processes._directory import GREETING
+from tfmetrics.exporter.workers._protocol import GREETING
 from tfmetrics.keras import MetricsCallback
 
 WORKERS = 64

@@ -48,10 +48,10 @@ def time_probe_events() -> list[float]:
 
         return timed_work
 
-    with (recorder := current().watcher().recorder).accounts() as accounts:
+    with (recorder := current().watcher().recorder).aggregator() as aggregator:
         recorder._feed = timed(recorder._feed, 1)  # type: ignore[method-assign]  # only here
         for kind in ("sample", "gil sample", "other threads", "counters"):
-            accounts._on_mark[kind] = timed(accounts._on_mark[kind], -1)
+            aggregator._on_mark[kind] = timed(aggregator._on_mark[kind], -1)
     return used
 
 

@@ -17,9 +17,9 @@ measure.start_watching()
 keep, keeping = current().watcher().monitor._lines.keep, [0.0]
 
 
-def timed_keep(training: object) -> None:
+def timed_keep(job: object) -> None:
     began = time.thread_time()
-    keep(training)  # type: ignore[arg-type]  # passed on
+    keep(job)  # type: ignore[arg-type]  # passed on
     keeping[0] += time.thread_time() - began
 
 

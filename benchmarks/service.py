@@ -25,10 +25,9 @@ import tfmetrics
 from benchmarks import measure
 from benchmarks.measure import report
 from benchmarks.training import mean_and_margin, turn_probes, without_outliers
-from tfmetrics._model._events import Site
-from tfmetrics._probes import _site
+from tfmetrics._instrumentation import _call_sites, _recorder
 from tfmetrics._session import current
-from tfmetrics._training import _recorder
+from tfmetrics._types._events import CallSite
 
 SECONDS, WIDTH = 60, 256
 REQUESTS_IN_BLOCK = 1000  # for one 99th percentile
@@ -115,15 +114,15 @@ def under_load(service: Service) -> Iterator[None]:
 
 def time_looks() -> Callable[[], float]:
     """A probe looks at its stack in few calls, which would be dropped with the outliers."""
-    look, used = _site.look, [0.0]
+    look, used = _call_sites.capture_call_site, [0.0]
 
-    def timed_look() -> Site:
+    def timed_look() -> CallSite:
         began = time.perf_counter()
         site = look()
         used[0] += time.perf_counter() - began
         return site
 
-    _site.look = timed_look
+    _call_sites.capture_call_site = timed_look
     return lambda: used[0]
 
 
@@ -157,7 +156,7 @@ def slowest(service: Service) -> None:
             locked.close()
             turn_probes(is_watched := ORDER[number // REQUESTS_IN_BLOCK % 4])
             if not is_watched:
-                locked.enter_context(current().watcher().recorder.accounts())
+                locked.enter_context(current().watcher().recorder.aggregator())
 
     _, calls = service.timed(SECONDS * REQUESTS_IN_BLOCK, turn)
     service.timed(1, lambda _: locked.close())

@@ -20,8 +20,8 @@ import tfmetrics
 from benchmarks import measure
 from benchmarks.job import Job
 from benchmarks.measure import report
+from tfmetrics._instrumentation import _recorder
 from tfmetrics._session import current
-from tfmetrics._training import _recorder
 
 STEPS = 6000
 SCRAPE_ON_DEMAND = """
@@ -95,7 +95,7 @@ def watched_call() -> None:
 
     def block(call: Callable[[], object], is_watched: bool) -> float:
         turn_probes(is_watched)
-        with (recorder := current().watcher().recorder).accounts():  # keeps the sampler out
+        with (recorder := current().watcher().recorder).aggregator():  # keeps the sampler out
             began = time.perf_counter()
             for _ in range(10):
                 call()

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from tfmetrics._probes._table import FIRST_USE, TABLE
+from tfmetrics._instrumentation._table import FIRST_USE, TABLE
 
 DOCUMENT = Path(__file__).parents[1] / "docs/host.md"
 HEAD = "| To see | It wraps |\n| --- | --- |\n"

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from support import TFMETRICS, Child, free_port, http, outside, wait_until
 
 from tfmetrics import _session
-from tfmetrics._host import _faults, _rank
+from tfmetrics._runtime import _faults, _rank
 from tfmetrics.exporter._process import Periods
 
 settings.register_profile(

@@ -83,8 +83,8 @@ def test_the_time_after_stop_is_a_blind_spot_and_no_stall(session):
         pass
     for _ in tfmetrics.steps(range(1)):
         tfmetrics.stop()
-        with session.watcher().recorder.accounts() as accounts:
-            accounts.birth -= 1000
+        with session.watcher().recorder.aggregator() as aggregator:
+            aggregator.birth -= 1000
         session.watcher()._stopped_at -= 1000
         status = tfmetrics.status()
     assert status.findings == ()

@@ -13,16 +13,16 @@ if "t" in getattr(_sys, "abiflags", ""):  # our native modules are built for the
 
 # Each name is imported on first use, so that importing the package costs nothing.
 _HOMES = {
-    "_model._errors": ["ConfigError", "Error", "UnknownMetricError", "UnsupportedError"],
+    "_types._errors": ["ConfigError", "Error", "UnknownMetricError", "UnsupportedError"],
     "_server": ["Server"],
     "_serving": ["Collector", "create_app", "render", "router", "start", "stop"],
-    "_model._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
+    "_types._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
     "_testing._streamz": ["CellReader", "Streamz"],
     "_testing._readings": ["ANY"],
     "_loops": ["record_step", "record_values", "steps"],
     "_profiling": ["profile"],
-    "_model._findings": ["Finding"],
-    "_model._status": ["Status"],
+    "_types._findings": ["Finding"],
+    "_types._status": ["Status"],
     "_wiring": ["findings", "snapshot", "status"],
     "reader.cells._definitions": [
         "BoolGauge",
@@ -41,16 +41,6 @@ if TYPE_CHECKING:
     from tfmetrics._loops import record_step as record_step
     from tfmetrics._loops import record_values as record_values
     from tfmetrics._loops import steps as steps
-    from tfmetrics._model._errors import ConfigError as ConfigError
-    from tfmetrics._model._errors import Error as Error
-    from tfmetrics._model._errors import UnknownMetricError as UnknownMetricError
-    from tfmetrics._model._errors import UnsupportedError as UnsupportedError
-    from tfmetrics._model._findings import Finding as Finding
-    from tfmetrics._model._snapshot import Histogram as Histogram
-    from tfmetrics._model._snapshot import Metric as Metric
-    from tfmetrics._model._snapshot import Percentiles as Percentiles
-    from tfmetrics._model._snapshot import Snapshot as Snapshot
-    from tfmetrics._model._status import Status as Status
     from tfmetrics._profiling import profile as profile
     from tfmetrics._server import Server as Server
     from tfmetrics._serving import Collector as Collector
@@ -62,6 +52,16 @@ if TYPE_CHECKING:
     from tfmetrics._testing._readings import ANY as ANY
     from tfmetrics._testing._streamz import CellReader as CellReader
     from tfmetrics._testing._streamz import Streamz as Streamz
+    from tfmetrics._types._errors import ConfigError as ConfigError
+    from tfmetrics._types._errors import Error as Error
+    from tfmetrics._types._errors import UnknownMetricError as UnknownMetricError
+    from tfmetrics._types._errors import UnsupportedError as UnsupportedError
+    from tfmetrics._types._findings import Finding as Finding
+    from tfmetrics._types._snapshot import Histogram as Histogram
+    from tfmetrics._types._snapshot import Metric as Metric
+    from tfmetrics._types._snapshot import Percentiles as Percentiles
+    from tfmetrics._types._snapshot import Snapshot as Snapshot
+    from tfmetrics._types._status import Status as Status
     from tfmetrics._wiring import findings as findings
     from tfmetrics._wiring import snapshot as snapshot
     from tfmetrics._wiring import status as status
@@ -77,7 +77,7 @@ else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 
     def __getattr__(name: str) -> object:
-        from tfmetrics._host._imports import load_module
+        from tfmetrics._runtime._imports import load_module
 
         if name == "keras":  # not in __all__, since it imports Keras
             return load_module("tfmetrics.keras")
@@ -87,7 +87,7 @@ else:
                 return globals()[name]
         message = f"module 'tfmetrics' has no attribute {name!r}"
         if name in ("Gauge", "FloatGauge", "DoubleGauge", "ExplicitBuckets"):
-            from tfmetrics._host._values import CLIENT_CAN
+            from tfmetrics._types._validation import CLIENT_CAN
 
             message += f". TensorFlow's C API cannot hold floats or explicit buckets. {CLIENT_CAN}"
         raise AttributeError(message)

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from tfmetrics._host import _clock, _stacks, _values
-from tfmetrics._host._event_queue import events, mark
-from tfmetrics._host._faults import ignoring
-from tfmetrics._host._imports import imported
-from tfmetrics._model._errors import ConfigError, WrongTypeError
-from tfmetrics._model._events import Iteration, PhaseName, Report
-from tfmetrics._model._findings import Location
-from tfmetrics._probes._site import look
+from tfmetrics._aggregation._phase import PHASES
+from tfmetrics._instrumentation._call_sites import capture_call_site
+from tfmetrics._instrumentation._event_queue import events, mark
+from tfmetrics._introspection import _stacks
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import ignoring
+from tfmetrics._runtime._imports import imported
 from tfmetrics._session import current
-from tfmetrics._training._phase import PHASES
+from tfmetrics._types import _validation
+from tfmetrics._types._errors import ConfigError, WrongTypeError
+from tfmetrics._types._events import Iteration, PhaseName, ReportedValues
+from tfmetrics._types._findings import Location
 
 _Item = TypeVar("_Item")
 
@@ -27,7 +29,7 @@ _serials = itertools.count()
 _look_due: dict[tuple[int, int], float] = {}  # for each call of record_step in the code
 
 
-@_values.unconverted
+@_validation.unconverted
 def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
     """`for batch in tfmetrics.steps(data):` counts a step for each item, and times the wait."""
     if current().settings.is_disabled:
@@ -42,21 +44,21 @@ def steps(data: Iterable[_Item], phase: str = "train") -> Iterable[_Item]:
         )
     _stacks.adopt(sys._getframe(1).f_code.co_filename)
     current().watch()
-    return Steps(data, checked)
+    return CountedIterable(data, checked)
 
 
-@_values.unconverted
+@_validation.unconverted
 def record_values(**values: Any) -> None:
     """Report values such as `loss=loss` from a loop over `steps()`.
 
     Reading a tensor waits for its device.
     """
     if current().watch().is_running:
-        mark("values", Report(None, _numbers(values), 0, _location(sys._getframe(1))))
+        mark("values", ReportedValues(None, _numbers(values), 0, _location(sys._getframe(1))))
         _keep_up()
 
 
-@_values.unconverted
+@_validation.unconverted
 def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
     """Report from a custom loop that `steps` steps are done, with values such as `loss=loss`.
 
@@ -64,23 +66,23 @@ def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
     """
     if not current().watch().is_running:
         return
-    count = steps if type(steps) is int and steps == 1 else _values.integer(steps, "steps")
+    count = steps if type(steps) is int and steps == 1 else _validation.integer(steps, "steps")
     if count < 0:
         raise ConfigError(f"steps={steps!r}: expected a number that is not negative")
     caller = sys._getframe(1)
-    report = Report(_checked(phase), _numbers(values), count, _location(caller))
+    report = ReportedValues(_checked(phase), _numbers(values), count, _location(caller))
     call, site = (id(caller.f_code), caller.f_lasti), None
     if (now := _clock.monotonic()) >= _look_due.get(call, 0):
         if len(_look_due) > _MOST_SITES:
             _look_due.clear()
         _look_due[call] = now + _LOOK_SECONDS
         _stacks.adopt(caller.f_code.co_filename)
-        site = look()
+        site = capture_call_site()
     mark("record_step", report, site)
     _keep_up()
 
 
-class Steps(Generic[_Item]):
+class CountedIterable(Generic[_Item]):
     """Like the data itself, it can be iterated over once for each epoch."""
 
     def __init__(self, data: Iterable[_Item], phase: PhaseName) -> None:
@@ -96,7 +98,11 @@ class Steps(Generic[_Item]):
         total = None
         with ignoring(Exception):  # tf.data raises more than TypeError
             total = len(self)
-        mark("loop begins", iteration := Iteration(self._phase, total, next(_serials)), look())
+        mark(
+            "loop begins",
+            iteration := Iteration(self._phase, total, next(_serials)),
+            capture_call_site(),
+        )
         try:
             for item in self._data:
                 mark("item arrives", iteration)
@@ -126,4 +132,4 @@ def _location(frame: FrameType) -> Location:
 
 
 def _numbers(values: dict[str, Any]) -> dict[str, float]:
-    return {name: _values.real(value, name) for name, value in values.items()}
+    return {name: _validation.real(value, name) for name, value in values.items()}

@@ -2,17 +2,17 @@
 
 import numbers
 
-from tfmetrics._model import _notebook
-from tfmetrics._model._errors import ConfigError, WrongTypeError
-from tfmetrics._model._profile import LayerShare, OpShare, Profile
+from tfmetrics._report import _notebook
 from tfmetrics._session import current
-from tfmetrics.reader.profiler._taking import LONGEST_SECONDS, Taking
+from tfmetrics._types._errors import ConfigError, WrongTypeError
+from tfmetrics._types._profile import LayerShare, OpShare, Profile
+from tfmetrics.reader.profiler._run import LONGEST_SECONDS, ProfileRun
 
 
-class ComingProfile:
+class PendingProfile:
     """What `profile` returns. Reading it, or showing it, waits until it has been taken."""
 
-    def __init__(self, taking: Taking) -> None:
+    def __init__(self, taking: ProfileRun) -> None:
         self._taking = taking
 
     @property
@@ -35,7 +35,7 @@ class ComingProfile:
         return self._taking.profiled.profile if self._taking.profiled else Profile((), (), 0.0)
 
 
-def profile(seconds: float = 2) -> ComingProfile:
+def profile(seconds: float = 2) -> PendingProfile:
     """Divide the compute of the next seconds by layer and op, with TensorFlow's profiler.
 
     Returns at once, so that the caller can go on to the work. The result is kept in `status()` too.
@@ -44,4 +44,4 @@ def profile(seconds: float = 2) -> ComingProfile:
         raise WrongTypeError(f"seconds={seconds!r}: expected a number")
     if not 0 < float(seconds) <= LONGEST_SECONDS:
         raise ConfigError(f"seconds={seconds!r}: expected over 0, and at most {LONGEST_SECONDS}")
-    return ComingProfile(current().watch().profiler.take(float(seconds)))
+    return PendingProfile(current().watch().profiler.take(float(seconds)))

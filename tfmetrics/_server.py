@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tfmetrics._host import _clock
-from tfmetrics._host._faults import debug, say
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._errors import Error
-from tfmetrics.exporter._process import End
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import debug, say
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._errors import Error
+from tfmetrics.exporter._process import RunEnd
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs import Running
 
@@ -17,7 +17,7 @@ CLOSE_SECONDS = 3
 class Server:
     """What `start` returns. `url` and `port` are None when no port is open."""
 
-    def __init__(self, options: Options, end: End, close: Callable[["Server"], None]) -> None:
+    def __init__(self, options: Options, end: RunEnd, close: Callable[["Server"], None]) -> None:
         self.url: str | None = None
         self.port: int | None = None
         self._options, self._end, self._close = options, end, close

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from tfmetrics import _wiring
-from tfmetrics._model._errors import AddressError, ConfigError, Error
 from tfmetrics._server import Server
 from tfmetrics._session import current
+from tfmetrics._types._errors import AddressError, ConfigError, Error
 from tfmetrics.exporter import outputs
-from tfmetrics.exporter._process import End
+from tfmetrics.exporter._process import RunEnd
 from tfmetrics.exporter.exposition import _client, _collectors
 from tfmetrics.exporter.exposition._page import Page
 from tfmetrics.exporter.http._views import LocalViews
@@ -55,7 +55,7 @@ def start_server(options: Options, on_error: Callable[[Error], None]) -> Server:
     """If `on_error` returns, the server goes on without the output that could not be opened."""
     session = current()
     if not session.may_start():
-        return Server(options, End(), close=lambda _: None)
+        return Server(options, RunEnd(), close=lambda _: None)
     process = _wiring.process(options, delivers=True)
     with session.lock:
         for server in session.servers:

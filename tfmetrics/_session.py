@@ -6,18 +6,19 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tfmetrics._host import _clock, _endings, _faults, _first_use
-from tfmetrics._host._endings import SigtermHandler
-from tfmetrics._host._faults import log_fault, warn_once
-from tfmetrics._host._fork import Lock, PerProcess, collectors_lock, fork_lock
-from tfmetrics._host._imports import imported
-from tfmetrics._host._threads import Threads, main_ident, restore_gc_threshold
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._errors import ConfigError
-from tfmetrics._probes._installer import Probes
+from tfmetrics._instrumentation._installer import Probes
+from tfmetrics._introspection import _exit
+from tfmetrics._introspection._exit import SigtermHandler
+from tfmetrics._runtime import _clock, _faults, _first_use
+from tfmetrics._runtime._faults import log_fault, warn_once
+from tfmetrics._runtime._fork import Lock, PerProcess, collectors_lock, fork_lock
+from tfmetrics._runtime._imports import imported
+from tfmetrics._runtime._threads import Threads, main_ident, restore_gc_threshold
 from tfmetrics._server import CLOSE_SECONDS, Server
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._errors import ConfigError
 from tfmetrics._watching import Settings, Watcher
-from tfmetrics.exporter._process import End, Periods
+from tfmetrics.exporter._process import Periods, RunEnd
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _devices
@@ -51,7 +52,7 @@ class Session:
         self.sigterm_handler = SigtermHandler(self._on_sigterm)
         self.in_forked_child: Callable[[], None] | None = None
         self.lock = Lock()  # held while anything is started or stopped
-        self._exit_status = _endings.ExitStatus()
+        self._exit_status = _exit.ExitStatus()
         self._state = PerProcess(_ProcessState).get
         self._state()
 
@@ -126,7 +127,7 @@ class Session:
         if not self.settings.is_passive:
             self._exit_status.install()
 
-    def add_server(self, options: Options, end: End) -> Server:
+    def add_server(self, options: Options, end: RunEnd) -> Server:
         """It is closed when the process ends. The caller opens its outputs."""
         server = Server(options, end, close=self._close_server)
         self._state().servers.append(server)
@@ -141,7 +142,7 @@ class Session:
         state, deadline = self._state(), _clock.monotonic() + CLOSE_SECONDS
         _first_use.call_back(None)
         with self.lock:
-            self._stop_servers(state.servers, _endings.at_close(), deadline)
+            self._stop_servers(state.servers, _exit.at_close(), deadline)
             state.servers.clear()
             state.is_stopped, self.in_forked_child = True, None
             if state.watcher:
@@ -172,13 +173,11 @@ class Session:
 
     def at_exit(self, is_called_by_program: bool) -> None:
         """A program that runs the exit functions itself then leaves with a status of its own."""
-        ending = (
-            _endings.at_close() if is_called_by_program else _endings.at_exit(self._exit_status)
-        )
+        ending = _exit.at_close() if is_called_by_program else _exit.at_exit(self._exit_status)
         self._end(ending, CLOSE_SECONDS)
 
     def _on_sigterm(self) -> None:
-        self._end(_endings.by_sigterm(), _SIGTERM_SECONDS)
+        self._end(_exit.by_sigterm(), _SIGTERM_SECONDS)
 
     def _end(self, ending: Ending, seconds: float) -> None:
         """Every wait in here has a timeout. A forked child finds nothing of its parent's to end."""
@@ -202,7 +201,7 @@ class Session:
             if server in servers:  # or else it is closed already, or a parent process's
                 try:
                     deadline = _clock.monotonic() + CLOSE_SECONDS
-                    self._stop_servers([server], _endings.at_close(), deadline)
+                    self._stop_servers([server], _exit.at_close(), deadline)
                 finally:
                     servers.remove(server)
 

@@ -5,28 +5,28 @@ import math
 import weakref
 from dataclasses import dataclass
 
-from tfmetrics._diagnosis._monitor import Episode, Monitor
+from tfmetrics._aggregation import _counters
+from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _clock, _rank, _usage
-from tfmetrics._host._clock import Rationed
-from tfmetrics._host._descriptors import KernelFiles
-from tfmetrics._host._faults import log_fault
-from tfmetrics._host._fork import Lock
-from tfmetrics._host._imports import imported
-from tfmetrics._host._threads import Flag, Threads
-from tfmetrics._model import _paths
-from tfmetrics._model._errors import UnsupportedError
-from tfmetrics._model._gpus import Gpus
-from tfmetrics._model._samples import Blindness, Runtime, Usage
-from tfmetrics._model._snapshot import Metric
-from tfmetrics._model._wording import duration
-from tfmetrics._probes import _keras
-from tfmetrics._probes._installer import Probes
-from tfmetrics._training import _counters
-from tfmetrics._training._recorder import Recorder
-from tfmetrics._training._sampler import Sampler, take_last_look
-from tfmetrics.exporter._process import Source
-from tfmetrics.reader import _devices, _pipelines, _registry, _runtime, _traces
+from tfmetrics._instrumentation import _keras
+from tfmetrics._instrumentation._installer import Probes
+from tfmetrics._instrumentation._recorder import Recorder
+from tfmetrics._instrumentation._sampler import StackSampler, take_last_look
+from tfmetrics._runtime import _clock, _rank
+from tfmetrics._runtime._clock import CpuBudgeted
+from tfmetrics._runtime._descriptors import KernelFiles
+from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._fork import Lock
+from tfmetrics._runtime._imports import imported
+from tfmetrics._runtime._threads import Flag, Threads
+from tfmetrics._types import _paths
+from tfmetrics._types._errors import UnsupportedError
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._gpus import Gpus
+from tfmetrics._types._observations import BlindSpot, RegistryReading, Usage
+from tfmetrics._types._snapshot import Metric
+from tfmetrics.exporter._process import MetricSource
+from tfmetrics.reader import _counter_readings, _devices, _machine, _pipelines, _registry, _traces
 from tfmetrics.reader.gpus import _poller
 from tfmetrics.reader.profiler._profiler import Profiler
 
@@ -66,15 +66,15 @@ class Watcher:
         self._stopped_at: float | None = None
         self._stopped_seconds = 0.0
         self._has_tensorflow_children = False
-        self._episodes: weakref.WeakSet[Episode] = weakref.WeakSet()
+        self._episodes: weakref.WeakSet[FindingsRecorder] = weakref.WeakSet()
 
         self._files = KernelFiles()
-        self._usage = _usage.UsageReader(self._files)
+        self._usage = _machine.UsageReader(self._files)
         self._latest_usage: Usage | None = None  # which spares each scrape the reading
-        self._look_for_children = Rationed(
-            lambda: _usage.has_tensorflow_child(self._files), _CHILDREN_COST_SHARE
+        self._look_for_children = CpuBudgeted(
+            lambda: _machine.has_tensorflow_child(self._files), _CHILDREN_COST_SHARE
         )
-        self.recorder = Recorder(_clock.monotonic() - _usage.age(), main_thread)
+        self.recorder = Recorder(_clock.monotonic() - _machine.age(), main_thread)
         self.gpu_poller = _poller.Poller()
         self.profiler = Profiler(
             lambda: self.recorder.observe(math.inf), self._obstacle_to_profiles, threads
@@ -98,7 +98,9 @@ class Watcher:
         self.profiler.reopen()
         self.apply_settings()
         try:
-            sampler = Sampler(self.recorder, Rationed(self._read_runtime, _REGISTRY_COST_SHARE))
+            sampler = StackSampler(
+                self.recorder, CpuBudgeted(self._read_runtime, _REGISTRY_COST_SHARE)
+            )
             self._threads.run("monitor", lambda: self._run(sampler, period, stopping))
             if not self._settings.is_passive:
                 self.gpu_poller.start(self._threads, stopping)
@@ -117,15 +119,15 @@ class Watcher:
     def apply_settings(self) -> None:
         settings = self._settings
         self.profiler.is_wanted = settings.wants_profiles
-        with self.recorder.accounts() as accounts:
-            accounts.lead.is_passive = settings.is_passive
-            accounts.keras.reports_all = settings.reports_keras
-            accounts.set_stopped(self._stopped_at is not None)
+        with self.recorder.aggregator() as aggregator:
+            aggregator.lead.is_passive = settings.is_passive
+            aggregator.keras.reports_all = settings.reports_keras
+            aggregator.set_stopped(self._stopped_at is not None)
         self._probes.record(self.is_running and not settings.is_passive, settings.reports_keras)
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, MetricSource]:
         """Those of its metrics, by the names that tfmetrics_source_up gives them."""
-        sources: dict[str, Source] = {
+        sources: dict[str, MetricSource] = {
             "traces": self._trace_metrics,
             "training": self.recorder.metrics,
             "device_memory": _devices.memory_metrics,
@@ -135,17 +137,17 @@ class Watcher:
             sources["gpus"] = lambda: _poller.metrics(self.gpu_poller.gpus())
         return sources
 
-    def episode(self) -> Episode:
+    def episode(self) -> FindingsRecorder:
         """It is followed for as long as the caller keeps it."""
         branch = self.monitor.branch(
             runtime=lambda since: self._read_runtime(),
-            training=self.recorder.observer_from_now(),
+            job=self.recorder.observer_from_now(),
             profiled=lambda since: None,  # it may be of code that ran before the test
             # A test judges code, and must not fail because of the machine that runs it.
             usage=lambda since: dataclasses.replace(self._usage.read(), wait_seconds=None),
             gpus=lambda since: Gpus(),
         )
-        begun = Episode(branch)
+        begun = FindingsRecorder(branch)
         with self._lock:
             self._episodes.add(begun)
         return begun
@@ -153,8 +155,8 @@ class Watcher:
     def time_estimate(self) -> dict[str, float]:
         """The time breakdown, with TensorFlow's counters as they stand now."""
         self._read_runtime()
-        with self.recorder.accounts() as accounts:
-            return accounts.estimate()
+        with self.recorder.aggregator() as aggregator:
+            return aggregator.estimate()
 
     def catch_up(self) -> None:
         """Before a last delivery, which must not show a loop that has just been left as running."""
@@ -166,14 +168,14 @@ class Watcher:
 
     def _new_monitor(self) -> Monitor:
         early, later = (
-            Rationed(self._read_runtime, share, _REGISTRY_LONGEST_PAUSE_SECONDS)
+            CpuBudgeted(self._read_runtime, share, _REGISTRY_LONGEST_PAUSE_SECONDS)
             for share in (_REGISTRY_COST_SHARE, _LATER_REGISTRY_COST_SHARE)
         )
         return Monitor(
             CHECKS,
             {
                 "runtime": lambda since: later() if self.recorder.is_settled() else early(),
-                "training": self.recorder.observe,
+                "job": self.recorder.observe,
                 "functions": lambda since: _traces.functions(),
                 "pipelines": lambda since: _pipelines.pipelines(),
                 "device_bytes": lambda since: _devices.memory_in_use(),
@@ -189,7 +191,7 @@ class Watcher:
             costly={"runtime"},
         )
 
-    def _run(self, sampler: Sampler, period: float, stopping: Flag) -> None:
+    def _run(self, sampler: StackSampler, period: float, stopping: Flag) -> None:
         due = 0.0
         while not stopping.is_set():
             if _clock.monotonic() >= due:
@@ -205,11 +207,9 @@ class Watcher:
     def _tick(self) -> None:
         try:
             sample = self.monitor.tick()
-            training, self._latest_usage = sample.training, sample.usage
-            is_resting = (
-                training.started is None or sample.time - training.last_call > _RESTING_SECONDS
-            )
-            if is_resting and not training.standstill.place and not self._has_tensorflow_children:
+            job, self._latest_usage = sample.job, sample.usage
+            is_resting = job.started is None or sample.time - job.last_call > _RESTING_SECONDS
+            if is_resting and not job.stall.place and not self._has_tensorflow_children:
                 self._has_tensorflow_children = bool(self._look_for_children())
             self.profiler.follow(sample, is_slowing=self.monitor.holds("slowing"))
             with self._lock:
@@ -219,12 +219,12 @@ class Watcher:
         except Exception as error:
             log_fault("monitor", "the monitor has failed", error)
 
-    def _read_runtime(self) -> Runtime | None:
+    def _read_runtime(self) -> RegistryReading | None:
         """The recorder gets each reading too."""
         if self._settings.is_disabled:
             return None
         try:
-            runtime = _runtime.read(_WATCHED)
+            runtime = _counter_readings.read(_WATCHED)
         except UnsupportedError:  # the registry's own source says so
             return None
         if runtime:
@@ -235,10 +235,10 @@ class Watcher:
         latest = 0.0 if self._stopped_at is None else _clock.monotonic() - self._stopped_at
         return self._stopped_seconds + latest
 
-    def _blind_spots(self) -> dict[Blindness, str]:
+    def _blind_spots(self) -> dict[BlindSpot, str]:
         if self._settings.is_passive:
             return {"disabled" if self._settings.is_disabled else "passive": ""}
-        spots: dict[Blindness, str] = {}
+        spots: dict[BlindSpot, str] = {}
         if (seconds := self._unwatched_seconds()) > _NOTABLE_STOP_SECONDS:
             spots["stopped"] = duration(seconds)
         if self._has_tensorflow_children and not self._settings.are_children_watched:
@@ -265,7 +265,7 @@ class Watcher:
         return ""
 
     def _machine_metrics(self) -> list[Metric]:
-        return [*_usage.metrics(self._latest_usage or self._usage.read()), *_rank.metrics()]
+        return [*_machine.metrics(self._latest_usage or self._usage.read()), *_rank.metrics()]
 
     def _trace_metrics(self) -> list[Metric] | None:
         if self._settings.is_passive:

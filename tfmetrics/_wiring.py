@@ -9,15 +9,15 @@ from collections.abc import Container
 import tfmetrics
 from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _clock
-from tfmetrics._host._rank import rank
-from tfmetrics._host._secrets import command
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._snapshot import Metric, Snapshot
-from tfmetrics._model._status import Run, Status
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._rank import rank
+from tfmetrics._runtime._secrets import command
 from tfmetrics._session import current
-from tfmetrics.exporter._process import Failures, Process, Source, gather
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._snapshot import Metric, Snapshot
+from tfmetrics._types._status import Run, Status
+from tfmetrics.exporter._process import Failures, MetricSource, Process, gather
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _registry
 from tfmetrics.reader.cells import _definitions
@@ -62,7 +62,7 @@ def process(options: Options, delivers: bool = False) -> Process:
     session, failures = current(), Failures()
     session.configure(passive=options.passive, profile=options.profile)
 
-    def from_watcher(name: str) -> Source:
+    def from_watcher(name: str) -> MetricSource:
         # Looked up at each scrape, since a router may have been made before a fork.
         return lambda: session.watch_unless_stopped().sources()[name]()
 

@@ -2,7 +2,7 @@
 
 import keras
 
-from tfmetrics._probes._callback import Hooks
+from tfmetrics._instrumentation._callback import Hooks
 from tfmetrics._session import current
 
 __all__ = ["MetricsCallback"]

@@ -8,7 +8,7 @@ import subprocess
 import yaml
 from support import ROOT, http, outside
 
-from tfmetrics._training._calls import Tally
+from tfmetrics._aggregation._calls import CalleeStats
 
 FASTER = 20
 DEPLOY = ROOT / "deploy"
@@ -65,7 +65,7 @@ def query_of(title, ref="A", **settings):
     return filled(expression, **settings)
 
 
-def budget(minutes=30, **seconds_a_minute):
+def breakdown(minutes=30, **seconds_a_minute):
     seconds = {"compute": 60 - sum(seconds_a_minute.values()), "input": 0, **seconds_a_minute}
     return {
         f'tfmetrics_time_seconds_total{{activity="{activity}"}}': f"0+{each}x{minutes}"
@@ -86,7 +86,7 @@ def process(labels, changes=None):
         'tfmetrics_source_up{source="registry"}': "0 1x29",
         'tfmetrics_model_steps_total{phase="train"}': "0+600x30",
         PULSE: "0.01+0.0001x30",
-        **budget(input=1),
+        **breakdown(input=1),
     }
     return series_of(labels, healthy | (changes or {}))
 
@@ -104,7 +104,7 @@ def series_of(labels, values_by_name):
 
 def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
     """A service's changes to a healthy process. `seconds` is {a call's time: its share}."""
-    tally = Tally(None, 0)
+    tally = CalleeStats(None, 0)
     for time, share in seconds.items():
         tally.durations.add(time * round(share * each_minute), round(share * each_minute))
     histogram = tally.durations.histogram()
@@ -117,7 +117,7 @@ def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",fun
             f'tfmetrics_call_duration_seconds_bucket{{{callee},le="{limit}"}}': f"0+{count}x30"
             for limit, count in zip(limits, itertools.accumulate(histogram.bucket), strict=True)
         },
-        **budget(idle=45),
+        **breakdown(idle=45),
     }
 
 
@@ -129,7 +129,7 @@ def killed(minute=10, is_last=0):
         PULSE: f"0.01+0.001x{minute - 1} 0.5x{rest}",
         IS_LAST: f"0x{minute - 1} {is_last}x{rest}",
         'tfmetrics_model_steps_total{phase="train"}': f"0+600x{minute} {600 * minute}x{rest}",
-        **budget(minute, input=1),
+        **breakdown(minute, input=1),
     }
 
 

@@ -11,7 +11,7 @@ from deployed import (
     RULES,
     STATES,
     assert_gives,
-    budget,
+    breakdown,
     calls,
     failed,
     finding,
@@ -153,9 +153,9 @@ def test_a_job_that_delivers_each_minute_is_alive_and_its_finding_alerts(tmp_pat
 
 
 def test_a_straggler_waits_more_than_the_training_workers_of_its_own_run(tmp_path):
-    slow = budget(input=30)
+    slow = breakdown(input=30)
     check(tmp_path, ["TensorFlowStraggler"], slow, {}, {})
-    evaluator = {'tfmetrics_model_steps_total{phase="train"}': None, **budget(evaluation=60)}
+    evaluator = {'tfmetrics_model_steps_total{phase="train"}': None, **breakdown(evaluation=60)}
     check(tmp_path, [], slow, slow, evaluator, killed(1, is_last=1))
     unrelated = [
         process(FIRST, slow),
@@ -172,7 +172,7 @@ def ranked(number):
 
 def gone(changes):
     """The series of a worker that answers no more from the tenth minute on."""
-    names = [INFO, PULSE, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *budget()]
+    names = [INFO, PULSE, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
     return dict.fromkeys([*names, *ranked(1)], GONE) | changes
 
 
@@ -190,8 +190,8 @@ HANGS = {
 @pytest.mark.parametrize(
     ("culprit", "peers", "severity"),
     [
-        pytest.param(budget(input=30), {}, "warning", id="a slow loader"),
-        pytest.param(budget(python=30), {}, "warning", id="a slow callback"),
+        pytest.param(breakdown(input=30), {}, "warning", id="a slow loader"),
+        pytest.param(breakdown(python=30), {}, "warning", id="a slow callback"),
         pytest.param(STARVED, {}, "warning", id="a starved core"),
         pytest.param(STARVED, STARVED, None, id="all are starved"),
         pytest.param(gone({"up": "1x9 0x20"}), STANDS, "critical", id="frozen"),
@@ -238,8 +238,8 @@ def test_workers_that_push_from_one_host_keep_their_own_ranks(tmp_path):
 def test_a_straggler_that_serve_finds_raises_the_same_alert_once_unless_it_is_muted(tmp_path):
     found, muted = ({finding("straggler", each, "0"): "1x30"} for each in ("warning", "info"))
     check(tmp_path, ["TensorFlowStraggler"], found, {})
-    check(tmp_path, ["TensorFlowStraggler"], found | budget(input=30), {})
-    check(tmp_path, [], muted | budget(input=30), {})
+    check(tmp_path, ["TensorFlowStraggler"], found | breakdown(input=30), {})
+    check(tmp_path, [], muted | breakdown(input=30), {})
 
 
 @pytest.mark.parametrize(
@@ -292,7 +292,7 @@ def test_the_recording_rules_give_shares_of_the_wall_clock(tmp_path):
     }
     assert_gives(
         tmp_path,
-        [process(FIRST, budget(input=15, evaluation=6))],
+        [process(FIRST, breakdown(input=15, evaluation=6))],
         {f"round(sum({name}), 0.01)": {"": value} for name, value in expected.items()},
     )
 

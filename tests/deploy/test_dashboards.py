@@ -14,7 +14,7 @@ from deployed import (
     RULES,
     STATES,
     assert_gives,
-    budget,
+    breakdown,
     calls,
     failed,
     filled,
@@ -25,7 +25,7 @@ from deployed import (
 )
 from support import ROOT, page_of
 
-from tfmetrics._model._gpus import Gpu, GpuReading, Gpus
+from tfmetrics._types._gpus import Gpu, GpuReading, Gpus
 from tfmetrics.reader.gpus import _poller as gpu_metrics
 
 A_GPU = Gpus((Gpu(0, GpuReading("GPU-0", "", {}, utilization=1, watts=1, celsius=1), {}),))
@@ -100,10 +100,11 @@ def test_every_sum_keeps_runs_and_namespaces_apart():
 def test_the_variables_choose_among_runs_that_share_a_host(tmp_path):
     memory = "process_resident_memory_bytes"
     processes = [
-        process(f'namespace="x",{A}', budget(input=6) | {memory: "1x30"}),
-        process(f'namespace="y",{A}', budget(input=12) | {memory: "2x30"}),
+        process(f'namespace="x",{A}', breakdown(input=6) | {memory: "1x30"}),
+        process(f'namespace="y",{A}', breakdown(input=12) | {memory: "2x30"}),
         process(
-            'namespace="y",run="b",instance="host0"', budget(input=30) | {memory: "3x30", "up": ""}
+            'namespace="y",run="b",instance="host0"',
+            breakdown(input=30) | {memory: "3x30", "up": ""},
         ),
         process('namespace="y",run="old",instance="host0"', killed() | {memory: "4x30"}),
     ]
@@ -149,9 +150,11 @@ def test_a_stage_stays_level_between_its_updates(tmp_path):
 SLOW, NAN = finding("input_bound", "warning", "map"), finding("loss_not_finite", "critical")
 FLEET = [
     process('run="fine",instance="a"', {finding("retracing", "info"): "1x30"}),
-    process('run="slow",instance="b"', budget(input=30, python=6) | {SLOW: "1x30"}),
-    process('run="slow",instance="c"', budget(input=12, python=6) | {SLOW: "1x30"}),
-    process('run="nan",instance="d"', budget(input=1, checkpoint=5) | {SLOW: "1x30", NAN: "1x30"}),
+    process('run="slow",instance="b"', breakdown(input=30, python=6) | {SLOW: "1x30"}),
+    process('run="slow",instance="c"', breakdown(input=12, python=6) | {SLOW: "1x30"}),
+    process(
+        'run="nan",instance="d"', breakdown(input=1, checkpoint=5) | {SLOW: "1x30", NAN: "1x30"}
+    ),
     process('run="lost",instance="e"', killed(25) | {SLOW: "1x30"}),
     process('run="lost",instance="f"'),
     process('run="shot",instance="l",process="0"', {KILLED: "_x28 1 1"}),
@@ -162,7 +165,7 @@ FLEET = [
     process('run="down",instance="h"', {"up": "1x28 0 0"}),
     process('run="older",instance="i"', killed(5)),
     process('instance="j"'),
-    process('instance="k"', budget(input=3)),
+    process('instance="k"', breakdown(input=3)),
 ]
 
 
@@ -211,9 +214,9 @@ def test_each_worker_has_a_row_with_the_rank_that_it_told_last(tmp_path):
 
     waits = {"tfmetrics_cpu_wait_seconds_total": "0+30x30"}
     processes = [
-        process('run="a",instance="a"', {told(0): "1x30"} | budget(input=30, python=6) | waits),
+        process('run="a",instance="a"', {told(0): "1x30"} | breakdown(input=30, python=6) | waits),
         process('run="a",instance="b"', {told(0): "1x22 stale", told(1): "_x23 1x3 stale"}),
-        process('run="a",instance="c",rank="2"', {"tfmetrics_worker_info": "1x30"} | budget()),
+        process('run="a",instance="c",rank="2"', {"tfmetrics_worker_info": "1x30"} | breakdown()),
         process('run="a",instance="evaluator"', {'tfmetrics_model_steps_total{phase="train"}': ""}),
     ]
     a, b, c = (f'instance="{name}",rank="{rank}"' for rank, name in enumerate("abc"))
@@ -240,7 +243,7 @@ def test_the_fleet_adds_up_the_idle_hours_of_a_runs_gpus_while_it_lives(tmp_path
 
 
 SERVING = calls(600, {0.001: 0.9, 0.02: 0.1}, errors=60)
-WITHOUT_STEPS = {'tfmetrics_model_steps_total{phase="train"}': None, **budget(idle=60)}
+WITHOUT_STEPS = {'tfmetrics_model_steps_total{phase="train"}': None, **breakdown(idle=60)}
 TRAINING = {'tfmetrics_calls_total{function="step",status="ok"}': "0+600x30"}
 MIXED = [
     process('run="api",instance="a",process="0"', WITHOUT_STEPS),  # it has loaded for the others

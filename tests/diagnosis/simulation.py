@@ -6,9 +6,9 @@ import math
 
 from recordings import MAIN_THREAD
 
-from tfmetrics._model._events import Callee, Event, Frame, Iteration, Site, StackSample
-from tfmetrics._model._gpus import Gpus
-from tfmetrics._model._samples import Sample, Usage
+from tfmetrics._types._events import Callee, CallSite, Event, Frame, Iteration, StackSample
+from tfmetrics._types._gpus import Gpus
+from tfmetrics._types._observations import Observation, Usage
 
 HOUR, DAY = 3600, 86400
 MIB = 2**20
@@ -58,7 +58,7 @@ class Job:
 
     def begin(self, phase, steps=None):
         self._serial += 1
-        site = Site(_stack("compute" if phase == "train" else "evaluation"))
+        site = CallSite(_stack("compute" if phase == "train" else "evaluation"))
         self._mark("loop begins", loop := Iteration(phase, steps, self._serial), site)
         return loop
 
@@ -110,5 +110,5 @@ class Job:
         self._device_bytes += passed * self.device_leak
         # A reading falls now between two steps, and now among a step's activations.
         in_use = round(self._device_bytes) + 4000 * MIB * (int(self.now) % 7 < 3)
-        sample = Sample(self.now, usage=usage, pools=self.pools, gpus=self._gpus)
+        sample = Observation(self.now, usage=usage, pools=self.pools, gpus=self._gpus)
         return events, dataclasses.replace(sample, device_bytes=in_use if self.gpus else None)

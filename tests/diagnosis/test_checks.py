@@ -8,7 +8,7 @@ from cases import cases
 from judging import grade
 
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model._status import Run
+from tfmetrics._types._status import Run
 
 CASES = cases()
 OF_A_GPU = ("gpu_unused", "gpu_throttled", "gpu_fault")  # see test_gpus.py
@@ -62,12 +62,12 @@ def test_a_cache_that_is_full_is_not_blamed_for_the_time_that_new_iterators_take
 ):
     """Late in the first epoch's stretch, each tick gets a new iterator, and its wait is setup."""
     samples = recordings.load("long_first_epoch_into_a_cache")
-    last = max(n for n, each in enumerate(samples) if each.training.steps.get("train", 0) < 500)
-    filled, changed = samples[last - 4].training, samples[: last - 4]
+    last = max(n for n, each in enumerate(samples) if each.job.steps.get("train", 0) < 500)
+    filled, changed = samples[last - 4].job, samples[: last - 4]
     for opened, each in enumerate(samples[last - 4 : last + 1], 2):
-        setup = is_setup * (each.training.time["input"] - filled.time["input"])
-        training = dataclasses.replace(each.training, input_overhead=filled.input_overhead + setup)
+        setup = is_setup * (each.job.time["input"] - filled.time["input"])
+        training = dataclasses.replace(each.job, input_overhead=filled.input_overhead + setup)
         pipelines = tuple(dataclasses.replace(one, opened=opened) for one in each.pipelines)
-        changed.append(dataclasses.replace(each, training=training, pipelines=pipelines))
+        changed.append(dataclasses.replace(each, job=training, pipelines=pipelines))
     *_, (finding,) = recordings.Replay().play(changed)
     assert (finding.kind, finding.severity) == ("input_bound", severity)

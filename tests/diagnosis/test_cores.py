@@ -6,8 +6,8 @@ import pytest
 import recordings
 from simulation import Job
 
-from tfmetrics._model._samples import Pools
-from tfmetrics._model._status import Run
+from tfmetrics._types._observations import Pools
+from tfmetrics._types._status import Run
 
 
 def status_of(pools=None, seconds=60, **machine):

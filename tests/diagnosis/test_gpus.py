@@ -4,7 +4,7 @@ import pytest
 from simulation import MIB, Job
 from test_long_runs import STEP, comes_and_stays, hours, told
 
-from tfmetrics._model._gpus import GpuReading
+from tfmetrics._types._gpus import GpuReading
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ import pytest
 
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks.hot_spot import CHECK
-from tfmetrics._model._findings import Location
-from tfmetrics._model._profile import LayerShare, OpShare, Profile, Profiled, Table
-from tfmetrics._model._samples import Sample, Training
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import JobSnapshot, Observation
+from tfmetrics._types._profile import LayerShare, OpShare, Profile, Profiled, Table
 
 LOOP = Location("train.py", 9, "main")
 
@@ -14,7 +14,7 @@ LOOP = Location("train.py", 9, "main")
 def told(layers, op=0.3, op_share=0.9, table=None, location=LOOP):
     shares = tuple(LayerShare(name, share) for name, share in layers.items())
     profiled = Profiled(Profile(shares, (OpShare("Svd", op),), 9.0), op_share, 0.0, table, location)
-    sample = Sample(10.0, Training(workload="training", location=LOOP), profiled=profiled)
+    sample = Observation(10.0, JobSnapshot(workload="training", location=LOOP), profiled=profiled)
     return [(each.severity, each.summary) for each in CHECK.run(Window([sample], []))]
 
 

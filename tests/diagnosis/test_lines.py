@@ -9,9 +9,9 @@ from simulation import DAY, LINES, Job
 from support import TFMETRICS, by_the_clock
 
 from tfmetrics._diagnosis import _lines
-from tfmetrics._model._events import Frame
-from tfmetrics._model._status import Run
-from tfmetrics.exporter.status import _report_files
+from tfmetrics._report import _files
+from tfmetrics._types._events import Frame
+from tfmetrics._types._status import Run
 
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
 SCRIPT = """\
@@ -118,4 +118,4 @@ def test_a_week_of_ever_new_lines_keeps_the_heavy_one_in_bounded_space():
     assert len(monitor._lines._seconds) <= _lines.MOST_PATHS
     assert len(pickle.dumps(monitor._lines)) < 2_000_000
     # The table of metrics takes at most another 600 kB.
-    assert len(_report_files.encode(status.as_json(), "run.html")) < 400_000
+    assert len(_files.encode(status.as_json(), "run.html")) < 400_000

@@ -10,9 +10,9 @@ from judging import grade
 from simulation import DAY, HOUR, LINES, MIB, Job
 
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model._events import Frame
-from tfmetrics._model._samples import Pools
-from tfmetrics._model._status import Run
+from tfmetrics._types._events import Frame
+from tfmetrics._types._observations import Pools
+from tfmetrics._types._status import Run
 
 pytestmark = pytest.mark.slow
 

@@ -7,27 +7,29 @@ import pytest
 import recordings
 
 import tfmetrics
-from tfmetrics._diagnosis import _memory
+from tfmetrics._diagnosis import _history
 from tfmetrics._diagnosis._check import Check, Mutes
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model._samples import Sample, Training, Usage
-from tfmetrics._model._status import Run
-from tfmetrics.exporter.status import _report_files
+from tfmetrics._report import _files
+from tfmetrics._types._observations import JobSnapshot, Observation, Usage
+from tfmetrics._types._status import Run
 
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
 SLOW = "loader_without_tf_data"
-BAD_LOSS = recordings.load("learning_rate_too_high")[-1].training.bad_loss
+BAD_LOSS = recordings.load("learning_rate_too_high")[-1].job.bad_loss
 
 
 def going_on(sample, moments):
     """The job of this sample makes healthy steps from now on."""
-    before = sample.training
+    before = sample.job
     for seconds in moments:
         time = {**before.time, "compute": before.time["compute"] + seconds}
         steps = {"train": before.steps["train"] + int(60 * seconds)}
         now = sample.time + seconds
-        training = dataclasses.replace(before, time=time, steps=steps, last_step=now, sightings=())
-        yield dataclasses.replace(sample, time=now, training=training)
+        training = dataclasses.replace(
+            before, time=time, steps=steps, last_step=now, classified_samples=()
+        )
+        yield dataclasses.replace(sample, time=now, job=training)
 
 
 def active(replay):
@@ -84,7 +86,7 @@ def test_a_source_that_fails_keeps_its_figures_and_is_a_blind_spot(caplog):
     replay.monitor._sources["training"] = lambda since: 1 / 0
     (found,) = replay.play(samples[-1:])
     status = replay.monitor.status(RUN)
-    assert status.steps == samples[-2].training.steps
+    assert status.steps == samples[-2].job.steps
     assert [each.kind for each in found] == ["input_bound"]
     assert "cannot read its training" in " ".join(status.blind_spots)
 
@@ -92,13 +94,13 @@ def test_a_source_that_fails_keeps_its_figures_and_is_a_blind_spot(caplog):
 def test_a_share_that_wavers_about_its_threshold_raises_one_finding_once():
     def wavering(sample):
         for second in range(2, 600, 2):
-            before, share = sample.training, 0.24 if second // 40 % 2 else 0.15
+            before, share = sample.job, 0.24 if second // 40 % 2 else 0.15
             time = dict(before.time)
             time["input"] += 2 * share
             time["compute"] += 2 * (1 - share)
             steps = {"train": before.steps["train"] + 40}
             training = dataclasses.replace(before, time=time, steps=steps)
-            yield (sample := dataclasses.replace(sample, time=sample.time + 2, training=training))
+            yield (sample := dataclasses.replace(sample, time=sample.time + 2, job=training))
 
     replay, samples = recordings.Replay(), recordings.load(SLOW)
     list(replay.play(samples))
@@ -116,13 +118,15 @@ def test_reading_changes_nothing():
 
 @pytest.mark.slow
 def test_a_month_is_remembered_whole_in_bounded_space_and_makes_a_small_report():
-    memory, month = _memory.Memory(), 30 * 86400
+    memory, month = _history.History(), 30 * 86400
     for now in range(20, month + 1, 20):
-        time = dict.fromkeys(Training().time, now / 9)
-        training = Training(time, {"train": now * 71}, last_step=now, loss=1 / now, epoch=now // 60)
-        memory.keep(Sample(now, training, usage=Usage(resident_bytes=2**36 + now)))
+        time = dict.fromkeys(JobSnapshot().time, now / 9)
+        training = JobSnapshot(
+            time, {"train": now * 71}, last_step=now, loss=1 / now, epoch=now // 60
+        )
+        memory.keep(Observation(now, training, usage=Usage(resident_bytes=2**36 + now)))
     replay = recordings.Replay()
-    replay.monitor._memory, replay.sample = memory, Sample(month + 1, training)
+    replay.monitor._memory, replay.sample = memory, Observation(month + 1, training)
     status = replay.monitor.status(RUN)
     times = status.timeline["time"]
     assert 300 < len(times) < 800
@@ -130,7 +134,7 @@ def test_a_month_is_remembered_whole_in_bounded_space_and_makes_a_small_report()
     assert max(after - before for before, after in itertools.pairwise(times)) < month / 200
     assert len(pickle.dumps(memory)) < 500_000
     # The table of metrics takes at most another 600 kB.
-    assert len(_report_files.encode(status.as_json(), "run.html")) < 400_000
+    assert len(_files.encode(status.as_json(), "run.html")) < 400_000
 
 
 def test_every_server_and_findings_share_one_monitor(python):
@@ -166,12 +170,10 @@ def test_reading_the_status_between_ticks_changes_no_later_status(name):
         for _ in replay.play(recordings.load(name)):
             status, sample = replay.monitor.status(RUN), replay.sample
             yield status.state, status.time, [each.kind for each in status.all_findings()]
-            time = {**sample.training.time, "idle": sample.training.time["idle"] + 100}
+            time = {**sample.job.time, "idle": sample.job.time["idle"] + 100}
             for bad_loss in (None, BAD_LOSS) if reads else ():
-                training = dataclasses.replace(sample.training, time=time, bad_loss=bad_loss)
-                replay.sample = dataclasses.replace(
-                    sample, time=sample.time + 100, training=training
-                )
+                training = dataclasses.replace(sample.job, time=time, bad_loss=bad_loss)
+                replay.sample = dataclasses.replace(sample, time=sample.time + 100, job=training)
                 replay.monitor.status(RUN)
 
     assert list(statuses(reads=True)) == list(statuses(reads=False))

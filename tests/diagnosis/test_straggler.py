@@ -7,8 +7,8 @@ import pytest
 from tfmetrics._diagnosis._check import NO_MUTES
 from tfmetrics._diagnosis._monitor import compare_workers
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model._samples import ACTIVITIES
-from tfmetrics.exporter.processes._roster import Roster
+from tfmetrics._types._observations import ACTIVITIES
+from tfmetrics.exporter.workers._roster import Roster
 
 LINE = {"file": "job.py", "line": 12, "function": "load"}
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 from support import ROOT, free_port, http, scrape, wait_until
 
-from tfmetrics.exporter.status import _report_files
+from tfmetrics._report import _files
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +17,7 @@ ANY_PORT = {"TFMETRICS_PORT": "0"}
 def test_the_keras_job(launch, tmp_path):
     job = launch(sys.executable, EXAMPLES / "keras_job.py", env=ANY_PORT).succeeds()
     assert job.url.startswith("http://127.0.0.1:")
-    assert _report_files.read(str(tmp_path / "report.html"))["steps"]["train"] == 768
+    assert _files.read(str(tmp_path / "report.html"))["steps"]["train"] == 768
 
 
 def test_the_custom_loop(launch):

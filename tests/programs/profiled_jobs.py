@@ -16,7 +16,7 @@ from keras import layers
 
 import tfmetrics
 from tfmetrics._session import current
-from tfmetrics.reader.profiler import _slot, _taking
+from tfmetrics.reader.profiler import _run, _slot
 
 X, Y = np.random.default_rng(0).random((2, 256, 64), "float32")
 
@@ -154,7 +154,7 @@ def many_small_ops():
     taking = current().watch().profiler.take(60)
     while not taking.done.is_set():
         count()
-    return sum(read) / _taking.MOST_EVENTS
+    return sum(read) / _run.MOST_EVENTS
 
 
 def saved_by_removing(jit_compile):

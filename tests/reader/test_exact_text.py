@@ -11,9 +11,9 @@ from tensorflow.python.eager import monitoring
 
 import tfmetrics
 from tfmetrics import Histogram, Percentiles
-from tfmetrics._model._packed import PackedCells, Shape, packed_key
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.reader import _registry
+from tfmetrics.reader._packed import PackedCells, Shape, packed_key
 
 PIECES = ["", "a", "b", "%", "%s", '"', "\\", "\n", ",", "é", "\U0001f600", "\x01", "__overflow__"]
 INTEGERS = [0, 1, 7, 10**6 + 1, 2**53 + 1, 2**62]

@@ -61,7 +61,7 @@ def test_the_canary_leaves_nothing_behind():
 def test_the_canary_notices_a_field_out_of_place(offset, part):
     with _canary.registered(_registry.load()):
         collection = _core.collect()
-    memory = _canary._Memory()
+    memory = _canary._MemoryReader()
     point_set = memory.look_up(collection + 48, b"/tfmetrics/canary/Counter")
     field = memory.unpack("Q", memory.only_item(point_set + 32, 8))[0] + offset
     original = memory.read(field, 8)

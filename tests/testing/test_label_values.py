@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import tfmetrics
 from tfmetrics._cli import _listing
-from tfmetrics._model._label_values import KNOWN
+from tfmetrics.reader._label_values import KNOWN
 
 v1, Dataset = tf.compat.v1, tf.data.Dataset
 

@@ -22,7 +22,7 @@ import recordings
 import requests
 from cases import cases
 
-from tfmetrics._model._findings import SEVERITIES
+from tfmetrics._types._findings import SEVERITIES
 
 STAYS_SECONDS = 8
 CURED_SECONDS = 26  # after the start-up

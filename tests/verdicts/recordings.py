@@ -15,13 +15,13 @@ from pathlib import Path
 
 from cases import cases
 
+from tfmetrics._aggregation import _figures
+from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._model import _events, _profile, _samples
-from tfmetrics._model._samples import Sample
 from tfmetrics._session import current
-from tfmetrics._training import _figures
-from tfmetrics._training._accounts import Accounts
+from tfmetrics._types import _events, _observations, _profile
+from tfmetrics._types._observations import Observation
 
 FOLDER = Path(__file__).with_name("recorded")
 MAIN_THREAD = 1
@@ -29,7 +29,11 @@ _UNIT = 0.0001  # of a second
 _CLASSES = {
     **vars(_events),
     **vars(_profile),
-    **vars(_samples),
+    **vars(_observations),
+    "Report": _events.ReportedValues,
+    "Site": _events.CallSite,
+    "Sample": _observations.Observation,
+    "Runtime": _observations.RegistryReading,
     "frozenset": lambda *items: frozenset(items),
 }
 
@@ -38,9 +42,9 @@ def record(name):
     """In the job, which appends to the file that RECORDING names until it is killed."""
     watcher = current().watcher()
     tick, fresh, known = watcher.monitor.tick, collections.deque(), {}
-    with watcher.recorder.accounts() as accounts:
-        feed, birth, latest = accounts.feed, accounts.birth, [0]
-        accounts.feed = lambda event: feed(fresh.append(event) or event)
+    with watcher.recorder.aggregator() as aggregator:
+        feed, birth, latest = aggregator.feed, aggregator.birth, [0]
+        aggregator.feed = lambda event: feed(fresh.append(event) or event)
 
     def write(line):
         # Its files are named without their folder, which is not the reader's.
@@ -61,7 +65,7 @@ def record(name):
             line["order"].append(known[key])
             line["gaps"].append(moment - latest[0])
             latest[0] = moment
-        write({**line, "sample": _encoded(dataclasses.replace(sample, training=None))})
+        write({**line, "sample": _encoded(dataclasses.replace(sample, job=None))})
         return sample
 
     write(sorted(cases()[name].lines))
@@ -99,13 +103,13 @@ def ticks(name, delay=0):
 
 def accounted(ticks):
     """Whole samples, as new accounts give them under --keras."""
-    accounts, since = Accounts(0.0, MAIN_THREAD), 0.0
-    accounts.keras.reports_all = True
+    aggregator, since = Aggregator(0.0, MAIN_THREAD), 0.0
+    aggregator.keras.reports_all = True
     for events, sample in ticks:
         for event in events:
-            accounts.feed(event)
-        accounts.advance(sample.time)
-        yield dataclasses.replace(sample, training=_figures.training(accounts, since))
+            aggregator.feed(event)
+        aggregator.advance(sample.time)
+        yield dataclasses.replace(sample, job=_figures.job_snapshot(aggregator, since))
         since = sample.time
 
 
@@ -118,7 +122,7 @@ class Replay:
     """A Monitor whose sources and clock are those of one sample after another."""
 
     def __init__(self, checks=CHECKS):
-        names = [each.name for each in dataclasses.fields(Sample) if each.name != "time"]
+        names = [each.name for each in dataclasses.fields(Observation) if each.name != "time"]
         sources = {name: lambda since, name=name: getattr(self.sample, name) for name in names}
         self.monitor = Monitor(checks, sources, lambda: self.sample.time)
 
@@ -126,7 +130,7 @@ class Replay:
         """Yields the findings after each."""
         for self.sample in samples:
             self.monitor.tick()
-            yield list(self.monitor._holdings.held.values())
+            yield list(self.monitor._active.held.values())
 
 
 def _lines(name):

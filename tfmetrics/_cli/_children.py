@@ -14,12 +14,12 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from tfmetrics._host import _clock, _first_use
-from tfmetrics._host._faults import log_fault, say
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._errors import ConfigError, Error
+from tfmetrics._runtime import _clock, _first_use
+from tfmetrics._runtime._faults import log_fault, say
 from tfmetrics._session import current
-from tfmetrics.exporter._process import End
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._errors import ConfigError, Error
+from tfmetrics.exporter._process import RunEnd
 from tfmetrics.exporter.options._options import Options
 
 VARIABLE = "_TFMETRICS_CHILDREN"
@@ -48,7 +48,7 @@ def inherited_settings() -> dict[str, Any] | None:
 def serve(options: Options, temporary: str | None, on_error: Callable[[Error], None]) -> None:
     """Opens the port in the program's own process, and prints the workers' summary at its end."""
     from tfmetrics._cli import _serve
-    from tfmetrics.exporter.processes._totals import Totals
+    from tfmetrics.exporter.workers._totals import Totals
 
     session, totals = current(), Totals(os.getpid(), _clock.wall_time())
 
@@ -59,7 +59,7 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
             shutil.rmtree(temporary, ignore_errors=True)
 
     session.at_end(at_end)
-    server = session.add_server(options, End())
+    server = session.add_server(options, RunEnd())
     server._yields_port = True
     server._open({"port": functools.partial(_serve.start, options, totals)}, on_error)
     if server.url:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import tfmetrics
 from tfmetrics import _wiring
 from tfmetrics._cli._launch import AUTOSTART
-from tfmetrics._model._errors import Error, UnsupportedError
 from tfmetrics._session import current
+from tfmetrics._types._errors import Error, UnsupportedError
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import DECLARED, FOR_START
 from tfmetrics.reader import _registry

@@ -53,7 +53,7 @@ class _Finder:
         spec = PathFinder.find_spec(name)
         if spec is None or not _is_found(package[name], spec):
             return None
-        spec.loader = _Loader(spec.loader, package[name], lambda: self._put_back(name))  # type: ignore[assignment]  # a proxy
+        spec.loader = _ReusingLoader(spec.loader, package[name], lambda: self._put_back(name))  # type: ignore[assignment]  # a proxy
         return spec
 
     def _put_back(self, name: str) -> None:
@@ -63,7 +63,7 @@ class _Finder:
             __import__(used)
 
 
-class _Loader:
+class _ReusingLoader:
     """Hands out a module that has run already."""
 
     def __init__(self, loader: Any, module: ModuleType, put_back: Callable[[], None]) -> None:

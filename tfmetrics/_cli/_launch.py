@@ -15,12 +15,12 @@ from typing import Any, NoReturn
 
 from tfmetrics import _serving, _wiring
 from tfmetrics._cli import _children, _early_imports
-from tfmetrics._host import _source_code
-from tfmetrics._host._faults import say
-from tfmetrics._model import _wording
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._errors import ConfigError, Error
+from tfmetrics._introspection import _source_code
+from tfmetrics._runtime._faults import say
 from tfmetrics._session import current
+from tfmetrics._types import _formatting
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._errors import ConfigError, Error
 from tfmetrics.exporter import outputs
 from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import FOR_START
@@ -159,5 +159,5 @@ def _summary(ending: Ending) -> str:
     status = _wiring.status_as(None, ending)
     has_own_news = status.workload or status.all_findings() or ending.is_cut_short
     if current().watcher().has_workers and not has_own_news:  # a server's parent has only waited
-        return f"{ending.title} after {_wording.duration(status.wall_seconds)}."
+        return f"{ending.title} after {_formatting.duration(status.wall_seconds)}."
     return str(status)

@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from tfmetrics import _wiring
-from tfmetrics._model import _label_values
 from tfmetrics.exporter.exposition._naming import Names, serving_name
 from tfmetrics.exporter.exposition._translation import Translator
 from tfmetrics.exporter.options._options import Options
+from tfmetrics.reader import _label_values
 
 
 def rows() -> list[dict[str, Any]]:

@@ -9,8 +9,8 @@ import sys
 from typing import Any, NoReturn
 
 import tfmetrics
-from tfmetrics._host._secrets import hide_in_url
-from tfmetrics._model._errors import ConfigError, Error
+from tfmetrics._runtime._secrets import hide_in_url
+from tfmetrics._types._errors import ConfigError, Error
 from tfmetrics.exporter.options import _declarations, _options
 
 _DESCRIPTION = "TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."
@@ -131,9 +131,9 @@ def _demo(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> int:
-    from tfmetrics._cli._compare import Comparison, Run
+    from tfmetrics._report._compare import Comparison, SavedRun
 
-    comparison = Comparison(Run.read(arguments.old), Run.read(arguments.new))
+    comparison = Comparison(SavedRun.read(arguments.old), SavedRun.read(arguments.new))
     limit = arguments.fail_over
     has_failed = limit is not None and comparison.is_slower_by_over(limit)
     if arguments.json:

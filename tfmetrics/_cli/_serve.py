@@ -7,13 +7,13 @@ import signal
 from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis._monitor import compare_workers
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._host import _clock
+from tfmetrics._runtime import _clock
 from tfmetrics._server import CLOSE_SECONDS
 from tfmetrics._session import current
 from tfmetrics.exporter.http import _app, _server, _web_config
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.processes._hub import Hub
-from tfmetrics.exporter.processes._totals import Totals
+from tfmetrics.exporter.workers._hub import Hub
+from tfmetrics.exporter.workers._totals import Totals
 
 _ENDINGS = {signal.SIGINT, signal.SIGTERM}
 _COLLECTION_SECONDS = 60

@@ -1,8 +1,8 @@
 """What is not measured in a run, and what would measure it."""
 
-from tfmetrics._model._samples import Blindness, Sample
+from tfmetrics._types._observations import BlindSpot, Observation
 
-_SENTENCES: dict[Blindness, str] = {
+_SENTENCES: dict[BlindSpot, str] = {
     "passive": "No probe is installed, so calls, traces and most of the time budget are not "
     "measured. Run without the option passive to measure them.",
     "disabled": "Nothing is measured, because TFMETRICS_DISABLE is set.",
@@ -30,8 +30,8 @@ _SENTENCES: dict[Blindness, str] = {
 }
 
 
-def of(sample: Sample) -> dict[Blindness, str]:
-    concerns = {**dict.fromkeys(sample.training.blind, ""), **sample.blind}
+def of(sample: Observation) -> dict[BlindSpot, str]:
+    concerns = {**dict.fromkeys(sample.job.blind, ""), **sample.blind}
     if sample.gpus.is_silent:
         concerns["gpus"] = ""
     if sample.gpus.tell_utilization:  # which says whether the device is busy

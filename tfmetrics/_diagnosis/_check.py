@@ -4,13 +4,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._errors import ConfigError
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Blindness
-from tfmetrics._model._status import Json
+from tfmetrics._types._errors import ConfigError
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._observations import BlindSpot
+from tfmetrics._types._status import Json
 
 # The blind spots beside which the time budget cannot be trusted.
-WHOLE_BUDGET: tuple[Blindness, ...] = ("passive", "probes", "backend")
+WHOLE_BREAKDOWN: tuple[BlindSpot, ...] = ("passive", "probes", "backend")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Check:
     run: Callable[[Window], Iterable[Finding]] = lambda window: ()
     reads: tuple[str, ...] = ()  # paths in TensorFlow's registry
     yields_to: tuple[str, ...] = ()  # kinds that explain it; beside one of them it is only info
-    needs: tuple[Blindness, ...] = ()  # beside any of these blind spots, it is not run
+    needs: tuple[BlindSpot, ...] = ()  # beside any of these blind spots, it is not run
     # Its finding is a fact, and no share of the time. It shows at once, and clears at once.
     is_immediate: bool = False
     # Run by `serve` on the status and the `fate` of each worker. A finding's subject is a key.

@@ -5,17 +5,17 @@ import heapq
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
-from tfmetrics._host import _source_code
-from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import ACTIVITIES, Training
-from tfmetrics._model._summary import Line
+from tfmetrics._introspection import _source_code
+from tfmetrics._report._summary import Line
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import ACTIVITIES, JobSnapshot
 
 MOST_PATHS = 1000  # then the lighter half loses its lines
 _MOST_OF_AN_ACTIVITY, _MOST_CALLERS = 8, 5
 _LEAST_SHARE = 0.005  # of its activity
 
-_Path: TypeAlias = tuple[Location, ...]  # the outermost first; empty where no line was seen
-_Seconds: TypeAlias = dict[tuple[str, _Path], float]
+_CallPath: TypeAlias = tuple[Location, ...]  # the outermost first; empty where no line was seen
+_Seconds: TypeAlias = dict[tuple[str, _CallPath], float]
 
 
 class Lines:
@@ -23,47 +23,51 @@ class Lines:
         self._seconds: _Seconds = collections.defaultdict(float)
         self._age: float | None = None
 
-    def keep(self, training: Training) -> None:
-        self._add(training, self._seconds)
-        self._age = sum(training.time.values())
+    def keep(self, job: JobSnapshot) -> None:
+        self._add(job, self._seconds)
+        self._age = sum(job.time.values())
         if len(self._seconds) > MOST_PATHS:
             for key in heapq.nsmallest(MOST_PATHS // 2, self._seconds, self._seconds.__getitem__):
                 seconds = self._seconds.pop(key)
                 self._seconds[key[0], ()] += seconds
 
-    def until(self, training: Training) -> tuple[Line, ...]:
+    def until(self, job: JobSnapshot) -> tuple[Line, ...]:
         """With those of a sample that has not been kept. The longest come first."""
-        self._add(training, seconds := self._seconds.copy())
-        paths: dict[str, dict[_Path, float]] = {each: {} for each in ACTIVITIES}
+        self._add(job, seconds := self._seconds.copy())
+        paths: dict[str, dict[_CallPath, float]] = {each: {} for each in ACTIVITIES}
         for (activity, path), each in seconds.items():
             paths[activity][path] = each
         # A stack shows these two as the call that they are in, and counters tell them from it.
-        for hidden in ("compiling", "input") if training.fetches_in_graph else ("compiling",):
-            _fill_from(paths["compute"], paths[hidden], training.time[hidden])
-        found = (line for each in paths for line in _top(each, paths[each], training.time[each]))
+        for hidden in ("compiling", "input") if job.fetches_in_graph else ("compiling",):
+            _fill_from(paths["compute"], paths[hidden], job.time[hidden])
+        found = (line for each in paths for line in _top(each, paths[each], job.time[each]))
         return tuple(sorted(found, key=lambda each: -each.seconds))
 
-    def _add(self, training: Training, seconds: _Seconds) -> None:
+    def _add(self, job: JobSnapshot, seconds: _Seconds) -> None:
         """The samples share the time that has passed, since a busy machine allows fewer."""
-        own = [(each, weight) for each, weight in training.sightings if each.activity in ACTIVITIES]
+        own = [
+            (each, weight) for each, weight in job.classified_samples if each.activity in ACTIVITIES
+        ]
         if not (sampled := sum(weight for _, weight in own)):
             return
-        passed = sampled if self._age is None else sum(training.time.values()) - self._age
-        for sighting, weight in own:
-            seconds[sighting.activity, sighting.frames] += weight * passed / sampled
+        passed = sampled if self._age is None else sum(job.time.values()) - self._age
+        for classified, weight in own:
+            seconds[classified.activity, classified.frames] += weight * passed / sampled
 
 
-def _fill_from(source: Mapping[_Path, float], target: dict[_Path, float], total: float) -> None:
+def _fill_from(
+    source: Mapping[_CallPath, float], target: dict[_CallPath, float], total: float
+) -> None:
     missing, whole = total - sum(target.values()), sum(source.values())
     for path, seconds in source.items() if missing > 0 and whole else ():
         target[path] = target.get(path, 0.0) + seconds * min(1.0, missing / whole)
 
 
-def _top(activity: str, paths: Mapping[_Path, float], total: float) -> Iterator[Line]:
+def _top(activity: str, paths: Mapping[_CallPath, float], total: float) -> Iterator[Line]:
     """Together they never have more than the budget gives their activity."""
     sampled = sum(paths.values())
     scale = total / sampled if sampled > total else 1.0
-    by_line: dict[Location, dict[_Path, float]] = collections.defaultdict(dict)
+    by_line: dict[Location, dict[_CallPath, float]] = collections.defaultdict(dict)
     for path, seconds in paths.items():
         if path:
             by_line[path[-1]][path] = seconds * scale

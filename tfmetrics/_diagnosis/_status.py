@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from tfmetrics._diagnosis import _aftermath, _blind_spots
+from tfmetrics._diagnosis import _blind_spots, _exit_summary
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._ending import Ending, How
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._gpus import GpuTotal
-from tfmetrics._model._samples import ACTIVITIES, CallCount
-from tfmetrics._model._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
-from tfmetrics._model._summary import Line
+from tfmetrics._report._summary import Line
+from tfmetrics._types._ending import Ending, How
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._gpus import GpuTotal
+from tfmetrics._types._observations import ACTIVITIES, CallCount
+from tfmetrics._types._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
 
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # a step rate is taken over at least this long
@@ -48,9 +48,9 @@ def status(
         ended=_ENDED[ending.how] if ending else None,
         findings=tuple(findings),
         past_findings=tuple(past),
-        wall_seconds=sum(now.training.time.values()),
-        time=now.training.time,
-        steps=now.training.steps,
+        wall_seconds=sum(now.job.time.values()),
+        time=now.job.time,
+        steps=now.job.steps,
         steady=_steady(window),
         progress=_progress(window),
         traces=last.traces,
@@ -59,15 +59,15 @@ def status(
         latest=latest | {"input_wait": window.share(_RECENT_SECONDS, "input")},
         timeline=timeline,
         run=run,
-        ending=ending and _aftermath.explained(ending, window),
-        memory_warning=_aftermath.memory_warning(window),
-        workload=now.training.workload,
+        ending=ending and _exit_summary.explained(ending, window),
+        memory_warning=_exit_summary.memory_warning(window),
+        workload=now.job.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
-        calls=tuple(map(_call_total, now.training.calls)),
+        calls=tuple(map(_call_total, now.job.calls)),
         lines=lines,
         profile=now.profiled.profile if now.profiled else None,
         machine=_machine(window),
-        last_seen=_aftermath.last_seen(window),
+        last_seen=_exit_summary.last_seen(window),
         gpus=tuple(map(GpuTotal.of, now.gpus.own)),
     )
 
@@ -112,23 +112,23 @@ def _call_total(count: CallCount) -> CallTotal:
 
 def _steady(window: Window) -> Steady | None:
     """It ends with a step: freeing an iterator can take TensorFlow as long as the loop took."""
-    first, last = window.now.training.warm_up, window.now.training.stepped
+    first, last = window.now.job.warm_up, window.now.job.stepped
     if not first or not last or not (steps := last.steps["train"] - first.steps["train"]):
         return None
     kept = [each for each in ACTIVITIES if each not in ("startup", "idle")]
     spent: dict[str, float] = {each: max(0.0, last.time[each] - first.time[each]) for each in kept}
-    rows = window.now.training.rows_per_step
+    rows = window.now.job.rows_per_step
     return Steady(steps, spent, sum(first.time.values()), rows and rows * steps)
 
 
 def _machine(window: Window) -> Machine | None:
-    usage, training = window.now.usage, window.now.training
+    usage, job = window.now.usage, window.now.job
     if not usage.cores:
         return None
-    began = sum(training.warm_up.time.values()) if training.warm_up else training.started
+    began = sum(job.warm_up.time.values()) if job.warm_up else job.started
     first = window.point_at(window.now.time if began is None else began)
-    last = window.point_at(max(training.last_step, training.last_call))
-    seconds = last.time - first.time - (last.budget["idle"] - first.budget["idle"])
+    last = window.point_at(max(job.last_step, job.last_call))
+    seconds = last.time - first.time - (last.breakdown["idle"] - first.breakdown["idle"])
     if seconds <= 0:
         return Machine(usage.cores, usage.limit_bytes, None, None)
     used = min(usage.cores, (last.cpu_seconds - first.cpu_seconds) / seconds)
@@ -138,27 +138,27 @@ def _machine(window: Window) -> Machine | None:
 
 
 def _progress(window: Window) -> Progress | None:
-    training = window.now.training
-    total = _aftermath.real_total(training.total)
-    if total is None or training.done > total:
+    job = window.now.job
+    total = _exit_summary.real_total(job.total)
+    if total is None or job.done > total:
         return None
     # Over minutes, so that the evaluations and saves to come are allowed for.
-    first = next((each for each in window.samples if each.training.done > 0), window.now)
-    steps = training.done - first.training.done
-    is_same_loop = steps > 0 and first.training.total == total
-    if is_same_loop and all(each.training.done <= training.done for each in window.samples):
-        left = (total - training.done) * (window.now.time - first.time) / steps
-        return Progress(training.done, total, left)
-    rate = step_rate(window.points, len(window.points) - 1) if training.steps.get("train") else None
-    left_now = (total - training.done) / rate if rate else None
-    return Progress(training.done, total, left_now)
+    first = next((each for each in window.samples if each.job.done > 0), window.now)
+    steps = job.done - first.job.done
+    is_same_loop = steps > 0 and first.job.total == total
+    if is_same_loop and all(each.job.done <= job.done for each in window.samples):
+        left = (total - job.done) * (window.now.time - first.time) / steps
+        return Progress(job.done, total, left)
+    rate = step_rate(window.points, len(window.points) - 1) if job.steps.get("train") else None
+    left_now = (total - job.done) / rate if rate else None
+    return Progress(job.done, total, left_now)
 
 
 def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
     """`time`, `starved` and the activities are in seconds. Those and the counts are totals."""
     columns: dict[str, list[float | None]] = {
         "time": [round(each.time, 2) for each in points],
-        **{name: [round(each.budget[name], 2) for each in points] for name in ACTIVITIES},
+        **{name: [round(each.breakdown[name], 2) for each in points] for name in ACTIVITIES},
         "starved": [round(each.starved, 2) for each in points],
         "step_rate": [_short(step_rate(points, index)) for index in range(len(points))],
         "loss": [_short(each.loss) for each in points],
@@ -183,7 +183,7 @@ class Verdict:
 
     def advance(self, window: Window, findings: Sequence[Finding]) -> None:
         """At each tick. Nothing else changes what is remembered, so reading the state cannot."""
-        if window.now.training.started is not None and not _is_idle(window):
+        if window.now.job.started is not None and not _is_idle(window):
             self._has_evidence |= _is_grave(findings) or not _is_unsure(window)
         before, self._latest = self._latest, self.state(window, findings)
         if self._latest == "problem" or (before == "too_early" and self._latest != "too_early"):
@@ -192,7 +192,7 @@ class Verdict:
     def state(self, window: Window, findings: Sequence[Finding]) -> State:
         if _is_grave(findings):
             return "problem"
-        if window.now.training.started is None:
+        if window.now.job.started is None:
             # A server's parent never works, and would keep all of its workers at "starting".
             return "idle" if window.now.has_workers else "starting"
         if _is_idle(window):
@@ -207,19 +207,19 @@ def _is_grave(findings: Sequence[Finding]) -> bool:
 
 
 def _is_idle(window: Window) -> bool:
-    training = window.now.training
-    if training.workload == "inference" and window.now.time - training.last_call < _UNASKED_SECONDS:
+    job = window.now.job
+    if job.workload == "inference" and window.now.time - job.last_call < _UNASKED_SECONDS:
         return False
     return window.share(_IDLE_SECONDS, "idle") > _IDLE_SHARE
 
 
 def _is_unsure(window: Window) -> bool:
     """A finding takes some time to be sure of."""
-    training = window.now.training
-    is_young = window.now.time - (training.started or 0) < EVIDENCE_SECONDS
-    still = training.standstill
+    job = window.now.job
+    is_young = window.now.time - (job.started or 0) < EVIDENCE_SECONDS
+    still = job.stall
     is_waiting = bool(still.place) and still.seconds > max(_WAITING_SECONDS, 2 * still.longest)
-    has_no_step = training.workload == "training" and not any(training.steps.values())
+    has_no_step = job.workload == "training" and not any(job.steps.values())
     lost = window.waiting(_RECENT_SECONDS) + window.share(
         _RECENT_SECONDS / 2, "tracing", "compiling"
     )

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
-from tfmetrics._model._findings import Location, Severity
-from tfmetrics._model._samples import Runtime, Sample, Sighting
-from tfmetrics._model._status import Point
+from tfmetrics._types._findings import Location, Severity
+from tfmetrics._types._observations import ClassifiedSample, Observation, RegistryReading
+from tfmetrics._types._status import Point
 
 # The stretches that a cause is looked for in. A longer one finds what comes back only seldom.
 _SPANS = (30, 20, 12, 60, 120, 300, 900, 3600, 4 * 3600)
 _CERTAIN_SECONDS = 18  # a cause that has lasted for less may be a warm-up
 _LEAST_WORK = 0.01  # of the time; a share of less than that says little
 
-Seen: TypeAlias = Mapping[Sighting, float]
+Seen: TypeAlias = Mapping[ClassifiedSample, float]
 
 
 class Stretch(NamedTuple):
@@ -34,18 +34,18 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    samples: Sequence[Sample]  # of the last minutes, the oldest first
+    samples: Sequence[Observation]  # of the last minutes, the oldest first
     points: Sequence[Point]  # of the whole run; the older ones are further apart
-    ease: float = 1  # below 1 while the check has a finding; see _holding.py
+    hysteresis: float = 1  # below 1 while the check has a finding; see _holding.py
 
     def exceeds(self, share: float, threshold: float) -> bool:
-        return share > threshold * self.ease
+        return share > threshold * self.hysteresis
 
     @property
-    def now(self) -> Sample:
+    def now(self) -> Observation:
         return self.samples[-1]
 
-    def last(self, seconds: float) -> Sequence[Sample]:
+    def last(self, seconds: float) -> Sequence[Observation]:
         """From the sample nearest to that long ago."""
         return self.samples[_nearest(self.samples, self.now.time - seconds) :]
 
@@ -63,11 +63,11 @@ class Window:
 
     def seen(self, seconds: float, *activities: str) -> Seen:
         """The seconds of each sighting of these activities."""
-        found: dict[Sighting, float] = collections.defaultdict(float)
+        found: dict[ClassifiedSample, float] = collections.defaultdict(float)
         for sample in self.last(seconds)[1:]:
-            for sighting, weight in sample.training.sightings:
-                if sighting.activity in activities:
-                    found[sighting] += weight
+            for classified, weight in sample.job.classified_samples:
+                if classified.activity in activities:
+                    found[classified] += weight
         return found
 
     def waiting(self, seconds: float) -> float:
@@ -77,7 +77,7 @@ class Window:
         overhead = (last.input_overhead - first.input_overhead) / max(1.0, last.time - first.time)
         return self.share(seconds, "input") - overhead
 
-    def runtimes(self, seconds: float) -> list[tuple[float, Runtime]]:
+    def runtimes(self, seconds: float) -> list[tuple[float, RegistryReading]]:
         return [(each.time, each.runtime) for each in self.last(seconds) if each.runtime]
 
     def rate(self, seconds: float, path: str) -> float | None:
@@ -97,8 +97,8 @@ class Window:
     ) -> Iterator[list[Point]]:
         """For each span that the job has run for, by default since its first step: the bounds of
         its parts."""
-        training, now = self.now.training, self.now.time
-        began = sum(training.warm_up.time.values()) if training.warm_up else training.started
+        job, now = self.now.job, self.now.time
+        began = sum(job.warm_up.time.values()) if job.warm_up else job.started
         began = began if since is None else since
         for span in spans if began is not None else ():
             if self.point_at(now - span).time >= max(began or 0, self.points[0].time) and (
@@ -113,7 +113,7 @@ class Window:
 
         It must be in each third, beside some progress. A single event, however long, never is.
         """
-        least *= self.ease
+        least *= self.hysteresis
         for bounds in self.parts(3, _SPANS):
             share = _share(bounds[0], bounds[-1], [activity])
             thirds = [_share(before, after, [activity]) for before, after in pairwise(bounds)]
@@ -128,7 +128,7 @@ class Window:
         return None
 
     def _moved(self, before: Point, after: Point, activity: str) -> bool:
-        if self.now.training.steps.get("train"):
+        if self.now.job.steps.get("train"):
             return after.steps > before.steps
         return (
             _share(before, after, ["compute", "python"] if activity == "input" else ["compute"]) > 0
@@ -146,17 +146,19 @@ def where(seen: Seen, least: float = 0.5) -> Location | None:
     """The innermost of the user's lines that this share of the sightings passed through; failing
     that, the line that most did."""
     weights: dict[tuple[Location, ...], float] = collections.defaultdict(float)
-    for sighting, weight in seen.items():
-        for depth in range(1, len(sighting.frames) + 1):
-            weights[sighting.frames[:depth]] += weight
-    enough = least * sum(weight for sighting, weight in seen.items() if sighting.frames)
+    for classified, weight in seen.items():
+        for depth in range(1, len(classified.frames) + 1):
+            weights[classified.frames[:depth]] += weight
+    enough = least * sum(weight for classified, weight in seen.items() if classified.frames)
     if common := [path for path, weight in weights.items() if weight >= enough]:
         return max(common, key=len)[-1]
     return max(weights, key=lambda path: (weights[path], len(path)))[-1] if weights else None
 
 
 def with_detail(seen: Seen, *details: str) -> Seen:
-    return {sighting: weight for sighting, weight in seen.items() if sighting.detail in details}
+    return {
+        classified: weight for classified, weight in seen.items() if classified.detail in details
+    }
 
 
 def fraction(part: Seen, whole: Seen) -> float:
@@ -164,11 +166,11 @@ def fraction(part: Seen, whole: Seen) -> float:
 
 
 def _share(before: Point, after: Point, activities: Sequence[str]) -> float:
-    spent = sum(after.budget[each] - before.budget[each] for each in activities)
+    spent = sum(after.breakdown[each] - before.breakdown[each] for each in activities)
     return min(1.0, spent / (after.time - before.time)) if after.time > before.time else 0.0
 
 
-def _nearest(series: Sequence[Sample] | Sequence[Point], moment: float) -> int:
+def _nearest(series: Sequence[Observation] | Sequence[Point], moment: float) -> int:
     index = min(bisect.bisect_left(series, moment, key=lambda each: each.time), len(series) - 1)
     is_past = index and moment - series[index - 1].time < series[index].time - moment
     return index - 1 if is_past else index

@@ -3,20 +3,23 @@
 import warnings
 from collections.abc import Iterable, Mapping
 
-from tfmetrics._host import _source_code
-from tfmetrics._model import _label_values, _paths
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Function
-from tfmetrics._model._snapshot import Labels, Metric, Snapshot, Value
+from tfmetrics._introspection import _source_code
 from tfmetrics._testing import _readings
-from tfmetrics._testing._readings import Key
+from tfmetrics._testing._readings import CellKey
+from tfmetrics._types import _paths
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._observations import Function
+from tfmetrics._types._snapshot import Labels, Metric, Snapshot, Value
+from tfmetrics.reader import _label_values
 from tfmetrics.reader.cells._definitions import is_defined
 
 _MOST_CELLS_SHOWN = 20
 _BLIND_TO_KERAS = ("/tensorflow/core/checkpoint/write/", "/tensorflow/core/saved_model/write/")
 
 
-def warn_if_blind(before: Snapshot, now: Snapshot, metric: Metric, key: Key, depth: int) -> None:
+def warn_if_blind(
+    before: Snapshot, now: Snapshot, metric: Metric, key: CellKey, depth: int
+) -> None:
     """`depth` is the number of our frames above this one."""
     is_missing = not _readings.matching(metric, key)
     saves = now.get(_paths.SAVE_DURATION) if metric.name.startswith(_BLIND_TO_KERAS) else None
@@ -44,7 +47,7 @@ def _hint(path: str) -> str:
     return " If the values are right, call get_cell() first." if is_defined(path) else ""
 
 
-def shown(metric: Metric, key: Key) -> str:
+def shown(metric: Metric, key: CellKey) -> str:
     pairs = [f"{name}={value!r}" for name, value in zip(metric.label_names, key, strict=True)]
     return f"{{{', '.join(pairs)}}}" if pairs else ""
 

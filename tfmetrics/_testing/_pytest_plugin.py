@@ -17,9 +17,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("streamz_report"):
-        from tfmetrics._testing._tally import Tally
+        from tfmetrics._testing._tally import TraceReport
 
-        config.pluginmanager.register(Tally())
+        config.pluginmanager.register(TraceReport())
 
 
 @pytest.fixture

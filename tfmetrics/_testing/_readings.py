@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tfmetrics._host import _values
-from tfmetrics._model._errors import WrongTypeError
-from tfmetrics._model._paths import CALL_DURATION, CALL_ROWS, CALLS
-from tfmetrics._model._snapshot import (
+from tfmetrics._types import _validation
+from tfmetrics._types._errors import WrongTypeError
+from tfmetrics._types._paths import CALL_DURATION, CALL_ROWS, CALLS
+from tfmetrics._types._snapshot import (
     UNTOUCHED,
     Histogram,
     Labels,
@@ -36,7 +36,7 @@ class Wildcard(enum.Enum):
 ANY = Wildcard.ANY
 
 
-Key: TypeAlias = tuple[str | Wildcard, ...]
+CellKey: TypeAlias = tuple[str | Wildcard, ...]
 
 
 class Readings:
@@ -44,14 +44,14 @@ class Readings:
 
     def __init__(self, baseline: Snapshot) -> None:
         self.baseline = baseline
-        self._at_last_delta: dict[tuple[str, Key], Value] = {}
+        self._at_last_delta: dict[tuple[str, CellKey], Value] = {}
 
-    def read(self, metric: Metric, key: Key) -> Value:
+    def read(self, metric: Metric, key: CellKey) -> Value:
         return (
             change(self.baseline, metric, key) if metric.kind == "cumulative" else at(metric, key)
         )
 
-    def delta(self, metric: Metric, key: Key) -> Value:
+    def delta(self, metric: Metric, key: CellKey) -> Value:
         __tracebackhide__ = True
         require_subtractable(metric)
         cell, now = (metric.name, key), at(metric, key)
@@ -60,7 +60,7 @@ class Readings:
         return now - before
 
 
-def matching(metric: Metric, key: Key) -> list[Value]:
+def matching(metric: Metric, key: CellKey) -> list[Value]:
     """The values of the cells that the key names."""
     if ANY not in key:
         labels = tuple(map(str, key))
@@ -72,18 +72,18 @@ def matching(metric: Metric, key: Key) -> list[Value]:
     ]
 
 
-def at(metric: Metric, key: Key) -> Value:
+def at(metric: Metric, key: CellKey) -> Value:
     return functools.reduce(operator.add, matching(metric, key) or [UNTOUCHED[metric.value_type]])
 
 
-def earlier(baseline: Snapshot, metric: Metric, key: Key) -> Value:
+def earlier(baseline: Snapshot, metric: Metric, key: CellKey) -> Value:
     then = baseline.get(metric.name)
     if then is None or then.value_type != metric.value_type:
         return UNTOUCHED[metric.value_type]
     return at(then, key)
 
 
-def change(baseline: Snapshot, metric: Metric, key: Key) -> Value:
+def change(baseline: Snapshot, metric: Metric, key: CellKey) -> Value:
     return at(metric, key) - earlier(baseline, metric, key)
 
 
@@ -111,12 +111,14 @@ def require_subtractable(metric: Metric) -> None:
         )
 
 
-def key_of(metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str, object]) -> Key:
+def key_of(
+    metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str, object]
+) -> CellKey:
     __tracebackhide__ = True
     names = metric.label_names
-    values = _values.in_order(metric.name, names, by_position, by_name)
+    values = _validation.in_order(metric.name, names, by_position, by_name)
     key = tuple(
-        ANY if value is ANY else _values.readable(_values.label(value, name, metric.name))
+        ANY if value is ANY else _validation.readable(_validation.label(value, name, metric.name))
         for name, value in zip(names, values, strict=True)
     )
     if ANY in key and metric.value_type in ("string", "bool"):
@@ -125,7 +127,7 @@ def key_of(metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str
 
 
 @dataclass(frozen=True)
-class Calls:
+class CallsMade:
     """`rows` and `seconds` are for all of them together."""
 
     count: int
@@ -134,7 +136,7 @@ class Calls:
     seconds: float
 
 
-def since(baseline: Snapshot, now: Snapshot, model: str | None, function: str | None) -> Calls:
+def since(baseline: Snapshot, now: Snapshot, model: str | None, function: str | None) -> CallsMade:
     def is_meant(its_model: str, its_function: str) -> bool:
         return model in (None, its_model) and function in (None, its_function)
 
@@ -149,7 +151,7 @@ def since(baseline: Snapshot, now: Snapshot, model: str | None, function: str | 
             if is_meant(labels[0], labels[2]):
                 yield labels, change
 
-    return Calls(
+    return CallsMade(
         sum(count for _, count in changes(CALLS)),
         sum(count for labels, count in changes(CALLS) if labels[3] != "ok"),
         round(sum(rows.sum for _, rows in changes(CALL_ROWS))),

@@ -9,10 +9,14 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 from tfmetrics import _wiring
-from tfmetrics._diagnosis._monitor import Episode
-from tfmetrics._host import _values
-from tfmetrics._model._errors import ConfigError, UnsupportedError, WrongTypeError
-from tfmetrics._model._paths import (
+from tfmetrics._diagnosis._monitor import FindingsRecorder
+from tfmetrics._session import current
+from tfmetrics._testing import _messages, _readings
+from tfmetrics._testing._readings import CellKey, Readings
+from tfmetrics._types import _validation
+from tfmetrics._types._errors import ConfigError, UnsupportedError, WrongTypeError
+from tfmetrics._types._observations import Function
+from tfmetrics._types._paths import (
     CPU_THROTTLED,
     CPU_WAIT,
     FINDING_ACTIVE,
@@ -22,11 +26,7 @@ from tfmetrics._model._paths import (
     TIME,
     TRACES,
 )
-from tfmetrics._model._samples import Function
-from tfmetrics._model._snapshot import Defined, Labels, Metric, Snapshot, Value, path_of
-from tfmetrics._session import current
-from tfmetrics._testing import _messages, _readings
-from tfmetrics._testing._readings import Key, Readings
+from tfmetrics._types._snapshot import Defined, Labels, Metric, Snapshot, Value, path_of
 from tfmetrics.reader import _traces
 
 _Before = TypeVar("_Before")
@@ -82,7 +82,9 @@ class Streamz:
         """The seconds of each activity. They add up to the time that has passed."""
         return self._time.read()
 
-    def calls(self, *, model: str | None = None, function: str | None = None) -> _readings.Calls:
+    def calls(
+        self, *, model: str | None = None, function: str | None = None
+    ) -> _readings.CallsMade:
         """The `count`, `errors`, `rows` and `seconds` of the calls that have ended."""
         return _readings.since(
             self._readings.baseline, _wiring.read(_readings.PATHS), model, function
@@ -116,7 +118,7 @@ class Streamz:
                 f"got {actual}\n{_messages.listed(metric, _readings.moved(before, metric))}"
             )
 
-        return _Block(lambda: _read(name), failure)
+        return _CheckedBlock(lambda: _read(name), failure)
 
     def no_retracing(self) -> AbstractContextManager[None]:
         """Fail if the block traces any function, except tf.data's own. Warm up first."""
@@ -129,7 +131,7 @@ class Streamz:
             traced = [each for each in _traces.functions() if each not in earlier]
             return _messages.traces(counts, traced) if counts else ""
 
-        return _Block(lambda: (_read(TRACES), _traces.functions()), failure)
+        return _CheckedBlock(lambda: (_read(TRACES), _traces.functions()), failure)
 
     def no_findings(self) -> AbstractContextManager[None]:
         """Fail if a finding above info arises from what the block does, even if it clears again.
@@ -138,18 +140,18 @@ class Streamz:
         the loss needs MetricsCallback, record_values() or record_step().
         """
 
-        def failure(episode: Episode) -> str:
+        def failure(episode: FindingsRecorder) -> str:
             serious = [each for each in episode.end(_wiring.mutes()) if each.severity != "info"]
             return _messages.findings(serious) if serious else ""
 
-        return _Block(lambda: current().watch().episode(), failure)
+        return _CheckedBlock(lambda: current().watch().episode(), failure)
 
 
 def _moves_unasked(path: str) -> bool:
     return path in (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED) or path.startswith(GPU)
 
 
-class _Block(Generic[_Before]):
+class _CheckedBlock(Generic[_Before]):
     # A class, since a generator would put contextlib's frame at the end of the traceback.
     def __init__(self, begin: Callable[[], _Before], failure: Callable[[_Before], str]) -> None:
         self._begin, self._failure = begin, failure
@@ -194,7 +196,7 @@ def _current(path: str) -> tuple[Snapshot, Metric]:
 
 def _cell(
     baseline: Snapshot, path: str, labels: tuple[object, ...], named: Mapping[str, object]
-) -> tuple[Metric, Key]:
+) -> tuple[Metric, CellKey]:
     __tracebackhide__ = True
     now, metric = _current(path)
     key = _readings.key_of(metric, labels, named)
@@ -210,7 +212,7 @@ def _bounds(by: object, at_least: object, at_most: object) -> tuple[float, float
         raise ConfigError("expect() needs by=, or else at_least=, at_most= or both")
     for words, bound in bounds.items():
         if type(bound) is not int:  # an int64 must stay exact
-            bounds[words] = _values.real(bound, f"the bound {words!r}")
+            bounds[words] = _validation.real(bound, f"the bound {words!r}")
     low = bounds.get("exactly", bounds.get("at least", float("-inf")))
     high = bounds.get("exactly", bounds.get("at most", float("inf")))
     wanted = " and ".join(f"{words} {bound}" for words, bound in bounds.items())

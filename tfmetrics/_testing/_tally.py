@@ -6,17 +6,17 @@ from typing import Any
 
 import pytest
 
-from tfmetrics._host._faults import warn_once
-from tfmetrics._model import _paths
-from tfmetrics._model._errors import UnsupportedError
+from tfmetrics._runtime._faults import warn_once
 from tfmetrics._session import current
+from tfmetrics._types import _paths
+from tfmetrics._types._errors import UnsupportedError
 from tfmetrics.reader import _registry, _traces
 
 _MOST_TESTS = 10
 _COMPILATIONS = ""  # its key among the names of the functions
 
 
-class Tally:
+class TraceReport:
     """A pytest plugin. It imports no TensorFlow either, but waits for the tests to."""
 
     def __init__(self) -> None:

@@ -39,7 +39,7 @@ def _start(is_before_program: bool = False) -> None:
         else:
             _launch.start_after_import()
     except Exception as error:
-        faults = sys.modules.get("tfmetrics._host._faults")
+        faults = sys.modules.get("tfmetrics._runtime._faults")
         if faults:
             faults.log_fault("start", "not started", error)
             return
@@ -66,7 +66,7 @@ def _start_in_child(_: object) -> None:
 
 def _start_after_imports() -> None:
     """TensorFlow and Keras import each other. Only after the outermost import are both whole."""
-    imports = vars(_load("tfmetrics_imports", "_host/_imports.py"))
+    imports = vars(_load("tfmetrics_imports", "_runtime/_imports.py"))
     has_started = False
 
     def on_import(finished: str) -> None:

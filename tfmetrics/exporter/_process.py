@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from tfmetrics._host._faults import log_fault
-from tfmetrics._host._threads import Threads
-from tfmetrics._model._ending import METRIC_HELP, Ending
-from tfmetrics._model._snapshot import Cells, Metric, Snapshot
-from tfmetrics._model._status import Status
+from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._threads import Threads
+from tfmetrics._types._ending import METRIC_HELP, Ending
+from tfmetrics._types._snapshot import Cells, Metric, Snapshot
+from tfmetrics._types._status import Status
 
 # Returns None while it has nothing to read from, which is no fault: before TensorFlow's import.
-Source: TypeAlias = Callable[[], Iterable[Metric] | None]
+MetricSource: TypeAlias = Callable[[], Iterable[Metric] | None]
 
 
 class Periods(NamedTuple):
@@ -34,7 +34,7 @@ class Failures:
 
 
 @dataclass
-class End:
+class RunEnd:
     """What the outputs of one server share about the end of the run."""
 
     ending: Ending | None = None  # set before they are stopped
@@ -50,16 +50,16 @@ class End:
 class Process:
     """The process that is reported on."""
 
-    sources: Mapping[str, Source]
+    sources: Mapping[str, MetricSource]
     versions: Callable[[], tuple[str, str, str]]  # tfmetrics, TensorFlow, Python
     status: Callable[[Ending | None], Status] | None = None
     failures: Failures = field(default_factory=Failures)
-    end: End = field(default_factory=End)
+    end: RunEnd = field(default_factory=RunEnd)
     threads: Threads = field(default_factory=Threads)
     periods: Periods = field(default_factory=Periods)
 
 
-def gather(sources: Mapping[str, Source]) -> tuple[Snapshot, dict[str, bool]]:
+def gather(sources: Mapping[str, MetricSource]) -> tuple[Snapshot, dict[str, bool]]:
     """The metrics of all sources, and which of them are up."""
     metrics: list[Metric] = []
     up = dict.fromkeys(sources, False)

@@ -47,7 +47,7 @@ def registered(api: Any) -> Iterator[None]:
 
 def verify(collection: int, histogram_vtable: int) -> None:
     """Raise LayoutMismatch unless the collection holds the canary where we expect it."""
-    with contextlib.closing(_Memory()) as memory:
+    with contextlib.closing(_MemoryReader()) as memory:
         for type_name, types in _METRICS.items():
             name = (_PREFIX + type_name).encode()
             _verify_descriptor(memory, memory.look_up(collection, name), name, types)
@@ -63,14 +63,16 @@ def verify(collection: int, histogram_vtable: int) -> None:
                 _expect("a bool", memory.unpack("B", point + 72) == (1,))
 
 
-def _verify_descriptor(memory: "_Memory", at: int, name: bytes, types: tuple[int, int]) -> None:
+def _verify_descriptor(
+    memory: "_MemoryReader", at: int, name: bytes, types: tuple[int, int]
+) -> None:
     _expect("a metric's name", memory.string(at) == name)
     _expect("a description", memory.string(at + 32) == _DESCRIPTION.encode())
     _expect("a label's name", memory.string(memory.only_item(at + 64, 32)) == _LABEL_NAME.encode())
     _expect("a metric's type", memory.unpack("ii", at + 88) == types)
 
 
-def _verify_point(memory: "_Memory", at: int, value_type: int, histogram_vtable: int) -> None:
+def _verify_point(memory: "_MemoryReader", at: int, value_type: int, histogram_vtable: int) -> None:
     _expect("a cell's label", memory.string(memory.only_item(at, 64) + 32) == _LABEL.encode())
     _expect("a cell's type", memory.unpack("i", at + 24) == (value_type,))
     _expect("a cell's histogram", memory.unpack("Q", at + 88) == (histogram_vtable,))
@@ -86,7 +88,7 @@ def _expect(part: str, found: bool) -> None:
         raise LayoutMismatch(part)
 
 
-class _Memory:
+class _MemoryReader:
     """Reads libstdc++'s containers through a pipe: the kernel answers a bad address with EFAULT."""
 
     _MOST_BYTES = 4096  # what any pipe takes at once

@@ -2,7 +2,7 @@ from collections.abc import Container
 from typing import TypeAlias
 
 # The definition, the number of cells, their keys, their values, the buckets' limits, and the size
-# of the longest label. _model/_packed.py describes keys and values, except for these:
+# of the longest label. reader/_packed.py describes keys and values, except for these:
 # - The definition is a byte for the kind, one for the value type, and then the name, the
 #   description and the label names with an end mark between them.
 # - Each string is followed by an end mark.

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from os import getpid
 from typing import Any, NamedTuple
 
-from tfmetrics._host._imports import imported
-from tfmetrics._host._objects import fields
-from tfmetrics._model._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
-from tfmetrics._model._samples import Pools
-from tfmetrics._model._snapshot import Labels, Metric
+from tfmetrics._introspection._objects import fields
+from tfmetrics._runtime._imports import imported
+from tfmetrics._types._observations import Pools
+from tfmetrics._types._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
+from tfmetrics._types._snapshot import Labels, Metric
 
 # Each context that was seen to be initialised, by its id, with the process that first saw it so.
 _initialised_in: dict[int, int] = {}

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tfmetrics._host import _fork, _stacks
-from tfmetrics._host._objects import ByIdentity, fields, is_a, is_frameworks
-from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import DeviceType, Pipeline, Stage
+from tfmetrics._introspection import _stacks
+from tfmetrics._introspection._objects import ByIdentity, fields, is_a, is_frameworks
+from tfmetrics._runtime import _fork
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import DeviceType, Pipeline, Stage
 from tfmetrics.reader._devices import is_eager
 
 _MOST_PIPELINES, _MOST_STAGES = 8, 100

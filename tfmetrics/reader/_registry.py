@@ -6,26 +6,26 @@ from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from tfmetrics._host import _fork
-from tfmetrics._host._faults import describe, raise_if_from_signal_handler, warn_once
-from tfmetrics._host._imports import imported, load_module
-from tfmetrics._model._errors import UnsupportedError
-from tfmetrics._model._packed import END, PackedCells, Shape, unpacked_keys
-from tfmetrics._model._snapshot import (
+from tfmetrics._runtime import _fork
+from tfmetrics._runtime._faults import describe, raise_if_from_signal_handler, warn_once
+from tfmetrics._runtime._imports import imported, load_module
+from tfmetrics._types._errors import UnsupportedError
+from tfmetrics._types._snapshot import (
     Histogram,
-    Kind,
     Labels,
     Metric,
+    MetricKind,
     Percentiles,
     Value,
     ValueType,
 )
 from tfmetrics.reader import _canary
+from tfmetrics.reader._packed import END, PackedCells, Shape, unpacked_keys
 
 SUPPORTED = "TensorFlow 2.16 to 2.22 on Linux"
 
 # As TensorFlow numbers them.
-_KINDS: dict[int, Kind] = {0: "gauge", 1: "cumulative"}
+_KINDS: dict[int, MetricKind] = {0: "gauge", 1: "cumulative"}
 _VALUE_TYPES: dict[int, ValueType] = {
     0: "int",
     1: "histogram",

@@ -4,9 +4,9 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from tfmetrics._host import _stacks
-from tfmetrics._host._objects import fields, is_a, is_frameworks
-from tfmetrics._model._findings import Location
+from tfmetrics._introspection import _stacks
+from tfmetrics._introspection._objects import fields, is_a, is_frameworks
+from tfmetrics._types._findings import Location
 
 _LONGEST_VALUE = 24  # characters; no more of a user's argument is shown
 _MOST_DECORATORS, _DEEPEST_SPEC = 20, 10

@@ -3,11 +3,12 @@
 import collections
 from typing import Any
 
-from tfmetrics._host import _fork, _stacks
-from tfmetrics._model._findings import Location
-from tfmetrics._model._paths import TF_DATA_FUNCTIONS, TRACES
-from tfmetrics._model._samples import Function
-from tfmetrics._model._snapshot import Labels, Metric
+from tfmetrics._introspection import _stacks
+from tfmetrics._runtime import _fork
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import Function
+from tfmetrics._types._paths import TF_DATA_FUNCTIONS, TRACES
+from tfmetrics._types._snapshot import Labels, Metric
 from tfmetrics.reader import _trace_causes
 
 _MOST_FUNCTIONS = 2000

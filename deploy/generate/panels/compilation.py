@@ -1,6 +1,6 @@
 from deploy.generate.panels import Panel
 from deploy.generate.queries import share, so_far
-from tfmetrics._model._paths import TF_DATA_FUNCTIONS
+from tfmetrics._types._paths import TF_DATA_FUNCTIONS
 
 _CORE = "tensorflow_core"
 _SETTLES = "a rise at the start, then level."

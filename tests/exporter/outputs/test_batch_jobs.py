@@ -11,7 +11,7 @@ import pytest
 from support import free_port, http, outside, scrape, series, wait_until
 
 import tfmetrics
-from tfmetrics.exporter.processes import _slots
+from tfmetrics.exporter.workers import _slots
 
 JOB = """
     import sys, tfmetrics

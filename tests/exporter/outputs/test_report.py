@@ -6,7 +6,7 @@ import pytest
 from support import ROOT, TFMETRICS, status_of, wait_until
 
 import tfmetrics
-from tfmetrics.exporter.status import _report_files
+from tfmetrics._report import _files
 
 PROMISED = {"format", "findings", "past_findings", "time", "steps", "wall_seconds", "ended"}
 STORED = ROOT / "tests/released/report-format-1.json"
@@ -24,7 +24,7 @@ def test_a_run_leaves_a_report_and_a_summary(launch, tmp_path, name, ending, end
     live = status_of(job.url)
     job.tell()
     job.wait()
-    report = _report_files.read(tmp_path / name)
+    report = _files.read(tmp_path / name)
     assert report.keys() == live.keys() >= PROMISED
     assert (report["format"], report["steps"], report["ended"]) == (1, {"train": 7}, ended)
     assert sum(report["time"].values()) == pytest.approx(report["wall_seconds"])
@@ -63,7 +63,7 @@ def test_a_job_that_is_killed_at_any_moment_leaves_a_whole_report(python, tmp_pa
         time.sleep(moments.uniform(0, 0.1))
         parent.tell()
         parent.says(f"killed {name}")
-        assert _report_files.read(tmp_path / name)["ended"] is None
+        assert _files.read(tmp_path / name)["ended"] is None
 
 
 def test_long_labels_and_many_cells_leave_the_report_small(python, tmp_path):

@@ -5,22 +5,22 @@ import math
 import pytest
 import tensorflow as tf
 
-from tfmetrics._model._samples import Sample, Training
-from tfmetrics.reader.profiler import _taking
+from tfmetrics._types._observations import JobSnapshot, Observation
+from tfmetrics.reader.profiler import _run
 from tfmetrics.reader.profiler._profiler import Profiler
 
 
 @pytest.fixture
 def tick(monkeypatch, session):
     """Gives a tick with this many steps so far, and says whether a profile was taken at it."""
-    monkeypatch.setattr(_taking, "LONGEST_SECONDS", 0.05)
+    monkeypatch.setattr(_run, "LONGEST_SECONDS", 0.05)
     observe = session.watch().recorder.observe
     profiler = Profiler(lambda: observe(math.inf), lambda: "", session.threads)
     profiler.is_wanted = True
 
     def tick(time, steps, is_slowing=False):
         before = profiler._taking
-        profiler.follow(Sample(time, Training(steps={"train": steps})), is_slowing)
+        profiler.follow(Observation(time, JobSnapshot(steps={"train": steps})), is_slowing)
         while profiler._taking and not profiler._taking.done.wait(0.001):
             tf.ones([20, 20]) @ tf.ones([20, 20])
         return profiler._taking is not before

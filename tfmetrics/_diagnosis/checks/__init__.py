@@ -3,7 +3,7 @@
 import pkgutil
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._host._imports import load_module
+from tfmetrics._runtime._imports import load_module
 
 CHECKS: tuple[Check, ...] = tuple(
     load_module(f"{__name__}.{module.name}").CHECK

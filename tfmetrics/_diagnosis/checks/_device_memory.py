@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration, size
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration, size
 
 SPANS = (4 * 3600, 3600, 900, 300, 120, 60)
 LEAST_BYTES = 32 * 2**20

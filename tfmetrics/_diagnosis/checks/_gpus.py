@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._gpus import Gpu
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._gpus import Gpu
 
 _COVERED = 0.5  # of a stretch, that readings must cover to speak for it
 
-_Run: TypeAlias = Callable[[Window], Iterable[Finding]]
+_Totals: TypeAlias = Callable[[Window], Iterable[Finding]]
 
 
 def history(window: Window, gpu: Gpu, seconds: float) -> list[Gpu]:
@@ -26,7 +26,7 @@ def history(window: Window, gpu: Gpu, seconds: float) -> list[Gpu]:
     return found if is_whole else []
 
 
-def unless_hidden(run: _Run, least: float) -> _Run:
+def unless_hidden(run: _Totals, least: float) -> _Totals:
     """Time outside compute is lost only while the GPU has nothing to do. So a finding of such time
     is dropped if the GPU was idle for less than `least`, and otherwise told what it costs."""
     return lambda window: filter(None, (_weighed(window, each, least) for each in run(window)))

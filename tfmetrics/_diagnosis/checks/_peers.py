@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from tfmetrics._model._samples import ACTIVITIES
-from tfmetrics._model._status import Json
+from tfmetrics._types._observations import ACTIVITIES
+from tfmetrics._types._status import Json
 
 SECONDS, LEAST_SECONDS = 30, 10
 LEAST_STEPS = 4  # two for each half; long steps take a longer time than SECONDS for that

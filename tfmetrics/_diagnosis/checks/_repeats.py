@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Severity
+from tfmetrics._types._findings import Severity
 
 SECONDS = 300
 REPEATS = 5  # fewer are a warm-up
@@ -13,7 +13,7 @@ SPREAD_SECONDS = 8
 SHARE = 0.15  # of the time; healthy jobs spend up to 4% on tracing
 
 
-class Repeats(NamedTuple):
+class Recurrence(NamedTuple):
     times: int
     seconds: float
     share: float
@@ -27,7 +27,7 @@ class Repeats(NamedTuple):
 
 def repeats(
     window: Window, counts: Sequence[tuple[float, int]], *activities: str
-) -> Repeats | None:
+) -> Recurrence | None:
     """For a count that has risen often, and is still rising at about the same pace."""
     rises = [(start, end) for (start, a), (end, b) in pairwise(counts) if b > a]
     if not rises or (times := counts[-1][1] - counts[0][1]) < REPEATS:
@@ -36,11 +36,11 @@ def repeats(
     if (
         len(rises) < 3
         or seconds < SPREAD_SECONDS
-        or silence * window.ease > 2 * seconds / len(rises) + 2
+        or silence * window.hysteresis > 2 * seconds / len(rises) + 2
     ):
         return None
     # A set of shapes that is being used up comes ever more slowly, so the latest time decides.
     latest = max(SPREAD_SECONDS, 2 * seconds / len(rises))
     spans = (latest, seconds + silence)
     share = min(window.of_work(window.share(each, *activities), each) for each in spans)
-    return Repeats(times, seconds, share)
+    return Recurrence(times, seconds, share)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import Repeats, Training
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import JobSnapshot, RepeatedCalls
 
 SPANS = (12, 60)  # the longer one is for calls that are slow to set up
 CALLS = 10
@@ -26,11 +26,11 @@ class Setup(NamedTuple):
         return {"share": self.share, "calls": self.calls, "seconds_per_call": self.seconds_per_call}
 
 
-def costly_setup(window: Window, repeats: Callable[[Training], Repeats]) -> Setup | None:
+def costly_setup(window: Window, repeats: Callable[[JobSnapshot], RepeatedCalls]) -> Setup | None:
     for span in SPANS:
         samples = window.last(span)
         seconds = samples[-1].time - samples[0].time
-        first, middle, last = (repeats(samples[i].training) for i in (0, len(samples) // 2, -1))
+        first, middle, last = (repeats(samples[i].job) for i in (0, len(samples) // 2, -1))
         calls, executions = last.calls - first.calls, last.executions - first.executions
         if seconds < SPANS[0] - 1 or not 0 < first.calls < middle.calls < last.calls:
             continue

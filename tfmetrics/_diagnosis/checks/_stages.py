@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model import _paths
-from tfmetrics._model._findings import Location
-from tfmetrics._model._samples import Node, Pipeline, Stage
+from tfmetrics._types import _paths
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import Node, Pipeline, Stage
 
 _NAMED = ("map", "interleave", "filter")  # the kinds that TensorFlow neither adds nor hides
 _MORE_THAN_NOISE_BYTES = 4 * 2**20

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import CallCount, Sample
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import CallCount, Observation
 
 SPANS = (20, 290)  # the longer one is for a service that gets few requests
 ERRORS = 5
@@ -19,7 +19,7 @@ ADVICE = (
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    for now in window.now.training.calls:
+    for now in window.now.job.calls:
         if not now.errors or now.latest_error in END_OF_DATA:
             continue
         for span in SPANS:
@@ -42,8 +42,8 @@ def _run(window: Window) -> Iterator[Finding]:
                 break
 
 
-def _then(sample: Sample, now: CallCount) -> CallCount:
-    same = (each for each in sample.training.calls if each.callee == now.callee)
+def _then(sample: Observation, now: CallCount) -> CallCount:
+    same = (each for each in sample.job.calls if each.callee == now.callee)
     return next(same, CallCount(now.callee, 0, 0, 0.0))
 
 

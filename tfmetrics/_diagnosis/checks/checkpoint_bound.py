@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window, where
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SHARE = 0.2
 ADVICE = "Save less often: after some minutes of training, rather than after each short epoch."
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    is_training = window.now.training.workload == "training"
+    is_training = window.now.job.workload == "training"
     if is_training and (stretch := window.lasting("checkpoint", SHARE)):
         yield Finding(
             CHECK.kind,

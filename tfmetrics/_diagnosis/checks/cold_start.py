@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SHOWN_SECONDS = 600  # it is over at once, but should outlast an alert's wait
 ADVICE = "After this load, call the model once with a sample input, and only then let it serve."
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    training = window.now.training
-    cold = training.cold_start
-    if cold and training.workload == "inference" and window.now.time - cold.time < SHOWN_SECONDS:
+    job = window.now.job
+    cold = job.cold_start
+    if cold and job.workload == "inference" and window.now.time - cold.time < SHOWN_SECONDS:
         summary = (
             f"The first call of {cold.callee} after its load took {duration(cold.seconds)}, and "
             f"the next ones {duration(cold.usual_seconds)}. A request waited for it."

@@ -6,9 +6,9 @@ from itertools import pairwise
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _gpus
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._status import Point
-from tfmetrics._model._wording import cores, duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import cores, duration
+from tfmetrics._types._status import Point
 
 SHARE = 0.25  # one busy thread beside two of the job's, on two cores, takes a third
 SPANS = (30, 20, 60, 300, 900, 3600)  # none so short that another job's start would fill it

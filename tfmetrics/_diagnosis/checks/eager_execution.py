@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
+from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
-from tfmetrics._model import _paths
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types import _paths
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SHARE = 0.5
 OPS_PER_SECOND = 2000  # at this rate, dispatching an op from Python rivals running it
@@ -48,5 +48,5 @@ CHECK = Check(
     _run,
     reads=(_paths.RUNS,),
     yields_to=("predict_in_loop", "fit_in_loop"),
-    needs=WHOLE_BUDGET,
+    needs=WHOLE_BREAKDOWN,
 )

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window, where
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SHARE = 0.5
 ADVICE = "Evaluate less often or on less data: in Keras, set validation_freq or validation_steps."
@@ -13,10 +13,8 @@ ADVICE_FOR_PREDICT = "Predict less often, or for more rows in each call."
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if window.now.training.workload == "training" and (
-        stretch := window.lasting("evaluation", SHARE)
-    ):
-        steps = window.now.training.steps
+    if window.now.job.workload == "training" and (stretch := window.lasting("evaluation", SHARE)):
+        steps = window.now.job.steps
         only_predicts = steps.get("predict") and not steps.get("evaluate")
         yield Finding(
             CHECK.kind,

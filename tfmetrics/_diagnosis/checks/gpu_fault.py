@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding, Severity
-from tfmetrics._model._wording import counted
+from tfmetrics._types._findings import Finding, Severity
+from tfmetrics._types._formatting import counted
 
 ADVICE = (
     "Restart from the last checkpoint on another machine, and give this GPU's UUID and the Xid "

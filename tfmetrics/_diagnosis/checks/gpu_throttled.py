@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _gpus
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._gpus import GpuReading, Throttle
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._gpus import GpuReading, Throttle
 
 SECONDS = 60
 LOST = 0.1  # of its highest clock, on average

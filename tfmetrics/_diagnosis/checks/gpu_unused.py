@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _gpus
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._gpus import Gpu, Obstacle
-from tfmetrics._model._wording import counted, duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import counted, duration
+from tfmetrics._types._gpus import Gpu, Obstacle
 
 SECONDS = 30
 COMPUTING = 0.3  # of the time; with less, a GPU may just be too seldom used for a reading to show
@@ -39,8 +39,8 @@ ADVICE_FOR_SOME = (
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    gpus, training = window.now.gpus, window.now.training
-    if training.started is None or window.now.time - training.started < SECONDS:
+    gpus, job = window.now.gpus, window.now.job
+    if job.started is None or window.now.time - job.started < SECONDS:
         return
     read = [_gpus.history(window, each, SECONDS) for each in gpus.every]
     # Without TensorFlow on it, one that tells no utilisation is unused too.
@@ -68,10 +68,10 @@ def _is_idle(readings: Sequence[Gpu], if_unknown: bool) -> bool:
 
 def _works(window: Window) -> bool:
     """In both halves of the stretch. An evaluation or a save may rightly use fewer devices."""
-    trains = window.now.training.workload == "training"
+    trains = window.now.job.workload == "training"
     first, middle, last = (
         each.steps.get("train", 0) if trains else each.last_call
-        for each in (window.last(seconds)[0].training for seconds in (SECONDS, SECONDS / 2, 0))
+        for each in (window.last(seconds)[0].job for seconds in (SECONDS, SECONDS / 2, 0))
     )
     return first < middle < last
 
@@ -84,7 +84,7 @@ def _finding(window: Window, subject: str, summary: str, advice: str, idle: list
         subject,
         f"{summary} That loses {hours} GPU-hours a day.",
         advice,
-        None if window.now.gpus.obstacle else window.now.training.location,
+        None if window.now.gpus.obstacle else window.now.job.location,
         {"gpu_hours_per_day": hours},
     )
 

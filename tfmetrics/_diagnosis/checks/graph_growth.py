@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SPANS = (20, 60, 290)  # the longer ones are for a graph that has grown slow already
 RUNS = 10  # fewer may be a model that is built and tried part by part
@@ -20,7 +20,7 @@ def _run(window: Window) -> Iterator[Finding]:
     for span in SPANS:
         samples = window.last(span)
         seconds = samples[-1].time - samples[0].time
-        thirds = [samples[(len(samples) - 1) * i // 3].training.graph_growth for i in range(4)]
+        thirds = [samples[(len(samples) - 1) * i // 3].job.graph_growth for i in range(4)]
         first, last = thirds[0], thirds[-1]
         runs, ops = last.runs - first.runs, last.ops - first.ops
         goes_on = all(before.runs < after.runs for before, after in pairwise(thirds))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model import _profile
-from tfmetrics._model._findings import Finding, Severity
-from tfmetrics._model._profile import LayerShare, Profiled
+from tfmetrics._types import _profile
+from tfmetrics._types._findings import Finding, Severity
+from tfmetrics._types._profile import LayerShare, Profiled
 
 SHARE = 0.5
 TABLES_SHARE = 0.9  # of the weights; then it is the tables that the optimizer spends its time on
@@ -22,15 +22,15 @@ ADVICE = "If a step has to be faster, begin here, and check the change with tfme
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    profiled, training = window.now.profiled, window.now.training
-    if not profiled or profiled.location != training.location:  # another loop trains by now
+    profiled, job = window.now.profiled, window.now.job
+    if not profiled or profiled.location != job.location:  # another loop trains by now
         return
-    unit = "a step" if training.workload == "training" else "a call"
+    unit = "a step" if job.workload == "training" else "a call"
     for severity, subject, of_ops, does, advice in _candidates(profiled):
         if (share := of_ops * profiled.op_share) > SHARE:
             summary = f"{share:.0%} of {unit} goes to {does}."
-            busiest = max(training.calls, key=lambda each: each.seconds, default=None)
-            location = training.location or (busiest.location if busiest else None)
+            busiest = max(job.calls, key=lambda each: each.seconds, default=None)
+            location = job.location or (busiest.location if busiest else None)
             yield Finding(
                 CHECK.kind, severity, subject, summary, advice, location, {"share": share}
             )

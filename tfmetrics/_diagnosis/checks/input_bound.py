@@ -6,9 +6,9 @@ from typing import NamedTuple
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Seen, Window, fraction, where, with_detail
 from tfmetrics._diagnosis.checks import _gpus, _stages, cpu_starved
-from tfmetrics._model._findings import Finding, Location
-from tfmetrics._model._samples import Pipeline, Sample, Stage
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding, Location
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import Observation, Pipeline, Stage
 
 SHARE = 0.2  # TensorFlow's Profiler calls this "highly input-bound"
 COMPUTING_CORES = 0.4  # with less in use, a loader's Python is waiting rather than computing
@@ -37,7 +37,7 @@ ADVICE = {
 }
 
 
-class Cause(NamedTuple):
+class InputCause(NamedTuple):
     subject: str
     says: str
     advice: str  # a key of ADVICE
@@ -61,7 +61,7 @@ def _run(window: Window) -> Iterator[Finding]:
     summary = f"{stretch.share:.0%} of {duration(seconds)} went to waiting for input. {cause.says}"
     if fraction(with_detail(seen, "gil"), seen) > 0.5:
         summary += " Most of that wait is for the GIL, which the loader holds."
-    if window.now.training.fetches_in_graph:  # a step may run while the next batch is waited for
+    if window.now.job.fetches_in_graph:  # a step may run while the next batch is waited for
         summary = f"Up to {summary}"
     severity = "info" if cpu_starved.may_be_the_cause(window) else stretch.severity
     if (
@@ -70,19 +70,21 @@ def _run(window: Window) -> Iterator[Finding]:
         and _reopenings(window, seconds, pipeline) < 3
     ):
         severity, summary = "info", f"{summary} This should pass once its cache() is full."
-    elif not window.now.training.steps and not window.seen(seconds, "compute"):
+    elif not window.now.job.steps and not window.seen(seconds, "compute"):
         severity = "info"  # a pass over the data that trains nothing
     advice, evidence = ADVICE[cause.advice], stretch.evidence
     yield Finding(CHECK.kind, severity, cause.subject, summary, advice, cause.location, evidence)
 
 
-def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None) -> Cause:
+def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None) -> InputCause:
     if pipeline is None:
-        location = where(seen) or window.now.training.location
+        location = where(seen) or window.now.job.location
         name = location.function if location else "the loader"
         if fraction(with_detail(seen, "plain"), seen) <= 0.5:
-            return Cause("pipeline", "Its stages are not known.", "costly", location)
-        return Cause(name, "The loop loads each batch itself, one at a time.", "plain", location)
+            return InputCause("pipeline", "Its stages are not known.", "costly", location)
+        return InputCause(
+            name, "The loop loads each batch itself, one at a time.", "plain", location
+        )
     slowest = _stages.slowest(window, pipeline, seconds)
     if slowest and slowest[0].does != "python" and fraction(with_detail(seen, "gil"), seen) > 0.5:
         slowest = None  # it holds no GIL
@@ -92,7 +94,7 @@ def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None
         stage = next((each for each in pipeline.stages if each.does == "python"), None)
     if stage is None:
         location = where(seen) or pipeline.opened_at
-        return Cause("pipeline", "No stage of the pipeline stands out.", "costly", location)
+        return InputCause("pipeline", "No stage of the pipeline stands out.", "costly", location)
 
     takes = f"takes {slowest[2]:.0%} of the pipeline's time" if slowest else "is the slow stage"
     says = f"{stage.label} {takes}"
@@ -101,7 +103,7 @@ def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None
     is_bursty = fraction(with_detail(seen, "long"), seen) > 0.5
     if shuffle and is_bursty and _reopenings(window, seconds, pipeline):
         says = f"The shuffle buffer is refilled before each epoch, and {says}."
-        return Cause("shuffle", says, "shuffle", shuffle.location, stage)
+        return InputCause("shuffle", says, "shuffle", shuffle.location, stage)
     if stage.does == "python":
         return _python(window, seconds, stage, says, loaders)
     threads = slowest[1].threads if slowest else 1
@@ -114,15 +116,15 @@ def _cause(window: Window, seconds: float, seen: Seen, pipeline: Pipeline | None
         says, advice = f"{says}, on one thread.", "one thread"
     else:
         says, advice = f"{says}{f', on {threads} threads' * (threads > 1)}.", "costly"
-    return Cause(stage.label, says, advice, stage.location, stage)
+    return InputCause(stage.label, says, advice, stage.location, stage)
 
 
-def _python(window: Window, seconds: float, stage: Stage, says: str, loaders: Seen) -> Cause:
+def _python(window: Window, seconds: float, stage: Stage, says: str, loaders: Seen) -> InputCause:
     is_source = stage.kind == "interleave" and "(" not in stage.label
     kinds = ["generator", "PyDataset", "PyDataset workers"] if is_source else ["py_function"]
     loaders = with_detail(loaders, *kinds)
     line = where(loaders) or stage.location
-    waiting = {sighting: weight for sighting, weight in loaders.items() if sighting.waits_on}
+    waiting = {classified: weight for classified, weight in loaders.items() if classified.waits_on}
     is_computing = fraction(waiting, loaders) < 0.5 and window.cores(seconds) > COMPUTING_CORES
     by_index = {
         s: n for s, n in loaders.items() if any(f.function == "__getitem__" for f in s.frames)
@@ -131,16 +133,16 @@ def _python(window: Window, seconds: float, stage: Stage, says: str, loaders: Se
         has_one = fraction(with_detail(loaders, "PyDataset"), loaders) > 0.5
         workers = "one worker" if has_one else "threads" if is_computing else "too few workers"
         advice = "processes" if is_computing else "workers"
-        return Cause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
+        return InputCause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
     if is_computing:
-        return Cause(stage.label, f"{says}, in Python under the GIL.", "gil", line, stage)
+        return InputCause(stage.label, f"{says}, in Python under the GIL.", "gil", line, stage)
     says += ", in Python that waits, as for storage."
     if is_source:
-        return Cause(stage.label, says, "generator", line, stage)
-    return Cause(stage.label, says, "waits", stage.location, stage)
+        return InputCause(stage.label, says, "generator", line, stage)
+    return InputCause(stage.label, says, "waits", stage.location, stage)
 
 
-def _is_before_cache(cause: Cause, pipeline: Pipeline) -> bool:
+def _is_before_cache(cause: InputCause, pipeline: Pipeline) -> bool:
     position = pipeline.stages.index(cause.stage) if cause.stage else 0
     return any(each.kind == "cache" for each in pipeline.stages[position:])
 
@@ -148,12 +150,12 @@ def _is_before_cache(cause: Cause, pipeline: Pipeline) -> bool:
 def _reopenings(window: Window, seconds: float, pipeline: Pipeline) -> int:
     """How often the pipeline was started again, and the waiting went on."""
 
-    def opened(sample: Sample) -> int:
+    def opened(sample: Observation) -> int:
         return sum(each.opened for each in sample.pipelines if each.stages == pipeline.stages)
 
-    def waited(sample: Sample) -> float:
+    def waited(sample: Observation) -> float:
         """For batches. Freeing an epoch's iterator can take seconds, with a full cache too."""
-        return sample.training.time["input"] - sample.training.input_overhead
+        return sample.job.time["input"] - sample.job.input_overhead
 
     samples = window.last(seconds)
     return sum(

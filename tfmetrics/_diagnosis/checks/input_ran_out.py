@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
+from tfmetrics._types._findings import Finding
 
 ADVICE = (
     "With steps_per_epoch, the data is not started again for each epoch. Add .repeat() to the "
@@ -13,7 +13,7 @@ ADVICE = (
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if short := window.now.training.short_epochs:
+    if short := window.now.job.short_epochs:
         number, steps, expected, location = short[-1]
         summary = f"The input ran out in epoch {number:,}, after {steps:,} of {expected:,} steps."
         if len(short) > 1:

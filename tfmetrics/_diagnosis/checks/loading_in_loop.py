@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Sample
-from tfmetrics._model._wording import counted, duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import counted, duration
+from tfmetrics._types._observations import Observation
 
 SPANS = (12, 60, 290)  # the longer ones are for a service that gets few requests
 LOADS = 5
@@ -18,7 +18,7 @@ ADVICE = "Load the model once, when the process starts, and keep it for all call
 def _run(window: Window) -> Iterator[Finding]:
     for span in SPANS:
         samples = window.last(span)
-        first, middle, last = (samples[i].training.reloads for i in (0, len(samples) // 2, -1))
+        first, middle, last = (samples[i].job.reloads for i in (0, len(samples) // 2, -1))
         loads, loading = last.loads - first.loads, last.seconds - first.seconds
         if not first.loads < middle.loads < last.loads or not window.exceeds(loads + 1, LOADS):
             continue
@@ -38,8 +38,8 @@ def _run(window: Window) -> Iterator[Finding]:
             return
 
 
-def _calls(sample: Sample) -> tuple[int, float]:
-    calls = sample.training.calls
+def _calls(sample: Observation) -> tuple[int, float]:
+    calls = sample.job.calls
     return sum(each.calls for each in calls), sum(each.seconds for each in calls)
 
 

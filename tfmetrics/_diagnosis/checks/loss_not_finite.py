@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
+from tfmetrics._types._findings import Finding
 
 ADVICE = (
     "Go back to a checkpoint from before that step, and lower the learning rate or set clipnorm."
@@ -13,7 +13,7 @@ ADVICE_FROM_THE_START = "Look for NaN or infinity in the input, and clean it or 
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if bad := window.now.training.bad_loss:
+    if bad := window.now.job.bad_loss:
         summary = f"The training {bad.name} became {bad.value} at step {bad.step:,}. "
         evidence: dict[str, float] = {"first_bad_step": bad.step}
         advice = ADVICE_FROM_THE_START

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _device_memory, _stages
-from tfmetrics._model import _paths
-from tfmetrics._model._findings import Finding, Location, Severity
-from tfmetrics._model._status import Point
-from tfmetrics._model._wording import duration, size
+from tfmetrics._types import _paths
+from tfmetrics._types._findings import Finding, Location, Severity
+from tfmetrics._types._formatting import duration, size
+from tfmetrics._types._status import Point
 
 SPANS = (4 * 3600, 3600, 900, 300, 120, 60, 24)
 LEAST_BYTES = 32 * 2**20
@@ -30,7 +30,7 @@ ADVICE_FOR_SHUFFLE = "Make this buffer smaller, or shuffle the file names before
 ADVICE_FOR_TRACES = "Each trace keeps its graph, so stop the function from being traced again."
 
 
-class Cause(NamedTuple):
+class GrowthCause(NamedTuple):
     subject: str
     says: str
     advice: str
@@ -66,7 +66,9 @@ def _of_process(window: Window) -> Iterator[Finding]:
     is_serious = cause.fits is False if cause else is_near and seconds >= SURE_SECONDS
     is_critical = is_near and left < CRITICAL_LEFT_SECONDS and not (cause and cause.fits)
     severity: Severity = "critical" if is_critical else "warning" if is_serious else "info"
-    cause = cause or Cause("process", "", ADVICE_TO_WAIT if severity == "info" else ADVICE, None)
+    cause = cause or GrowthCause(
+        "process", "", ADVICE_TO_WAIT if severity == "info" else ADVICE, None
+    )
     summary = (
         f"Memory has grown by {size(rate * 60)} a minute for {duration(seconds)}, to "
         f"{size(last.memory)}. At that rate the {usage.limit}'s limit is {duration(left)} away."
@@ -78,17 +80,17 @@ def _of_process(window: Window) -> Iterator[Finding]:
     )
 
 
-def _cause(window: Window, first: Point, room: float) -> Cause | None:
+def _cause(window: Window, first: Point, room: float) -> GrowthCause | None:
     """`room` is what is free now, and what has been taken since `first`."""
     last = window.points[-1]
     if cache := _stages.filling_cache(window):
         stage, node = cache
-        cause = Cause("cache", " A cache() is filling.", ADVICE_FOR_CACHE, stage.location)
+        cause = GrowthCause("cache", " A cache() is filling.", ADVICE_FOR_CACHE, stage.location)
         if stage.size and node.elements:
             return _sized(cause, stage.size * node.bytes / node.elements, room + node.bytes)
         return cause
     if shuffle := _stages.filling_shuffle(window, min(SPANS)):
-        cause = Cause(
+        cause = GrowthCause(
             "shuffle", " A shuffle buffer is filling.", ADVICE_FOR_SHUFFLE, shuffle.location
         )
         if shuffle.size and shuffle.element_bytes:
@@ -99,11 +101,11 @@ def _cause(window: Window, first: Point, room: float) -> Cause | None:
         function = max(window.now.functions, key=lambda each: each.traces)
         says = f" {function.name} keeps being traced."
         advice = ADVICE_TO_WAIT if function.cause in ("first", "new model") else ADVICE_FOR_TRACES
-        return Cause(function.name, says, advice, function.call)
+        return GrowthCause(function.name, says, advice, function.call)
     return None
 
 
-def _sized(cause: Cause, whole: float, room: float) -> Cause:
+def _sized(cause: GrowthCause, whole: float, room: float) -> GrowthCause:
     fits = whole <= room
     says = f"{cause.says} It will hold {size(whole)}."
     return cause._replace(
@@ -129,17 +131,18 @@ def _is_steady(window: Window, bounds: list[Point]) -> bool:
 
 def _has_worked(before: Point, after: Point) -> bool:
     return any(
-        after.budget[each] - before.budget[each] > 1 for each in ("compute", "evaluation", "python")
+        after.breakdown[each] - before.breakdown[each] > 1
+        for each in ("compute", "evaluation", "python")
     )
 
 
 def _time_to_end(window: Window) -> float:
     """Only fit() knows when training ends. A pass of steps() is one epoch of many."""
-    training, first = window.now.training, window.point_at(window.now.time - 60)
+    job, first = window.now.job, window.point_at(window.now.time - 60)
     steps = window.points[-1].steps - first.steps
-    if not training.total or not training.epoch or not steps:
+    if not job.total or not job.epoch or not steps:
         return float("inf")
-    return (training.total - training.done) * (window.now.time - first.time) / steps
+    return (job.total - job.done) * (window.now.time - first.time) / steps
 
 
 CHECK = Check(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
+from tfmetrics._types._findings import Finding
 
 UPDATES = 200  # fewer may pass while a loss scale settles, or a learning rate warms up
 REPORTS = 10
@@ -16,7 +16,7 @@ ADVICE = (
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    loss = window.now.training.constant_loss
+    loss = window.now.job.constant_loss
     if loss and loss.updates >= UPDATES and loss.reports >= REPORTS:
         summary = f"The loss has been {loss.value:.6g} through all {loss.updates:,} updates."
         evidence = {"loss": loss.value, "updates": loss.updates}

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks._setup import costly_setup
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 ADVICE = "Call model.predict_on_batch(x), or gather the rows and call predict once for all."
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if setup := costly_setup(window, lambda training: training.predictions):
+    if setup := costly_setup(window, lambda job: job.predictions):
         summary = (
             f"predict() was called {setup.calls:,} times in {duration(setup.seconds)}. Each call "
             f"spends {duration(setup.seconds_per_call)} on its pipeline and its callbacks: "

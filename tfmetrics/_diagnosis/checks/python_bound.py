@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
+from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
 from tfmetrics._diagnosis.checks import _gpus, cpu_starved
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
 
 SHARE = 0.3
 _STEADY = 0.9  # the share of a whole stretch, against that of its last third
@@ -22,9 +22,7 @@ ADVICE_FOR_THREAD = (
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if window.now.training.workload != "training" or not (
-        stretch := window.lasting("python", SHARE)
-    ):
+    if window.now.job.workload != "training" or not (stretch := window.lasting("python", SHARE)):
         return
     seen = window.seen(stretch.seconds, "python")
     own = with_detail(seen, "", "gil")
@@ -69,5 +67,5 @@ CHECK = Check(
         "slowing",
         "cpu_starved",
     ),
-    needs=(*WHOLE_BUDGET, "device"),
+    needs=(*WHOLE_BREAKDOWN, "device"),
 )

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
+from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, where
 from tfmetrics._diagnosis.checks import _repeats
-from tfmetrics._model import _paths
-from tfmetrics._model._findings import Finding, Location
-from tfmetrics._model._samples import Function
-from tfmetrics._model._wording import duration
+from tfmetrics._types import _paths
+from tfmetrics._types._findings import Finding, Location
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import Function
 
 EXPECTED = 20  # buckets of shapes
 ADVICE = "XLA compiles once for each shape. Pad the input to a few sizes, or set jit_compile=False."
@@ -50,5 +50,5 @@ CHECK = Check(
     _run,
     reads=(_paths.COMPILATIONS,),
     yields_to=("loading_in_loop",),
-    needs=WHOLE_BUDGET,
+    needs=WHOLE_BREAKDOWN,
 )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
+from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _repeats
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._samples import Function, Sample
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import Function, Observation
 
 # So many traces are still expected, by their cause: a few flags, or buckets of shapes.
 EXPECTED = {"shape": 20, "new model": 10**9, "first": 10**9}
@@ -47,7 +47,7 @@ def _key(function: Function) -> object:
     return function.name, function.definition
 
 
-def _traces(sample: Sample, function: Function) -> int:
+def _traces(sample: Observation, function: Function) -> int:
     named = (each for each in sample.functions if each.name == function.name)
     return next((each.traces for each in named if each.definition == function.definition), 0)
 
@@ -59,5 +59,5 @@ CHECK = Check(
     "A tf.function is traced again and again, and that takes much of the time.",
     _run,
     yields_to=("loading_in_loop",),
-    needs=WHOLE_BUDGET,
+    needs=WHOLE_BREAKDOWN,
 )

@@ -4,12 +4,12 @@ import bisect
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tfmetrics._diagnosis._check import WHOLE_BUDGET, Check
+from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
 from tfmetrics._diagnosis.checks import python_bound
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._status import Point
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._status import Point
 
 RATIO = 1.3
 SERIOUS_RATIO = 1.5
@@ -100,7 +100,7 @@ def _per_step(before: Point, after: Point) -> dict[str, float]:
     steps = after.steps - before.steps
     if steps < 3:
         return {}
-    spent = {each: after.budget[each] - before.budget[each] for each in _PER_STEP}
+    spent = {each: after.breakdown[each] - before.breakdown[each] for each in _PER_STEP}
     # Opening and freeing an iterator comes with an epoch, and not with each step.
     spent["input"] = max(0.0, spent["input"] - (after.input_overhead - before.input_overhead))
     return {each: seconds / steps for each, seconds in spent.items()}
@@ -125,5 +125,5 @@ CHECK = Check(
     "Steps take longer than they did earlier in the run.",
     _run,
     yields_to=("input_bound", "graph_growth", "cpu_starved"),
-    needs=(*WHOLE_BUDGET, "device"),
+    needs=(*WHOLE_BREAKDOWN, "device"),
 )

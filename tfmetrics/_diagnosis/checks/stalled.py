@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Seen, Window, fraction, where
 from tfmetrics._diagnosis.checks import _stages
-from tfmetrics._model._findings import Finding, Severity
-from tfmetrics._model._samples import ACTIVITIES, Sighting, Standstill
-from tfmetrics._model._wording import duration
+from tfmetrics._types._findings import Finding, Severity
+from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import ACTIVITIES, ClassifiedSample, Stall
 
 SECONDS = 15
 PATIENCE = 3  # times the longest wait that did end
@@ -36,17 +36,17 @@ def _run(window: Window) -> Iterator[Finding]:
     if finding := _hung_call(window):
         yield finding
     else:
-        yield from _standstill(window)
+        yield from _stall(window)
 
 
 def _hung_call(window: Window) -> Finding | None:
     """In a service, the other threads may go on answering."""
-    training = window.now.training
-    call = training.oldest_call
-    if not call or training.steps or call.seconds < max(SECONDS, PATIENCE * (call.longest or 0)):
+    job = window.now.job
+    call = job.oldest_call
+    if not call or job.steps or call.seconds < max(SECONDS, PATIENCE * (call.longest or 0)):
         return None
     # While other calls are answered, a busy process is no sign that this one is at work.
-    is_alone = window.now.time - training.last_call > _LATEST
+    is_alone = window.now.time - job.last_call > _LATEST
     is_busy = is_alone and window.cores(_LATEST) >= IDLE_CORES
     summary = f"A call of {call.callee} has not returned for {duration(call.seconds)}."
     severity: Severity = "critical"
@@ -64,9 +64,9 @@ def _hung_call(window: Window) -> Finding | None:
     return Finding(CHECK.kind, severity, "a call", summary, advice, call.location, evidence)
 
 
-def _standstill(window: Window) -> Iterator[Finding]:
-    training = window.now.training
-    still = training.standstill
+def _stall(window: Window) -> Iterator[Finding]:
+    job = window.now.job
+    still = job.stall
     if not still.place or still.seconds < max(SECONDS, PATIENCE * still.longest):
         return
     seen = {s: n for s, n in window.seen(_LATEST, *ACTIVITIES).items() if s.detail != "gil"}
@@ -82,7 +82,7 @@ def _standstill(window: Window) -> Iterator[Finding]:
 
     is_waiting = fraction({s: n for s, n in culprit.items() if s.waits_on}, culprit) > 0.5
     place = "its first step" if still.place == "first step" else still.place
-    steps = sum(training.steps.values())
+    steps = sum(job.steps.values())
     yield Finding(
         CHECK.kind,
         _severity(still, doing, culprit, is_busy),
@@ -97,7 +97,7 @@ def _standstill(window: Window) -> Iterator[Finding]:
     )
 
 
-def _severity(still: Standstill, doing: Sighting, culprit: Seen, is_busy: bool) -> Severity:
+def _severity(still: Stall, doing: ClassifiedSample, culprit: Seen, is_busy: bool) -> Severity:
     sleeps = any(each.waits_on == "sleep" for each in culprit)
     is_on_device = doing.activity in ("compute", "evaluation") and doing.detail in (
         "graph",
@@ -115,17 +115,17 @@ def _severity(still: Standstill, doing: Sighting, culprit: Seen, is_busy: bool) 
     return "warning" if is_retrying and still.seconds >= BUSY_SECONDS else "info"
 
 
-def _is_loading(doing: Sighting, culprit: Seen) -> bool:
+def _is_loading(doing: ClassifiedSample, culprit: Seen) -> bool:
     return doing.activity == "input" or any(each.activity == "loader" for each in culprit)
 
 
 def _may_be_compiling(window: Window) -> bool:
     """Before TensorFlow 2.22, nothing tells of a compilation until it has ended."""
-    is_first = window.now.training.standstill.place in ("first step", "a call")
+    is_first = window.now.job.stall.place in ("first step", "a call")
     return is_first or any(function.uses_xla for function in window.now.functions)
 
 
-def _culprit(window: Window, doing: Sighting, seen: Seen) -> Seen:
+def _culprit(window: Window, doing: ClassifiedSample, seen: Seen) -> Seen:
     """The thread that the leading one waits for, as far as that can be followed."""
     if doing.activity in ("input", "compute", "evaluation"):
         seen = window.seen(_LATEST, "loader") or seen

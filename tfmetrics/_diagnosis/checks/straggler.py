@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis.checks._peers import PER_STEP, Pace, Peer
-from tfmetrics._model._findings import SEVERITIES, Finding, Location, Severity
-from tfmetrics._model._status import Json
-from tfmetrics._model._wording import counted, duration
+from tfmetrics._types._findings import SEVERITIES, Finding, Location, Severity
+from tfmetrics._types._formatting import counted, duration
+from tfmetrics._types._status import Json
 
 RATIO = 3  # of the step times of workers that do not wait for each other
 GAP = 0.2  # of a step, which a synchronous worker loses and another does not

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._memory import Demand, demand
+from tfmetrics._diagnosis._history import Demand, demand
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._model._findings import Finding
-from tfmetrics._model._wording import cores, counted
+from tfmetrics._types._findings import Finding
+from tfmetrics._types._formatting import cores, counted
 
 THREADS_PER_CORE = 4  # a pool that is only a little too large loses next to nothing
 WAIT_PER_WORK = 1  # its threads stand in line for longer than they run
@@ -25,7 +25,7 @@ ADVICE_FOR_INPUT = " In a dataset's options, set threading.private_threadpool_si
 
 def _run(window: Window) -> Iterator[Finding]:
     now = window.now
-    pools, started, fitting = now.pools, now.training.started, math.ceil(now.usage.cores)
+    pools, started, fitting = now.pools, now.job.started, math.ceil(now.usage.cores)
     if not pools or not fitting or max(pools) < THREADS_PER_CORE * fitting:
         return
     if started is None or now.time - max(started, window.samples[0].time) < SECONDS:

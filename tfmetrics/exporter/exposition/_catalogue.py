@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfmetrics._model._paths import MICROSECONDS, MILLISECONDS
+from tfmetrics._types._paths import MICROSECONDS, MILLISECONDS
 
 
 @dataclass(frozen=True)

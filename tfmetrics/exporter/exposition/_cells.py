@@ -10,8 +10,8 @@ import hashlib
 import operator
 from collections.abc import Sequence
 
-from tfmetrics._model._packed import PackedCells, packed_key
-from tfmetrics._model._snapshot import Cells, Labels, Value
+from tfmetrics._types._snapshot import Cells, Labels, Value
+from tfmetrics.reader._packed import PackedCells, packed_key
 
 OVERFLOW = "__overflow__"
 LONGEST_TEXT = 1024  # characters of a label, or of a string gauge's value

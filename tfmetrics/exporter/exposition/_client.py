@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics._host._threads import Flag, Threads
+from tfmetrics._runtime._threads import Flag, Threads
 from tfmetrics.exporter._process import report_down
 from tfmetrics.exporter.exposition import _collectors
 from tfmetrics.exporter.exposition._collectors import client

@@ -8,17 +8,17 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfmetrics._host import _clock, _fork
-from tfmetrics._host._faults import (
+from tfmetrics._runtime import _clock, _fork
+from tfmetrics._runtime._faults import (
     describe,
     ignoring,
     raise_if_from_signal_handler,
     traceback_if_debugging,
     warn_once,
 )
-from tfmetrics._host._fork import PerProcess, collectors_lock
-from tfmetrics._host._imports import imported
-from tfmetrics._host._threads import Flag, Threads, use_programs_signal_mask
+from tfmetrics._runtime._fork import PerProcess, collectors_lock
+from tfmetrics._runtime._imports import imported
+from tfmetrics._runtime._threads import Flag, Threads, use_programs_signal_mask
 from tfmetrics.exporter.options._declarations import Registry
 
 if TYPE_CHECKING:

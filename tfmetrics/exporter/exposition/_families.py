@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import accumulate
 from typing import NamedTuple
 
-from tfmetrics._model._snapshot import Histogram, Labels, Percentiles, Value
+from tfmetrics._types._snapshot import Histogram, Labels, Percentiles, Value
 
 MOST_CELLS_KEPT = 256  # of a family between scrapes, in case its metric has not moved
 

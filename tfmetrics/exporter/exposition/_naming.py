@@ -5,8 +5,8 @@ import zlib
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 
-from tfmetrics._model._paths import TIME_WORDS, TYPE_WORDS, words_of
-from tfmetrics._model._snapshot import Metric
+from tfmetrics._types._paths import TIME_WORDS, TYPE_WORDS, words_of
+from tfmetrics._types._snapshot import Metric
 from tfmetrics.exporter.exposition._catalogue import entry_for
 
 # What each type of family adds to its name, in either text format.

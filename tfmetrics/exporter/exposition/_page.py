@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tfmetrics._host import _clock, _fork
-from tfmetrics._host._threads import Flag
-from tfmetrics._model._mappings import FrozenDict
-from tfmetrics._model._snapshot import Labels, Metric, Value, ValueType
+from tfmetrics._runtime import _clock, _fork
+from tfmetrics._runtime._threads import Flag
+from tfmetrics._types._mappings import FrozenDict
+from tfmetrics._types._snapshot import Labels, Metric, Value, ValueType
 from tfmetrics.exporter._process import Process, gather
 from tfmetrics.exporter.exposition import _client, _collectors, _text
 from tfmetrics.exporter.exposition._families import Family

@@ -4,10 +4,10 @@ import enum
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from tfmetrics._host._threads import with_breaks
-from tfmetrics._model._packed import END, PackedCells, blocks, separator
-from tfmetrics._model._snapshot import Value
+from tfmetrics._runtime._threads import with_breaks
+from tfmetrics._types._snapshot import Value
 from tfmetrics.exporter.exposition._families import MOST_CELLS_KEPT, Family
+from tfmetrics.reader._packed import END, PackedCells, blocks, separator
 
 _ESCAPES = {b"\\": b"\\\\", b'"': b'\\"', b"\n": b"\\n"}  # the backslash first
 

@@ -3,9 +3,9 @@
 from fnmatch import fnmatchcase
 from operator import attrgetter
 
-from tfmetrics._host._faults import warn_once
-from tfmetrics._model._mappings import FrozenDict
-from tfmetrics._model._snapshot import Metric, Snapshot
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._types._mappings import FrozenDict
+from tfmetrics._types._snapshot import Metric, Snapshot
 from tfmetrics.exporter.exposition import _cells, _naming
 from tfmetrics.exporter.exposition._catalogue import CATALOGUE, entry_for
 from tfmetrics.exporter.exposition._families import MOST_CELLS_KEPT, Family

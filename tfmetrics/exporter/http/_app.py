@@ -11,21 +11,22 @@ from typing import Any, Protocol, TypeAlias
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 
-from tfmetrics._host._faults import describe, log_fault
-from tfmetrics._host._threads import Threads
-from tfmetrics._model._status import Json
+from tfmetrics._report import _files
+from tfmetrics._runtime._faults import describe, log_fault
+from tfmetrics._runtime._threads import Threads
+from tfmetrics._types._status import Json
+from tfmetrics.exporter import _status_json
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http import _siblings, _views
 from tfmetrics.exporter.http._views import compress
-from tfmetrics.exporter.status import _answer, _report_files
 
 ANSWER_SECONDS = 30
 LONGEST_SEARCH = 200  # characters
 _UNCACHED = {"Cache-Control": "no-store"}
 _SCRAPES_THAT_LOOK_FOR_WORKERS = (1, 10)  # at the first, the others may not have started
 
-_Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+_Handler: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 # A browser has six connections for all its tabs, so a refresh may have to wait this long for one.
 _HOLD_SECONDS = 4
@@ -49,7 +50,7 @@ def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter
             threads.run("workers", _siblings.warn_if_there_are_any)
         return await metrics(request)
 
-    endpoints: dict[str, _Endpoint] = {"/metrics": scrape}
+    endpoints: dict[str, _Handler] = {"/metrics": scrape}
     if status_path is not None:
         endpoints |= {
             status_path or "/": _status_page,
@@ -79,7 +80,7 @@ def application(views: Views) -> FastAPI:
     return app
 
 
-def _metrics_endpoint(views: Views) -> _Endpoint:
+def _metrics_endpoint(views: Views) -> _Handler:
     async def exposition(request: Request) -> Response:
         headers = request.headers
         text_format = _views.choose_format(headers.get("accept", ""))
@@ -96,7 +97,7 @@ def _metrics_endpoint(views: Views) -> _Endpoint:
     return metrics
 
 
-def _status_endpoint(views: Views) -> _Endpoint:
+def _status_endpoint(views: Views) -> _Handler:
     async def answer(detail: str | None, search: str) -> Response:
         # In ASCII, which unlike UTF-8 can hold the name of any file.
         text = json.dumps(await views.status(detail, search), separators=(",", ":"))
@@ -112,7 +113,7 @@ def _status_endpoint(views: Views) -> _Endpoint:
 
 async def _status_page(request: Request) -> Response:
     return HTMLResponse(
-        _report_files.page(), headers={"Content-Security-Policy": _report_files.security_policy()}
+        _files.page(), headers={"Content-Security-Policy": _files.security_policy()}
     )
 
 
@@ -157,7 +158,7 @@ class EndRoute:
             return
         try:
             if self._process.end.ending:
-                status = _answer.alone(_answer.of_process(self._process, None))
+                status = _status_json.alone(_status_json.of_process(self._process, None))
                 self._last_status = json.dumps(status).encode()
         except Exception as error:
             log_fault("last status", "cannot tell the status page of the end", error)

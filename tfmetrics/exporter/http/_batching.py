@@ -8,9 +8,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from tfmetrics._host import _clock
-from tfmetrics._host._fork import Lock, PerProcess
-from tfmetrics._host._threads import Threads, sleep
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._fork import Lock, PerProcess
+from tfmetrics._runtime._threads import Threads, sleep
 
 PAUSE_SECONDS = 0.02
 _PAUSE_PER_REQUEST_SECONDS = 0.01  # answering each costs the host too

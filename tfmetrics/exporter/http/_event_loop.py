@@ -13,11 +13,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfmetrics import _native
-from tfmetrics._host import _clock, _unpatched
-from tfmetrics._host._descriptors import Socket
-from tfmetrics._host._faults import ignoring, log_fault, warn_once
-from tfmetrics._host._fork import fork_lock
-from tfmetrics._host._threads import Threads, block_on
+from tfmetrics._runtime import _clock, _unpatched
+from tfmetrics._runtime._descriptors import Socket
+from tfmetrics._runtime._faults import ignoring, log_fault, warn_once
+from tfmetrics._runtime._fork import fork_lock
+from tfmetrics._runtime._threads import Threads, block_on
 
 MAX_CONNECTIONS = 64
 IDLE_SECONDS = 10
@@ -84,7 +84,7 @@ class _Selector(selectors.BaseSelector):
         return ready
 
 
-class _Loop(asyncio.SelectorEventLoop):
+class _EventLoop(asyncio.SelectorEventLoop):
     """asyncio's loop, with our clock and our descriptors."""
 
     def __init__(self) -> None:
@@ -123,7 +123,7 @@ class Service:
 
     def __init__(self, name: str, listener: Listener, threads: Threads) -> None:
         self._listener = listener
-        self._loop = _Loop()
+        self._loop = _EventLoop()
         self._loop.set_exception_handler(self._report)
         self._stopping = asyncio.Event()
         self._ended = threads.run(name, self._run)

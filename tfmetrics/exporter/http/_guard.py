@@ -11,9 +11,9 @@ import bcrypt
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tfmetrics._host import _clock
-from tfmetrics._host._faults import log_fault
-from tfmetrics._host._threads import Threads
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._threads import Threads
 from tfmetrics.exporter.http._batching import settle
 from tfmetrics.exporter.http._web_config import LiveConfig, RateLimit, WebConfig
 

@@ -13,10 +13,10 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from tfmetrics._host._faults import raise_if_from_signal_handler
-from tfmetrics._host._fork import fork_lock
-from tfmetrics._host._threads import Threads
-from tfmetrics._model._errors import AddressError
+from tfmetrics._runtime._faults import raise_if_from_signal_handler
+from tfmetrics._runtime._fork import fork_lock
+from tfmetrics._runtime._threads import Threads
+from tfmetrics._types._errors import AddressError
 from tfmetrics.exporter.http._event_loop import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
 from tfmetrics.exporter.http._guard import MAX_HEADER_BYTES, Guard
 from tfmetrics.exporter.http._web_config import LiveConfig, WebConfig

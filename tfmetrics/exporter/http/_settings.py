@@ -8,8 +8,8 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tfmetrics._host._imports import load_module
-from tfmetrics._model._errors import ConfigError
+from tfmetrics._runtime._imports import load_module
+from tfmetrics._types._errors import ConfigError
 
 if TYPE_CHECKING:
     from yaml import Node

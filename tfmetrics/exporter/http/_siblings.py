@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from tfmetrics._host._faults import warn_once
+from tfmetrics._runtime._faults import warn_once
 
 _LISTENING = {
     "tcp": r"(?m)^ *\S+ \S+ \S+ 0A(?: +\S+){5} +(\d+)",

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tfmetrics._host import _fork
-from tfmetrics._host._faults import warn_once
-from tfmetrics._model._errors import ConfigError
+from tfmetrics._runtime import _fork
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter.http._settings import Section
 
 _PEMS = ["cert", "key", "client_ca"]  # each is given inline, or with _file added

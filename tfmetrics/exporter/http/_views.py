@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 from isal import igzip
 
-from tfmetrics._model._status import Json
+from tfmetrics._types._status import Json
+from tfmetrics.exporter import _metric_table, _status_json
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.status import _answer, _table
 
 
 class View(NamedTuple):
@@ -43,7 +43,7 @@ class LocalViews:
         self._collections = Batcher(self._page.collect, self._show, process.threads)
         self._searches = Batcher(lambda: uncapped().collect(), self._show, process.threads)
         self._pulses: Batcher[Json, View] = Batcher(
-            lambda: _answer.of_process(process, None),
+            lambda: _status_json.of_process(process, None),
             lambda status, _: json.dumps(status).encode(),
             process.threads,
         )
@@ -58,15 +58,15 @@ class LocalViews:
 
     async def status(self, detail: str | None, search: str) -> Json:
         view = View("status") if detail is None else View("detail", search=search)
-        return _answer.alone(json.loads(await self.fetch(view)))
+        return _status_json.alone(json.loads(await self.fetch(view)))
 
     def _show(self, collection: Collection, view: View) -> bytes:
         if isinstance(view.subject, Format):
             page = self._page.encode(collection, view.subject)
             return compress(page) if view.compressed else page
-        status = _answer.of_process(self._process, collection)
+        status = _status_json.of_process(self._process, collection)
         if view.subject == "detail":
-            status["metrics"] = _table.table(collection, view.search)
+            status["metrics"] = _metric_table.table(collection, view.search)
             status["searched"] = bool(view.search)
         return json.dumps(status).encode()
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from tfmetrics._host._faults import warn_once
-from tfmetrics._model._errors import ConfigError
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter.http import _tls
 from tfmetrics.exporter.http._settings import Section, parse
 from tfmetrics.exporter.options._spelling import seconds_in

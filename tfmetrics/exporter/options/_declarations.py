@@ -20,7 +20,7 @@ class Registry(enum.Enum):
 
 @dataclass(frozen=True)
 class Option:
-    kind: _kinds.Kind
+    kind: _kinds.OptionType
     flag: str  # with its placeholder, if it takes a value; "" if it has none
     help: str
     default: Any = None

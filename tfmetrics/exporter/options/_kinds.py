@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tfmetrics._model._mappings import FrozenDict
-from tfmetrics._model._snapshot import path_of
+from tfmetrics._types._mappings import FrozenDict
+from tfmetrics._types._snapshot import path_of
 from tfmetrics.exporter.options import _spelling
 
 ON = ("1", "on", "true", "yes")
@@ -16,7 +16,7 @@ OFF = ("0", "false", "no", "none", "null", "off")
 
 
 @dataclass(frozen=True)
-class Kind:
+class OptionType:
     check: Callable[[Any], Any]  # returns the value in its one plain form, or raises Expected
     parse: Callable[[Any], Any] = str.strip  # from a text, or from a list's texts
     items: Callable[[str], list[str]] | None = None  # of a list's variable
@@ -193,27 +193,27 @@ def _parse_drops(texts: list[str]) -> dict[str, list[str]]:
     return drops
 
 
-GLOBS = Kind(_strings, list, _spelling.paths, _spelling.paths)
-NAMES = Kind(
+GLOBS = OptionType(_strings, list, _spelling.paths, _spelling.paths)
+NAMES = OptionType(
     lambda value: _strings(value, "a list of names"), list, _spelling.names, _spelling.names
 )
-CAP = Kind(_max_cells, _parse_cap)
-LABELS_BY_PATH = Kind(_drop_labels, _parse_drops, _spelling.paths, _spelling.paths)
-LABELS = Kind(_labels, _parse_pairs, _spelling.pairs, _spelling.pairs_in_flag)
-GROUP = Kind(
+CAP = OptionType(_max_cells, _parse_cap)
+LABELS_BY_PATH = OptionType(_drop_labels, _parse_drops, _spelling.paths, _spelling.paths)
+LABELS = OptionType(_labels, _parse_pairs, _spelling.pairs, _spelling.pairs_in_flag)
+GROUP = OptionType(
     lambda value: _labels(value, ("le", "quantile", "job", "process")),
     _parse_pairs,
     _spelling.pairs,
     _spelling.pairs_in_flag,
 )
-REGISTRY = Kind(_registry)
-PORT = Kind(_port, _parse_whole)
-HOST = Kind(_host)
-NAME = Kind(_name)
-PATH = Kind(_path)
-PROM_FILE = Kind(_textfile)
-REPORT_FILE = Kind(_report)
-GATEWAY = Kind(_gateway)
-ENDPOINT = Kind(lambda value: _url(value, "http://collector:4318"))
-INTERVAL = Kind(_interval, _parse_seconds)
-SWITCH = Kind(_switch, _parse_switch)
+REGISTRY = OptionType(_registry)
+PORT = OptionType(_port, _parse_whole)
+HOST = OptionType(_host)
+NAME = OptionType(_name)
+PATH = OptionType(_path)
+PROM_FILE = OptionType(_textfile)
+REPORT_FILE = OptionType(_report)
+GATEWAY = OptionType(_gateway)
+ENDPOINT = OptionType(lambda value: _url(value, "http://collector:4318"))
+INTERVAL = OptionType(_interval, _parse_seconds)
+SWITCH = OptionType(_switch, _parse_switch)

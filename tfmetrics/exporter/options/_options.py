@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from tfmetrics._host._faults import warn_once
-from tfmetrics._host._secrets import hide_in_message, hide_in_url
-from tfmetrics._model._errors import ConfigError
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._runtime._secrets import hide_in_message, hide_in_url
+from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter.options._declarations import DECLARED, DEFAULT_PORT, FOR_START
 from tfmetrics.exporter.options._kinds import OFF, ON, PATH, Expected
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Protocol
 
-from tfmetrics._host._imports import load_module
+from tfmetrics._runtime._imports import load_module
 from tfmetrics.exporter.options._declarations import FOR_START
 from tfmetrics.exporter.options._options import Options
 

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from tfmetrics._host._faults import describe, traceback_if_debugging, warn_once
-from tfmetrics._host._threads import Flag, sleep
-from tfmetrics._model._snapshot import Cells, Metric
+from tfmetrics._runtime._faults import describe, traceback_if_debugging, warn_once
+from tfmetrics._runtime._threads import Flag, sleep
+from tfmetrics._types._snapshot import Cells, Metric
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options

@@ -10,7 +10,7 @@ import ssl
 import urllib.parse
 from collections.abc import Callable, Mapping
 
-from tfmetrics._host._descriptors import Socket
+from tfmetrics._runtime._descriptors import Socket
 from tfmetrics.exporter.outputs._answers import Answer
 
 _LONGEST_BODY = 64 * 1024  # bytes that are read of an answer

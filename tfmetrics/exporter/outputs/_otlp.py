@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfmetrics._model._errors import ConfigError
+from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._delivery import Delivery

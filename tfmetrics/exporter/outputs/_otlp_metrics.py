@@ -11,45 +11,45 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2 as otlp
 from prometheus_client.metrics_core import Metric as ClientFamily
 from prometheus_client.samples import Sample
 
-_Labels: TypeAlias = tuple[tuple[str, str], ...]
+_Attributes: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Series(NamedTuple):
     name: str
     kind: str  # the field of an OTLP metric that holds it: gauge, sum or histogram
-    labels: _Labels
+    labels: _Attributes
 
 
-class Point(NamedTuple):
+class DataPoint(NamedTuple):
     help: str
     fields: Mapping[str, Any]  # of its message, apart from its labels and times
 
     def is_finite(self) -> bool:
         return all(math.isfinite(self.fields.get(name, 0)) for name in ("as_double", "sum"))
 
-    def as_gone(self) -> "Point":
+    def as_gone(self) -> "DataPoint":
         """Without this mark, a series that is no longer sent stays current for five minutes."""
         fields: dict[str, Any] = {"flags": otlp.DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK}
         if (bounds := self.fields.get("explicit_bounds")) is not None:  # a series for each
             fields |= {"explicit_bounds": bounds, "bucket_counts": [0] * (len(bounds) + 1)}
-        return Point(self.help, fields)
+        return DataPoint(self.help, fields)
 
-    def made_finite(self) -> "Point":
+    def made_finite(self) -> "DataPoint":
         if self.is_finite():
             return self
         if "sum" in self.fields:  # a histogram's counts are still good
-            return Point(self.help, {k: v for k, v in self.fields.items() if k != "sum"})
+            return DataPoint(self.help, {k: v for k, v in self.fields.items() if k != "sum"})
         return self.as_gone()
 
 
-Points: TypeAlias = dict[Series, Point]
+DataPoints: TypeAlias = dict[Series, DataPoint]
 
 
-def points_of(families: Iterable[ClientFamily]) -> Points:
+def points_of(families: Iterable[ClientFamily]) -> DataPoints:
     return {series: point for family in families for series, point in _points(family)}
 
 
-def messages(points: Points, start: int, end: int) -> list[otlp.Metric]:
+def messages(points: DataPoints, start: int, end: int) -> list[otlp.Metric]:
     """The times are in nanoseconds since the epoch."""
     metrics: dict[tuple[str, str], otlp.Metric] = {}
     for (name, kind, labels), point in points.items():
@@ -77,21 +77,21 @@ def _empty_metric(name: str, kind: str, help_text: str) -> otlp.Metric:
     return metric
 
 
-def _points(family: ClientFamily) -> Iterator[tuple[Series, Point]]:
+def _points(family: ClientFamily) -> Iterator[tuple[Series, DataPoint]]:
     samples = [each for each in family.samples if each.name != f"{family.name}_created"]
     if family.type == "histogram":
         for labels, fields in _histograms(samples).items():
-            yield Series(family.name, "histogram", labels), Point(family.documentation, fields)
+            yield Series(family.name, "histogram", labels), DataPoint(family.documentation, fields)
         return
     # A summary's quantiles, sum and count go as three gauges, which every receiver takes.
     kind = "sum" if family.type == "counter" else "gauge"
     for sample in samples:
-        point = Point(family.documentation, {"as_double": sample.value})
+        point = DataPoint(family.documentation, {"as_double": sample.value})
         yield Series(sample.name, kind, tuple(sample.labels.items())), point
 
 
-def _histograms(samples: list[Sample]) -> dict[_Labels, dict[str, Any]]:
-    buckets: dict[_Labels, dict[float, int]] = defaultdict(dict)
+def _histograms(samples: list[Sample]) -> dict[_Attributes, dict[str, Any]]:
+    buckets: dict[_Attributes, dict[float, int]] = defaultdict(dict)
     sums = {}
     for sample in samples:
         cell = tuple(sorted(pair for pair in sample.labels.items() if pair[0] != "le"))

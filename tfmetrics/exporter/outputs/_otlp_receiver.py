@@ -24,16 +24,16 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, OTELResourceDetector
 from opentelemetry.util.re import parse_env_headers
 
-from tfmetrics._host import _clock
-from tfmetrics._host._faults import warn_once
-from tfmetrics._host._rank import rank
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._runtime._rank import rank
 from tfmetrics.exporter.exposition._client import to_client
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.outputs import _answers, _otlp_metrics
 from tfmetrics.exporter.outputs._answers import Answer
 from tfmetrics.exporter.outputs._endpoint import Endpoint
-from tfmetrics.exporter.outputs._otlp_metrics import Points
-from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
+from tfmetrics.exporter.outputs._otlp_metrics import DataPoints
+from tfmetrics.exporter.workers._slots import HostSlot, lowest_free
 
 _PATH = "/v1/metrics"
 
@@ -53,7 +53,7 @@ class Receiver:
         self.shown, self.secrets = self._client.shown, self._client.secrets
         self._disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
         self._started = _wall_time_ns()
-        self._current: Points = {}  # what the receiver may hold as current
+        self._current: DataPoints = {}  # what the receiver may hold as current
 
         # Not Resource.create(), which starts threads that the host's exit would wait for.
         given = OTELResourceDetector().detect().attributes
@@ -82,7 +82,7 @@ class Receiver:
     def close(self) -> None:
         self._slot.release()
 
-    def _post_even_if_nan_is_refused(self, points: Points) -> None:
+    def _post_even_if_nan_is_refused(self, points: DataPoints) -> None:
         """Some receivers refuse a whole request for one NaN, and with it the finding about it."""
         try:
             self._post(points)
@@ -93,7 +93,7 @@ class Receiver:
             message = f"{self.shown} refuses NaN or infinity, so it gets no value for those"
             warn_once(f"not finite {self.shown}", message)
 
-    def _post(self, points: Points) -> None:
+    def _post(self, points: DataPoints) -> None:
         request = ExportMetricsServiceRequest()
         of_resource = request.resource_metrics.add()
         of_resource.resource.attributes.extend(_otlp_metrics.attributes(self._resource.items()))

@@ -4,10 +4,10 @@ import contextlib
 import os
 from pathlib import Path
 
-from tfmetrics._host._descriptors import Descriptor
-from tfmetrics._host._rank import rank
-from tfmetrics._model._errors import ConfigError
-from tfmetrics.exporter.processes._slots import Slot, lowest_free
+from tfmetrics._runtime._descriptors import Descriptor
+from tfmetrics._runtime._rank import rank
+from tfmetrics._types._errors import ConfigError
+from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
 
 class OwnFile:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tfmetrics._host._descriptors import is_stream
+from tfmetrics._runtime._descriptors import is_stream
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http import _web_config
 from tfmetrics.exporter.options._options import Options

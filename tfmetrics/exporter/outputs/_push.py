@@ -5,14 +5,14 @@ import socket
 import urllib.parse
 from collections.abc import Mapping
 
-from tfmetrics._host._rank import rank
+from tfmetrics._runtime._rank import rank
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._delivery import Delivery
 from tfmetrics.exporter.outputs._endpoint import Endpoint
-from tfmetrics.exporter.processes._slots import HostSlot, lowest_free
+from tfmetrics.exporter.workers._slots import HostSlot, lowest_free
 
 TIMEOUT_SECONDS = 5
 

@@ -4,13 +4,14 @@ import math
 import os
 from collections.abc import Mapping
 
-from tfmetrics._host import _clock
+from tfmetrics._report import _files
+from tfmetrics._runtime import _clock
+from tfmetrics.exporter import _metric_table, _status_json
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._page import Collection
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._delivery import Delivery
 from tfmetrics.exporter.outputs._own_file import OwnFile
-from tfmetrics.exporter.status import _answer, _report_files, _table
 
 # A job is most often killed in its first minute, or when its memory runs out. It can then write no
 # last report, so the one before must be fresh.
@@ -23,7 +24,7 @@ def check(options: Options) -> None:
 
 
 def start(options: Options, process: Process) -> Delivery:
-    return _Reporting(_Report(_own_file(options), process, options.interval), options, process)
+    return _Reporting(_ReportFile(_own_file(options), process, options.interval), options, process)
 
 
 def _own_file(options: Options) -> OwnFile:
@@ -31,7 +32,7 @@ def _own_file(options: Options) -> OwnFile:
     return OwnFile("report", options.report, mark=str(os.getpid()))
 
 
-class _Report:
+class _ReportFile:
     def __init__(self, file: OwnFile, process: Process, interval: float) -> None:
         self._file, self._process, self._usual_interval = file, process, interval
         self._began = _clock.monotonic()
@@ -41,23 +42,23 @@ class _Report:
         process.end.report = os.path.abspath(file.path)
 
     def send(self, collection: Collection) -> None:
-        status = _answer.of_process(self._process, collection)
+        status = _status_json.of_process(self._process, collection)
         is_young = _clock.monotonic() - self._began < _YOUNG_SECONDS
         longest = _SHORT_INTERVAL_SECONDS if is_young or status["memory_warning"] else math.inf
         self.interval = min(self._usual_interval, longest)
         if status["progress"]:
             status["progress"]["seconds_left"] = None  # the job may be dead when this is read
         status["next_write_at"] = None if status["ending"] else _clock.wall_time() + self.interval
-        report = _answer.alone({**status, "metrics": _table.table(collection)})
+        report = _status_json.alone({**status, "metrics": _metric_table.table(collection)})
         self._file.renew()
-        self._file.replace(_report_files.encode(report, self.shown))
+        self._file.replace(_files.encode(report, self.shown))
 
     def close(self) -> None:
         self._file.close()
 
 
 class _Reporting(Delivery):
-    def __init__(self, report: _Report, options: Options, process: Process) -> None:
+    def __init__(self, report: _ReportFile, options: Options, process: Process) -> None:
         self._report = report
         super().__init__("report", report, options, process)
 

@@ -6,25 +6,25 @@ import json
 import os
 import socket
 
-from tfmetrics._host import _fork
-from tfmetrics._host._descriptors import Socket
-from tfmetrics._host._faults import ignoring, log_fault
-from tfmetrics._model._ending import Ending
-from tfmetrics._model._errors import AddressError, ConfigError
+from tfmetrics._runtime import _fork
+from tfmetrics._runtime._descriptors import Socket
+from tfmetrics._runtime._faults import ignoring, log_fault
+from tfmetrics._types._ending import Ending
+from tfmetrics._types._errors import AddressError, ConfigError
+from tfmetrics.exporter import _status_json
 from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.http._event_loop import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
 from tfmetrics.exporter.http._views import LocalViews
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.processes import _directory
-from tfmetrics.exporter.processes._slots import Slot, lowest_free
-from tfmetrics.exporter.status import _answer
+from tfmetrics.exporter.workers import _protocol
+from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
-_LAST_WORD_SECONDS = 0.5
+_FINAL_STATUS_SECONDS = 0.5
 _LEFT = Ending("exit", "unknown")  # for a worker that leaves its place, and may go on
 
 
 def check(options: Options) -> None:
-    _directory.prepare(options.directory)
+    _protocol.prepare(options.directory)
 
 
 def start(options: Options, process: Process) -> "Publisher":
@@ -55,14 +55,14 @@ class Publisher(Service):
         super().stop()
 
     def _publish(self, *preferred: int) -> Listener:
-        folder = _directory.prepare(self._options.directory)
+        folder = _protocol.prepare(self._options.directory)
         with contextlib.ExitStack() as undo, _fork.fork_lock:
-            slot = lowest_free(lambda n: Slot(n, _directory.lock_path(folder, n)), preferred)
+            slot = lowest_free(lambda n: Slot(n, _protocol.lock_path(folder, n)), preferred)
             undo.callback(slot.release)
-            path = _directory.socket_path(folder, slot.number)
+            path = _protocol.socket_path(folder, slot.number)
             path.unlink(missing_ok=True)  # a dead worker's
             bound = undo.enter_context(Socket.open(socket.AF_UNIX))
-            with _directory.short_address(path) as address:
+            with _protocol.short_address(path) as address:
                 bound.bind(address)
             bound.listen(MAX_CONNECTIONS)
             listener = Listener(bound)
@@ -87,19 +87,21 @@ class Publisher(Service):
             number = self._slot.number
             if not self._stopping.is_set() and (listener := self._published_again()):
                 if self._slot.number != number:  # to serve, the worker of that number has left
-                    await self._say_last_word(_LEFT)
+                    await self._send_final_status(_LEFT)
                     self._label_series()
                 self._listener = listener
                 server.close()
                 server = await self._loop.create_server(self._connection, sock=listener)
-        await self._say_last_word(self._process.end.ending or _LEFT)
+        await self._send_final_status(self._process.end.ending or _LEFT)
         server.close()
 
-    async def _say_last_word(self, ending: Ending) -> None:
+    async def _send_final_status(self, ending: Ending) -> None:
         if self._awaiting_end:
-            status = json.dumps(_answer.last_word(self._process, self._options, ending)).encode()
+            status = json.dumps(
+                _status_json.final_status(self._process, self._options, ending)
+            ).encode()
             sending = [asyncio.create_task(_send(each, status)) for each in self._awaiting_end]
-            await asyncio.wait(sending, timeout=_LAST_WORD_SECONDS)
+            await asyncio.wait(sending, timeout=_FINAL_STATUS_SECONDS)
 
     def _published_again(self) -> Listener | None:
         with self._files:
@@ -113,12 +115,12 @@ class Publisher(Service):
                 return None
 
     def _connection(self) -> asyncio.Protocol:
-        reader = asyncio.StreamReader(limit=_directory.LONGEST_REQUEST)
+        reader = asyncio.StreamReader(limit=_protocol.LONGEST_REQUEST)
         return asyncio.StreamReaderProtocol(reader, self._serve_one)
 
     async def _serve_one(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            if _directory.is_own_user(writer.get_extra_info("socket")):
+            if _protocol.is_own_user(writer.get_extra_info("socket")):
                 await self._answer(reader, writer)
         except (OSError, ValueError, asyncio.TimeoutError, asyncio.CancelledError):
             pass  # serve has given up, or we are closing
@@ -130,21 +132,21 @@ class Publisher(Service):
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         request = await asyncio.wait_for(reader.readline(), IDLE_SECONDS)
-        subject = request.removeprefix(_directory.GREETING).strip()
-        if subject == _directory.END:
+        subject = request.removeprefix(_protocol.GREETING).strip()
+        if subject == _protocol.END:
             if not self._stopping.is_set():  # or else the last word may have been said
                 self._awaiting_end.add(writer)
                 writer.write(_framed(b"%d" % os.getpid()))
                 await reader.read(1)  # until either end closes
             return
-        view = _directory.view_of(subject)
+        view = _protocol.view_of(subject)
         # A serve of another version learns ours from the greeting.
         body = await asyncio.wait_for(self._views.fetch(view), IDLE_SECONDS) if view else b""
         await asyncio.wait_for(_send(writer, body), IDLE_SECONDS)
 
 
 def _framed(body: bytes) -> bytes:
-    return b"%s%d\n%s" % (_directory.GREETING, len(body), body)
+    return b"%s%d\n%s" % (_protocol.GREETING, len(body), body)
 
 
 async def _send(writer: asyncio.StreamWriter, body: bytes) -> None:

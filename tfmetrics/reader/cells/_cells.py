@@ -4,9 +4,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tfmetrics._host import _first_use, _fork, _values
-from tfmetrics._model._errors import ConfigError
-from tfmetrics._model._snapshot import Histogram
+from tfmetrics._runtime import _first_use, _fork
+from tfmetrics._types import _validation
+from tfmetrics._types._errors import ConfigError
+from tfmetrics._types._snapshot import Histogram
 from tfmetrics.reader import _registry
 
 _LARGEST = sys.float_info.max  # the last bucket's bound, which is exclusive
@@ -36,16 +37,16 @@ class CounterCell(Cell):
         super().__init__(api, handle, path)
         self._unchecked_below = _ORDINARY
 
-    @_values.unconverted
+    @_validation.unconverted
     def increase_by(self, value: Any) -> None:
         """Add an integer that is not negative."""
         if type(value) is not int or not 0 <= value < self._unchecked_below:
-            value = _values.amount(value, self._what)
+            value = _validation.amount(value, self._what)
             if value < 0:
                 raise ConfigError(f"{self._what} is {value}, but a counter cannot fall")
-            if (total := self.value() + value) > _values.INT64_MAX:
+            if (total := self.value() + value) > _validation.INT64_MAX:
                 raise ConfigError(f"{self._what} is {value}, which takes the counter beyond int64")
-            if total > _values.INT64_MAX // 2:
+            if total > _validation.INT64_MAX // 2:
                 self._unchecked_below = 0
         if _first_use.is_awaited:
             _first_use.report()
@@ -59,23 +60,27 @@ class IntGaugeCell(Cell):
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringIntGaugeCellSet", "TFE_MonitoringIntGaugeCellValue")
 
-    @_values.unconverted
+    @_validation.unconverted
     def set(self, value: Any) -> None:
-        if type(value) is not int or abs(value) > _values.INT64_MAX:
-            value = _values.amount(value, self._what)
+        if type(value) is not int or abs(value) > _validation.INT64_MAX:
+            value = _validation.amount(value, self._what)
         if _first_use.is_awaited:
             _first_use.report()
         with _gauges:
             self._write(self._handle, value)
 
-    @_values.unconverted
+    @_validation.unconverted
     def increase_by(self, value: Any) -> None:
         """Add an integer of either sign."""
-        value = value if type(value) is int else _values.amount(value, self._what)
+        value = value if type(value) is int else _validation.amount(value, self._what)
         if _first_use.is_awaited:
             _first_use.report()
         with _gauges:
-            if not _values.INT64_MIN <= (total := self.value() + value) <= _values.INT64_MAX:
+            if (
+                not _validation.INT64_MIN
+                <= (total := self.value() + value)
+                <= _validation.INT64_MAX
+            ):
                 raise ConfigError(f"{self._what} takes the gauge beyond int64")
             self._write(self._handle, total)
 
@@ -87,11 +92,11 @@ class BoolGaugeCell(Cell):
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringBoolGaugeCellSet", "TFE_MonitoringBoolGaugeCellValue")
 
-    @_values.unconverted
+    @_validation.unconverted
     def set(self, value: Any) -> None:
         if _first_use.is_awaited:
             _first_use.report()
-        self._write(self._handle, _values.boolean(value, self._what))
+        self._write(self._handle, _validation.boolean(value, self._what))
 
     def value(self) -> bool:
         return bool(self._read(self._handle))
@@ -101,26 +106,26 @@ class StringGaugeCell(Cell):
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringStringGaugeCellSet", "TFE_MonitoringStringGaugeCellValue")
 
-    @_values.unconverted
+    @_validation.unconverted
     def set(self, value: Any) -> None:
         if _first_use.is_awaited:
             _first_use.report()
-        self._write(self._handle, _values.text(value, self._what))
+        self._write(self._handle, _validation.text(value, self._what))
 
     def value(self) -> str:
-        return _values.readable(_through_buffer(self._read, self._handle))
+        return _validation.readable(_through_buffer(self._read, self._handle))
 
 
 class SamplerCell(Cell):
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringSamplerCellAdd", "TFE_MonitoringSamplerCellValue")
 
-    @_values.unconverted
+    @_validation.unconverted
     def add(self, value: Any) -> None:
         """Add a finite sample. One that equals a bound goes to the bucket above."""
         if type(value) is not float:
             is_small_int = type(value) is int and abs(value) < _ORDINARY
-            value = float(value) if is_small_int else _values.real(value, self._what)
+            value = float(value) if is_small_int else _validation.real(value, self._what)
         if not -_LARGEST <= value < _LARGEST:
             raise ConfigError(f"{self._what} is {value}, which no bucket can hold")
         if _first_use.is_awaited:

@@ -6,9 +6,10 @@ import sys
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from tfmetrics._host import _fork, _values
-from tfmetrics._model._errors import ConfigError, WrongTypeError
-from tfmetrics._model._snapshot import Defined, Labels, Metric
+from tfmetrics._runtime import _fork
+from tfmetrics._types import _validation
+from tfmetrics._types._errors import ConfigError, WrongTypeError
+from tfmetrics._types._snapshot import Defined, Labels, Metric
 from tfmetrics.reader import _registry
 from tfmetrics.reader.cells import _cells
 
@@ -27,11 +28,11 @@ _RESERVED = (
 )
 
 _Cell = TypeVar("_Cell", bound=_cells.Cell)
-_Self = TypeVar("_Self", bound="_Metric[Any]")
+_Self = TypeVar("_Self", bound="_DefinedMetric[Any]")
 
 _defining = _fork.Lock()
 # Never deleted: a cell that outlived its metric would point to freed memory.
-_defined: dict[str, "_Metric[Any]"] = {}
+_defined: dict[str, "_DefinedMetric[Any]"] = {}
 _edited: dict[str, str] = {}  # TensorFlow keeps a metric's first description
 
 
@@ -45,9 +46,9 @@ class ExponentialBuckets:
 
     def __post_init__(self) -> None:
         # TensorFlow aborts the process on any of these faults.
-        scale = _values.real(self.scale, "scale")
-        growth = _values.real(self.growth_factor, "growth_factor")
-        count = _values.integer(self.bucket_count, "bucket_count")
+        scale = _validation.real(self.scale, "scale")
+        growth = _validation.real(self.growth_factor, "growth_factor")
+        count = _validation.integer(self.bucket_count, "bucket_count")
         if not (scale > 0 and growth > 1 and 1 <= count <= MAX_BUCKETS):
             raise ConfigError(
                 f"{self}: expected scale > 0, growth_factor > 1 and 1 to {MAX_BUCKETS} buckets"
@@ -66,7 +67,7 @@ class _Definition:
     buckets: ExponentialBuckets | None
 
 
-class _Metric(Defined, Generic[_Cell]):
+class _DefinedMetric(Defined, Generic[_Cell]):
     _TYPE: ClassVar[str]
     _CELL: ClassVar[type[_cells.Cell]]
 
@@ -87,12 +88,12 @@ class _Metric(Defined, Generic[_Cell]):
         labels: Labels,
         buckets: ExponentialBuckets | None,
     ) -> _Self:
-        raw_name = _values.text(name, "a metric's name")
-        name = _values.readable(raw_name)
+        raw_name = _validation.text(name, "a metric's name")
+        name = _validation.readable(raw_name)
         definition = _Definition(
             cls._TYPE,
-            _values.text(description, f"the description of {name}"),
-            tuple(_values.text(label, f"a label name of {name}") for label in labels),
+            _validation.text(description, f"the description of {name}"),
+            tuple(_validation.text(label, f"a label name of {name}") for label in labels),
             buckets,
         )
         _check(name, definition)
@@ -101,21 +102,21 @@ class _Metric(Defined, Generic[_Cell]):
             if (first := _defined.get(name)) is not None:
                 _require_same(name, first._definition, definition)
                 if name in _edited or definition.description != first._definition.description:
-                    _edited[name] = _values.readable(definition.description)
+                    _edited[name] = _validation.readable(definition.description)
                 return cast(_Self, first)
             if _registry.metrics(only={name}):
                 raise ConfigError(f"{name} is registered already, by TensorFlow or other code")
             metric = _defined[name] = object.__new__(cls)
             metric._name, metric._definition, metric._api, metric._held = name, definition, api, {}
-            metric._label_names = tuple(map(_values.readable, definition.label_names))
+            metric._label_names = tuple(map(_validation.readable, definition.label_names))
             metric._handle = _create(api, raw_name, definition)
             return metric
 
-    @_values.unconverted
+    @_validation.unconverted
     def get_cell(self, /, *labels: Any, **named: Any) -> _Cell:
         """The cell with these label values, by position or by name. The first call creates it."""
         if named:
-            labels = _values.in_order(self._name, self._label_names, labels, named)
+            labels = _validation.in_order(self._name, self._label_names, labels, named)
         try:
             return self._held[labels]
         except KeyError:
@@ -126,8 +127,8 @@ class _Metric(Defined, Generic[_Cell]):
 
     def _fetch(self, labels: tuple[object, ...]) -> _Cell:
         names = self._label_names
-        given = zip(_values.in_order(self._name, names, labels, {}), names, strict=True)
-        values = tuple(_values.label(label, name, self._name) for label, name in given)
+        given = zip(_validation.in_order(self._name, names, labels, {}), names, strict=True)
+        values = tuple(_validation.label(label, name, self._name) for label, name in given)
         # Only strings are keys, since the label 1 would also let True and 1.0 pass.
         key = tuple(value.decode(errors="surrogateescape") for value in values)
         if key not in self._held:
@@ -140,31 +141,31 @@ class _Metric(Defined, Generic[_Cell]):
         return f"<{self._TYPE} {self._name}>"
 
 
-class Counter(_Metric[_cells.CounterCell]):
+class Counter(_DefinedMetric[_cells.CounterCell]):
     """`Counter(name, description, *label_names)`: integers that only rise."""
 
     _TYPE, _CELL = "Counter", _cells.CounterCell
 
 
-class IntGauge(_Metric[_cells.IntGaugeCell]):
+class IntGauge(_DefinedMetric[_cells.IntGaugeCell]):
     """`IntGauge(name, description, *label_names)`: integers that are set, raised or lowered."""
 
     _TYPE, _CELL = "IntGauge", _cells.IntGaugeCell
 
 
-class BoolGauge(_Metric[_cells.BoolGaugeCell]):
+class BoolGauge(_DefinedMetric[_cells.BoolGaugeCell]):
     """`BoolGauge(name, description, *label_names)`: flags that are set."""
 
     _TYPE, _CELL = "BoolGauge", _cells.BoolGaugeCell
 
 
-class StringGauge(_Metric[_cells.StringGaugeCell]):
+class StringGauge(_DefinedMetric[_cells.StringGaugeCell]):
     """`StringGauge(name, description, *label_names)`: texts that are set."""
 
     _TYPE, _CELL = "StringGauge", _cells.StringGaugeCell
 
 
-class Sampler(_Metric[_cells.SamplerCell]):
+class Sampler(_DefinedMetric[_cells.SamplerCell]):
     """`Sampler(name, buckets, description, *label_names)`: histograms."""
 
     _TYPE, _CELL = "Sampler", _cells.SamplerCell
@@ -175,7 +176,7 @@ class Sampler(_Metric[_cells.SamplerCell]):
         if not isinstance(buckets, ExponentialBuckets):
             raise WrongTypeError(
                 f"{name} needs tfmetrics.ExponentialBuckets, not {buckets!r}. TensorFlow's C API "
-                f"cannot take explicit buckets. {_values.CLIENT_CAN}"
+                f"cannot take explicit buckets. {_validation.CLIENT_CAN}"
             )
         return cls._define(name, description, labels, buckets)
 
@@ -202,7 +203,7 @@ def _check(name: str, definition: _Definition) -> None:
     if len(labels) > most:
         raise ConfigError(
             f"{name} has {len(labels)} labels, but a {definition.type} takes at most {most}. "
-            f"TensorFlow's C API cannot take more. {_values.CLIENT_CAN}"
+            f"TensorFlow's C API cannot take more. {_validation.CLIENT_CAN}"
         )
     if len(set(labels)) < len(labels):
         raise ConfigError(f"{name} has the same label twice")
@@ -211,7 +212,7 @@ def _check(name: str, definition: _Definition) -> None:
 def _require_same(name: str, first: _Definition, second: _Definition) -> None:
     for part, value in vars(first).items():
         if part != "description" and value != getattr(second, part):
-            shown = list(map(_values.readable, value)) if part == "label_names" else value
+            shown = list(map(_validation.readable, value)) if part == "label_names" else value
             raise ConfigError(
                 f"{name} is defined already, with the {part} {shown!r}. TensorFlow cannot change "
                 "a definition: use another name, or restart the process."

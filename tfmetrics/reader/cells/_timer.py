@@ -7,10 +7,10 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, ParamSpec, TypeVar, cast
 
-from tfmetrics._host import _clock
-from tfmetrics._host._faults import warn_once
-from tfmetrics._model._errors import WrongTypeError
-from tfmetrics._model._paths import MICROSECONDS, per_second
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import warn_once
+from tfmetrics._types._errors import WrongTypeError
+from tfmetrics._types._paths import MICROSECONDS, per_second
 from tfmetrics.reader.cells._cells import CounterCell, IntGaugeCell, SamplerCell
 
 _Arguments = ParamSpec("_Arguments")

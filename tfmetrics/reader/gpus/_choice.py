@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tfmetrics._model._gpus import Obstacle
+from tfmetrics._types._gpus import Obstacle
 from tfmetrics.reader._devices import TensorFlowGpus
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml as nvml
 
-from tfmetrics._model._gpus import ErrorKind, GpuReading, Throttle
+from tfmetrics._types._gpus import ErrorKind, GpuReading, Throttle
 
 THROTTLES: dict[Throttle, int] = {
     "power_cap": nvml.nvmlClocksEventReasonSwPowerCap,

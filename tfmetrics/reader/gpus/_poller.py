@@ -8,13 +8,13 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, get_args
 
-from tfmetrics._host import _clock
-from tfmetrics._host._faults import log_fault
-from tfmetrics._host._imports import load_module
-from tfmetrics._host._threads import Flag, Threads
-from tfmetrics._model._gpus import Gpu, Gpus, Throttle
-from tfmetrics._model._paths import GPU
-from tfmetrics._model._snapshot import Cells, Metric
+from tfmetrics._runtime import _clock
+from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._imports import load_module
+from tfmetrics._runtime._threads import Flag, Threads
+from tfmetrics._types._gpus import Gpu, Gpus, Throttle
+from tfmetrics._types._paths import GPU
+from tfmetrics._types._snapshot import Cells, Metric
 from tfmetrics.reader import _devices
 from tfmetrics.reader.gpus import _choice
 

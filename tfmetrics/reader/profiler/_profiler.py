@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from tfmetrics._host import _fork
-from tfmetrics._host._threads import Threads
-from tfmetrics._model._profile import Profiled
-from tfmetrics._model._samples import Sample, Training
+from tfmetrics._runtime import _fork
+from tfmetrics._runtime._threads import Threads
+from tfmetrics._types._observations import JobSnapshot, Observation
+from tfmetrics._types._profile import Profiled
 from tfmetrics.reader.profiler import _slot
-from tfmetrics.reader.profiler._taking import Taking, work_done
+from tfmetrics.reader.profiler._run import ProfileRun, work_done
 
 _SETTLING_STEPS = 3  # the first ones trace, compile and allocate
 # After an attempt that gave nothing. It doubles, so a job that never lets us is soon left alone.
@@ -16,25 +16,25 @@ _FIRST_PAUSE_SECONDS = 4.0
 
 class Profiler:
     def __init__(
-        self, observe: Callable[[], Training], obstacle: Callable[[], str], threads: Threads
+        self, observe: Callable[[], JobSnapshot], obstacle: Callable[[], str], threads: Threads
     ) -> None:
         """`obstacle` says why no profile may be taken, if there is a reason."""
         self._observe, self._obstacle, self._threads = observe, obstacle, threads
         self._lock = _fork.Lock()
         self.is_wanted = False  # by the option
         self._is_closed = False
-        self._taking: Taking | None = None
-        self._best: Taking | None = None  # the latest that gave a profile
+        self._taking: ProfileRun | None = None
+        self._best: ProfileRun | None = None  # the latest that gave a profile
         self._is_owed, self._was_slowing = True, False
         self._due, self._pause = 0.0, _FIRST_PAUSE_SECONDS
         self._work_before = 0
 
-    def take(self, seconds: float | None) -> Taking:
+    def take(self, seconds: float | None) -> ProfileRun:
         """Joins the one that is under way, if there is one."""
         with self._lock:
             self._collect()
             if self._taking is None or self._taking.done.is_set():
-                self._taking = Taking(self._observe, seconds)
+                self._taking = ProfileRun(self._observe, seconds)
                 self._taking.begin(self._obstacle(), self._threads)
             return self._taking
 
@@ -49,14 +49,14 @@ class Profiler:
     def reopen(self) -> None:
         self._is_closed = False
 
-    def follow(self, sample: Sample, is_slowing: bool) -> None:
+    def follow(self, sample: Observation, is_slowing: bool) -> None:
         """At each tick of the Monitor."""
         with self._lock:
             self._collect()
             if is_slowing and not self._was_slowing:
                 self._is_owed, self._pause = True, _FIRST_PAUSE_SECONDS
             self._was_slowing = is_slowing
-            before, self._work_before = self._work_before, work_done(sample.training)
+            before, self._work_before = self._work_before, work_done(sample.job)
             has_settled = 0 < before < self._work_before and self._work_before >= _SETTLING_STEPS
             if self._is_due(sample.time) and (has_settled or self._obstacle()):
                 self._due, self._pause = sample.time + self._pause, self._pause * 2

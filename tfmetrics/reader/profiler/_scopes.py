@@ -10,8 +10,8 @@ import sys
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from tfmetrics._host._objects import fields, is_a, is_frameworks
-from tfmetrics._model._profile import NO_LAYER, OPTIMIZER, Table
+from tfmetrics._introspection._objects import fields, is_a, is_frameworks
+from tfmetrics._types._profile import NO_LAYER, OPTIMIZER, Table
 
 _MOST_SCOPES = 20_000
 

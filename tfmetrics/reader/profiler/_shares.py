@@ -4,13 +4,13 @@ import collections
 import math
 from collections.abc import Container, Iterable
 
-from tfmetrics._host._threads import with_breaks
-from tfmetrics._model import _profile
-from tfmetrics._model._findings import Location
-from tfmetrics._model._profile import LayerShare, OpShare, Profile, Profiled
+from tfmetrics._runtime._threads import with_breaks
+from tfmetrics._types import _profile
+from tfmetrics._types._findings import Location
+from tfmetrics._types._profile import LayerShare, OpShare, Profile, Profiled
 from tfmetrics.reader.profiler import _scopes
 from tfmetrics.reader.profiler._scopes import Owner
-from tfmetrics.reader.profiler._trace import Level, Op, Span, Trace
+from tfmetrics.reader.profiler._trace import Interval, Level, Op, Trace
 
 _MOST_LAYERS, _MOST_OPS = 100, 30
 _NOTABLE = 0.2  # of the ops' time; less than that hides no hot spot
@@ -96,7 +96,7 @@ def _layer(owner: Owner, forward: float, backward: float) -> LayerShare:
     )
 
 
-def _divide(spans: Iterable[Span], seconds: dict[Op, float]) -> None:
+def _divide(spans: Iterable[Interval], seconds: dict[Op, float]) -> None:
     """Ops that run side by side share that time equally, so the parts add up to the clock's."""
     lasting = [each for each in spans if each.end > each.start]
     edges = [(each.start, number) for number, each in enumerate(lasting)]

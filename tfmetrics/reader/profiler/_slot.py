@@ -4,9 +4,9 @@ import sys
 import weakref
 from typing import Any
 
-from tfmetrics._host import _fork
-from tfmetrics._host._imports import imported, load_module
-from tfmetrics._host._threads import Flag
+from tfmetrics._runtime import _fork
+from tfmetrics._runtime._imports import imported, load_module
+from tfmetrics._runtime._threads import Flag
 
 NATIVE = "tensorflow.python.profiler.internal._pywrap_profiler"
 # TensorFlow hands a whole trace over only as a file. This file system of its own is in memory.
@@ -18,12 +18,12 @@ class TakenError(Exception):
     """The program has the profiler, or has needed us to let go of it."""
 
 
-class _State:
+class _Sessions:
     ours: Any = None
     programs: "weakref.ref[Any] | None" = None  # TensorFlow frees a session when it stops it
 
 
-_state = _State()
+_state = _Sessions()
 lock = _fork.Lock()
 
 

@@ -9,8 +9,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from tfmetrics._host._imports import imported
-from tfmetrics._host._threads import with_breaks
+from tfmetrics._runtime._imports import imported
+from tfmetrics._runtime._threads import with_breaks
 
 _PICOSECOND, _NANOSECOND = 1e-12, 1e-9
 _GRAPH_OP = re.compile(r"([^:]+):(\w+)")
@@ -49,7 +49,7 @@ class Op(NamedTuple):
 _XLA = Op("", "XLA", Level.XLA)
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     start: float
     end: float
     op: Op
@@ -82,13 +82,13 @@ class Trace:
             return None
         return min(start for start, _ in self._calls), max(end for _, end in self._calls)
 
-    def _spans_of(self, plane: Any, is_device: bool) -> list[Span]:
+    def _spans_of(self, plane: Any, is_device: bool) -> list[Interval]:
         names = {number: each.name for number, each in plane.event_metadata.items()}
         stat_names = {number: each.name for number, each in plane.stat_metadata.items()}
         role_of = functools.cache(lambda number: _role_of(names[number]))
         xla_op = functools.cache(self._xla_op)
         plain: set[int] = set()  # the events that need no look at their stats
-        spans: list[Span] = []
+        spans: list[Interval] = []
         started: dict[str, list[tuple[float, int]]] = {}
         ends: list[tuple[str, float]] = []
         for start, end, event, role in self._events_of(plane, role_of):
@@ -110,7 +110,7 @@ class Trace:
                 else:
                     plain.add(number)
             if op:
-                spans.append(Span(start, end, op))
+                spans.append(Interval(start, end, op))
         _extend_to_ends(spans, started, ends)
         return spans
 
@@ -180,7 +180,9 @@ def _stats(event: Any, names: dict[int, str]) -> dict[str, Any]:
 
 
 def _extend_to_ends(
-    spans: list[Span], started: dict[str, list[tuple[float, int]]], ends: list[tuple[str, float]]
+    spans: list[Interval],
+    started: dict[str, list[tuple[float, int]]],
+    ends: list[tuple[str, float]],
 ) -> None:
     """On a CPU, XLA hands a large op to other threads, and marks its end there."""
     for each in started.values():

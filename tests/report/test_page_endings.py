@@ -1,0 +1,163 @@
+"""What an open page and a report say of a job's end, in a real Chromium."""
+
+import json
+import re
+import signal
+import socket
+import time
+import urllib.parse
+
+import pytest
+from playwright.sync_api import expect
+from reading import says
+from statuses import status
+from support import TFMETRICS, free_port, wait_until
+
+from tfmetrics._report import _files
+from tfmetrics._types._status import Progress
+from tfmetrics.exporter._process import Process
+from tfmetrics.exporter.options._options import Options
+from tfmetrics.exporter.outputs import _report
+
+pytestmark = pytest.mark.xdist_group("browser")
+
+JOB = """import os, signal, sys, tfmetrics
+for step in tfmetrics.steps(range(100)):
+    if step == 70:
+        print("ready")
+        {}
+"""
+
+
+@pytest.fixture
+def job(launch, tmp_path):
+    def start(end, port=0):
+        (tmp_path / "job.py").write_text(JOB.format(f"input(); {end}"))
+        flags = f"--port={port}", "--report=run.html", "--catch-sigterm"
+        child = launch(*TFMETRICS, "run", *flags, "job.py")
+        child.says("ready")
+        return child
+
+    return start
+
+
+def watch(page, child):
+    with page.expect_request("**/api/end"):
+        page.goto(child.url.removesuffix("metrics"))
+    page.evaluate("refresh()")  # once this is answered, the request before it has arrived
+
+
+@pytest.mark.parametrize(
+    ("end", "title", "cause"),
+    [
+        ("pass", "Finished", "No check has found a problem"),
+        ("sys.exit(3)", "Failed", r"It exited with status 3\."),
+        ("raise OSError('<b>bad</b>')", "Failed", r"It raised OSError at \S*job.py:5: <b>bad</b>"),
+        ("signal.raise_signal(2)", "Interrupted", r"Ctrl-C .*job.py:5"),
+        ("signal.raise_signal(15)", "Terminated", r"SIGTERM ended it at \S*job.py:5"),
+        ("tfmetrics.stop()", "Ended", "Its exit status is not known"),
+    ],
+)
+def test_the_open_page_and_the_report_lead_with_the_ending(page, job, tmp_path, end, title, cause):
+    def check():
+        says(page, title)
+        reasons = page.locator("#reasons")
+        expect(reasons).to_have_text(re.compile(f"^{cause}"))
+        if title not in ("Finished", "Ended"):
+            expect(reasons).to_contain_text(re.compile(r"step 7[01] of 100\. No save was seen"))
+            assert "No check" not in reasons.text_content()
+        expect(page.locator("#rows")).to_contain_text("tfmetrics_build_info")
+
+    watch(page, child := job(end))
+    child.tell()
+    child.wait()
+    check()
+    page.evaluate("refresh()")  # which fails, and must not undo what the page has learned
+    check()
+    expect(page.locator("#verdict")).to_contain_text(f"report of this run is {tmp_path}/run.html")
+    page.goto((tmp_path / "run.html").as_uri())
+    check()
+
+
+def test_an_earlier_finding_does_not_read_as_the_cause(page, job, tmp_path):
+    child = job("tfmetrics.record_values(loss=float('nan')); 1 / 0")
+    child.tell()
+    child.wait()
+    page.goto((tmp_path / "run.html").as_uri())
+    expect(page.locator("#findings")).to_contain_text("need not be why it endedloss_not_finite")
+    expect(page.locator("#verdict pre")).to_contain_text("1 / 0")
+    assert "loss_not_finite" not in page.locator("#verdict").text_content()
+
+
+@pytest.mark.slow
+def test_a_freeze_a_kill_and_the_next_job_each_read_differently(page, job):
+    watch(page, child := job("pass", port := free_port()))
+    child.process.send_signal(signal.SIGSTOP)
+    says(page, "No answer")
+    child.process.kill()
+    says(page, "Connection lost")
+    expect(page.locator("#verdict")).to_contain_text("run.html")
+    assert " left" not in page.locator("#run").text_content()
+    child = job("sys.exit(3)", port)
+    with page.expect_request("**/api/end"):
+        expect(page.locator("#run")).to_contain_text(f"pid {child.process.pid}")
+    page.evaluate("refresh()")
+    child.tell()
+    says(page, "Failed")
+
+
+@pytest.mark.slow
+def test_more_tabs_than_the_browser_has_connections_all_stay_current(page, job):
+    child, tabs = job("pass"), [page.context.new_page() for _ in range(8)]
+    for tab in tabs:
+        watch(tab, child)
+    for tab in tabs:
+        tab.evaluate("refresh()")
+        assert tab.locator(".stale").count() == 0
+
+
+def test_a_client_that_reads_nothing_does_not_keep_the_job(job):
+    child = job("sys.exit(3)")
+    address = urllib.parse.urlsplit(child.url)
+    with socket.create_connection((address.hostname, address.port)) as client:
+        client.sendall(b"GET /api/end HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        child.tell()
+        assert child.wait() == 3
+    assert "cannot" not in child.stderr
+
+
+def test_a_killed_jobs_report_is_renewed_often_and_says_when_the_next_was_due(page, job, tmp_path):
+    child, path = job("pass"), tmp_path / "run.html"
+    wait_until(lambda: (_files.read(path)["progress"] or {}).get("done") == 70)
+    child.process.kill()
+    child.wait()
+    report = _files.read(path)
+    due = report["processes"][0]["next_write_at"]
+    assert due - path.stat().st_mtime <= 3
+    for seconds, sentence in [(-1, "is due at .* may still be"), (60, "was due at .* was killed")]:
+        page.clock.set_fixed_time(due + seconds)
+        page.goto(path.as_uri())
+        says(page, "Unfinished")
+        expect(page.locator("#verdict")).to_contain_text(re.compile(f"The next write {sentence}"))
+    first = page.locator("#reasons > *").first
+    expect(first).to_contain_text(re.compile(r"Training had reached step 70 of 100. No save was"))
+    expect(page.locator("#run")).to_contain_text("Step 70 of 100.")
+    assert "No check" not in page.locator("#verdict").text_content()
+
+
+@pytest.mark.parametrize(("warning", "interval"), [(None, 60), ("Memory was near its limit.", 2.5)])
+def test_an_older_job_writes_often_only_near_its_memory_limit(
+    page, tmp_path, monkeypatch, warning, interval
+):
+    monkeypatch.setattr(_report, "_YOUNG_SECONDS", 0)
+    last = status(memory_warning=warning, progress=Progress(600, 1000, 40))
+    process, path = Process({}, lambda: ("1", "2", "3"), lambda _: last), tmp_path / "run.html"
+    writing = _report.start(Options().replace(report=str(path), interval=60), process)
+    wait_until(path.exists)
+    page.goto(path.as_uri())
+    due = json.loads(page.locator("#report").text_content())["processes"][0]["next_write_at"]
+    writing.stop()
+    writing.join(time.monotonic() + 60)
+    assert due - path.stat().st_mtime == pytest.approx(interval, abs=10)
+    assert ("Memory was near" in page.locator("#verdict").text_content()) == bool(warning)
+    expect(page.locator("#run")).to_contain_text("Step 600 of 1,000.")

@@ -1,0 +1,93 @@
+"""The summary of all the workers of `run --children`."""
+
+import dataclasses
+
+from statuses import status
+
+from tfmetrics._types._findings import Finding, Location
+from tfmetrics._types._status import CallTotal
+from tfmetrics.exporter.workers._roster import Roster
+from tfmetrics.exporter.workers._totals import Totals
+
+PROGRAM = 1
+
+
+class Program:
+    def __init__(self):
+        self.now, self.totals, self.pid = 1000.0, Totals(PROGRAM, since=1000), PROGRAM
+        self.roster = Roster(lambda _: [], clock=lambda: self.now, on_forgotten=self.totals.add)
+
+    def worker(self, number, *calls, fate="finished", pid=None, **changes):
+        """It starts now, and ends at once."""
+        self.pid += 1
+        run = dataclasses.replace(status().run, pid=pid or self.pid, started_at=self.now)
+        given = {"workload": "inference", "steps": {}, "calls": calls, "run": run} | changes
+        word = status(**given).as_json()
+        worker = self.roster.answered(number, word)
+        self.roster.ended(worker, fate, None if fate == "killed" else word)
+        self.roster.review()
+
+    def summary(self):
+        self.roster.forget_all()
+        return list(self.totals.lines())
+
+
+def score(version="3", median=0.001):
+    """Ten seconds of calls, which begin when the worker is five seconds old."""
+    return CallTotal("ranker", version, "score", 1000, 2, 1.0, 100.0, median, 0.004, 5.0)
+
+
+def test_workers_side_by_side_add_their_rates_and_those_that_follow_each_other_do_not():
+    program = Program()
+    for _ in range(3):
+        program.worker(0, score())
+        program.worker(1, score(median=0.002))
+        program.now += 10
+    assert program.summary() == [
+        "6 workers made 6,000 calls.",
+        "ranker/3/score: 200 calls a second, 12 errors in 6,000,"
+        " median about 1 ms to 2 ms, 99th percentile about 4 ms.",
+        "There were no findings.",
+    ]
+
+
+def test_a_new_worker_and_version_every_minute_is_counted_whole_in_bounded_memory():
+    program = Program()
+    for minute in range(1440):
+        program.worker(0, score(version=str(minute)))
+        program.now += 60
+    assert program.summary()[0] == "1,440 workers made 1,440,000 calls."
+    assert len(program.totals._calls) == 100
+
+
+def test_the_program_a_loader_and_an_earlier_run_are_left_out():
+    program = Program()
+    program.now = 990
+    program.worker(0, score(), fate="failed")
+    program.now = 1000
+    program.worker(1, score(), pid=PROGRAM)
+    program.worker(2, CallTotal("", "", "embed", 0, 0, 0.0), workload=None)
+    assert program.summary() == []
+
+
+def test_a_process_that_came_back_under_another_number_counts_once():
+    program = Program()
+    for number in (0, 1):
+        program.now += 1
+        program.worker(number, score(), pid=77)
+    assert program.summary()[0] == "1 worker made 1,000 calls."
+
+
+def test_it_tells_of_a_killed_worker_and_of_each_finding_once_at_its_worst():
+    program = Program()
+    slight = Finding("retracing", "info", "f", "Often.", "Pad.", Location("app.py", 7, "f"))
+    grave = dataclasses.replace(slight, severity="warning", summary="Always.")
+    program.worker(0, workload="training", steps={"train": 5}, past_findings=(grave,))
+    program.worker(1, score(), fate="killed", findings=(slight,), blind_spots=("No probe.",))
+    first, failed, missing, _, *rest = program.summary()
+    assert first == "2 workers made 1,000 calls, 5 train steps."
+    assert failed == "  1 of them failed, or were ended by a signal."
+    assert (
+        missing == "  The last seconds of 1 worker are missing. For SIGTERM, add --catch-sigterm."
+    )
+    assert rest == ["retracing (warning) at app.py:7: Always.", "  Pad.", "Blind spot: No probe."]

@@ -1,0 +1,37 @@
+import sys
+import threading
+from unittest import mock
+
+from support import ROOT
+
+from tfmetrics._instrumentation._sampler import StackSampler
+
+
+def test_sampling_does_not_deadlock_a_job_that_makes_garbage_and_threads(launch):
+    job = launch(sys.executable, ROOT / "benchmarks/soak_stacks.py", 3).succeeds()
+    assert " 0 samples" not in job.says(r": [\d,]+ samples")
+
+
+def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time(session):
+    def park(depth):
+        return park(depth - 1) if depth else done.wait()
+
+    done, read = threading.Event(), []
+    threads = [threading.Thread(target=park, args=[depth]) for depth in range(500)]
+    for thread in threads:
+        thread.start()
+    with mock.patch(
+        "tfmetrics._instrumentation._sampler.mark", lambda _, each, __: read.append(each)
+    ):
+        StackSampler(session.watcher().recorder, lambda: None)._others()
+    done.set()
+    for thread in threads:
+        thread.join()
+    assert 0 < sum(len(sample.stack) for sample in read[0]) <= 16 * 40
+
+
+def test_generated_code_is_not_the_users(launch, tmp_path):
+    code = "from tfmetrics._introspection._stacks import origin; print(origin('<string>'))"
+    (tmp_path / "job.py").write_text(code)
+    jobs = [launch(sys.executable, *arguments) for arguments in (["job.py"], ["-c", code])]
+    assert [job.succeeds().stdout.strip() for job in jobs] == ["other", "user"]

@@ -1,0 +1,1 @@
+"""Turns events into steps, calls and the time breakdown. It has no thread, lock or clock."""

@@ -1,0 +1,141 @@
+"""Reads from a stack what its thread is doing between doors, and in which of the user's loops."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfmetrics._introspection import _stacks
+from tfmetrics._types._events import Frame, Stack
+from tfmetrics._types._findings import Location
+from tfmetrics._types._observations import Activity, ClassifiedSample, Detail, WaitsOn
+
+_MOST_FRAMES = 12
+_TRAINER = r"keras/src/(backend/\w+/trainer|engine/training)\.py"
+
+# Each is matched against the start of "file:function;" for the frames of TensorFlow and Keras.
+_SIGNS = {
+    "keras loop": _TRAINER + ":(fit|evaluate|predict);",
+    "keras step": _TRAINER + ":(one_step_on_data|step_function|train_function);",
+    "callback": r"keras/src/callbacks|tensorflow/python/ops/summary_ops",
+    "pipeline": r"tensorflow/python/(data/|distribute/input_lib)"
+    r"|keras/src/(trainers/(data_adapters/|epoch_iterator)|engine/data_adapter)",
+    "function": r"tensorflow/python/eager/polymorphic_function/",
+    "graph": r"tensorflow/python/(eager/polymorphic_function/atomic_function|client/session)",
+    "building": r"tensorflow/python/(framework/(op_def_library|func_graph)|ops/gradients_util)\.py",
+    "result": r"tensorflow/python/framework/ops\.py:_?numpy;|keras/src/.*:pythonify_logs;",
+    "op": r"tensorflow/python/(ops/|eager/backprop|util/dispatch)"
+    r"|keras/src/(layers/|ops/|optimizers/|engine/base_layer)",
+    "py_function": r"tensorflow/python/ops/script_ops\.py:(__call__|_call);",
+    "generator": r"tensorflow/python/data/ops/from_generator_op\.py:generator_py_func;",
+    "PyDataset": r"keras/src/(trainers/data_adapters/py_dataset_adapter|engine/data_adapter)",
+    "PyDataset workers": r"keras/src/.*:get_index;",
+}
+_PATTERNS = {sign: re.compile(pattern) for sign, pattern in _SIGNS.items()}
+_LOADERS: tuple[Detail, ...] = ("PyDataset workers", "PyDataset", "generator", "py_function")
+# These start the user's code afresh, whatever loop they have been started in themselves.
+_RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
+_OUR_START = "tfmetrics/autostart/sitecustomize.py"  # the libraries that it imports are no user's
+_WAITING_IN = re.compile(r"/(threading|queue|selectors|socket|ssl|subprocess|connection|pool)\.py$")
+
+
+class LoopExtent(NamedTuple):
+    """A loop: one in the user's code, or with lines of 0 a call of Keras's."""
+
+    file: str
+    function: str
+    first: int = 0
+    last: int = 0
+
+
+class StackInfo(NamedTuple):
+    classified: ClassifiedSample  # by the stack alone; "python" if it shows nothing else
+    loader: Detail  # how the user's code was called, if tf.data or Keras did that to get a batch
+    loops: tuple[LoopExtent, ...]  # that the thread is in, the outermost first
+    fetching_for: frozenset[LoopExtent]  # those that are waiting for their next item
+    root: tuple[str, str]  # the file and function of the outermost frame
+
+    @property
+    def location(self) -> Location | None:
+        return self.classified.frames[-1] if self.classified.frames else None
+
+
+@functools.lru_cache(maxsize=512)
+def analyze(stack: Stack) -> StackInfo:
+    runner = next((i for i, frame in enumerate(stack) if _RUNNERS.search(frame.file)), len(stack))
+    ours = next((i for i, frame in enumerate(stack) if frame.file.endswith(_OUR_START)), -1)
+    own = [position for position in _stacks.own_positions(stack) if ours < position < runner]
+    signs_at = [_signs(frame.file, frame.function) for frame in stack]
+    below = stack[: min(own, default=None)]  # what the user's innermost line has called
+    importing = [i for i, frame in enumerate(below) if frame.file.startswith("<frozen importlib")]
+    if importing:  # importing TensorFlow is not running it
+        signs_at[: importing[-1]] = [frozenset()] * importing[-1]
+    signs, called = frozenset().union(*signs_at), frozenset().union(*signs_at[: len(below)])
+    if signs_at[:1] == [{"keras loop"}]:  # it frees an iterator, which waits for its threads
+        signs |= {"pipeline"}
+    in_framework = any(frame.origin == "framework" for frame in below)
+    frames = tuple(stack[position].location for position in reversed(own[:_MOST_FRAMES]))
+    loops = dict(_loops(stack, max(own, default=-1), signs_at))
+    return StackInfo(
+        ClassifiedSample(*_activity(signs, called, in_framework), frames, _waits_on(stack, own)),
+        _loader(signs_at, own),
+        tuple(loops),
+        frozenset(extent for extent, is_fetching in loops.items() if is_fetching),
+        (stack[-1].file, stack[-1].function) if stack else ("", ""),
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _signs(file: str, function: str) -> frozenset[str]:
+    name = f"{file}:{function};"
+    return frozenset(sign for sign, pattern in _PATTERNS.items() if pattern.match(name))
+
+
+def _activity(
+    signs: frozenset[str], called: frozenset[str], in_framework: bool
+) -> tuple[Activity, Detail]:
+    if "result" in called:
+        return "compute", "result"
+    if "callback" in signs:
+        return "python", "framework" if "keras loop" in called else ""
+    if "pipeline" in signs:
+        return "input", "setup"
+    if "building" in signs:
+        return "tracing", ""
+    if "graph" in signs:
+        return "compute", "graph"
+    if "keras step" in signs or ("op" in called and "keras loop" not in called):
+        return "compute", "run_eagerly" if signs & {"keras step", "function"} else "eager"
+    if "function" in called:
+        return "compute", "graph"
+    return "python", "framework" if in_framework else ""
+
+
+def _waits_on(stack: Stack, own: list[int]) -> WaitsOn:
+    if stack and stack[0].origin == "other" and _WAITING_IN.search(stack[0].file):
+        return "thread" if own and stack[own[0]].uses == "queue" else "other"
+    uses = stack[0].uses if stack else ""
+    return "sleep" if uses == "sleep" else "other" if uses == "wait" else ""
+
+
+def _loader(signs_at: list[frozenset[str]], own: list[int]) -> Detail:
+    callers = frozenset().union(*signs_at[own[0] :]) if own else frozenset()
+    return "" if "building" in callers else next((each for each in _LOADERS if each in callers), "")
+
+
+def _loops(
+    stack: Stack, outermost_own: int, signs_at: list[frozenset[str]]
+) -> Iterator[tuple[LoopExtent, bool]]:
+    """Each with whether it waits for an item. Those of whatever started the user's code, such as
+    a test runner or a notebook's kernel, are left out."""
+    for position in reversed(range(len(stack))):
+        frame = stack[position]
+        if "keras loop" in signs_at[position]:
+            yield LoopExtent(frame.file, frame.function), False
+        for lines in frame.loops if position <= outermost_own else ():
+            is_fetching = lines == frame.loops[-1] and _takes_item(frame, stack[:position])
+            yield LoopExtent(frame.file, frame.function, *lines), is_fetching
+
+
+def _takes_item(frame: Frame, called: Stack) -> bool:
+    return frame.is_at_next_item or bool(called and called[-1].is_iterator)

@@ -1,1 +1,0 @@
-"""The rules of a guest in someone else's process."""

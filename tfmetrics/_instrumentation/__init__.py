@@ -1,0 +1,1 @@
+"""Produces events: the probes, the Keras callback and the stack sampler."""

@@ -1,0 +1,121 @@
+"""Names what is called, as its user does."""
+
+import itertools
+import os
+import pathlib
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from tfmetrics._instrumentation import _call_sites
+from tfmetrics._instrumentation._event_queue import mark
+from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
+from tfmetrics._introspection._objects import ByIdentity, fields, is_a
+from tfmetrics._types._events import Callee, ModelCall
+
+SESSION = Callee("", "", "Session.run")
+
+_GENERATED = re.compile(r"(?:__inference_)(.*?)_\d+")
+_MOST_OBJECTS = 2000  # of a loaded SavedModel, that are searched for functions
+
+
+class _Model(NamedTuple):
+    name: str
+    version: str
+    instance: int
+    subjects: dict[tuple[str, bool], Callee | ModelCall]
+    is_loaded: bool = False
+
+
+functions: ByIdentity[Callee] = ByIdentity()
+plain_layers: ByIdentity[None] = ByIdentity()
+_loaded_functions: ByIdentity[Callee] = ByIdentity()
+_models: ByIdentity[_Model] = ByIdentity()
+_instances = itertools.count()
+
+
+def of_function(arguments: Arguments, _: Keywords) -> Callee:
+    """At the first call of a tf.function or a concrete function."""
+    function = arguments[0]
+    if loaded := _loaded_functions.get(function):
+        mark("first call", loaded, _call_sites.capture_call_site())
+        return functions.set(function, loaded)
+    own = fields(function)
+    if is_a(wrapped := own.get("_python_function"), "Model"):
+        model = _model(wrapped)
+        return functions.set(function, Callee(model.name, model.version, "__call__"))
+    name = str(own["_name"] if "_name" in own else own["_func_graph"].name)
+    if generated := _GENERATED.fullmatch(name):
+        name = generated[1]
+    name = name.removeprefix("signature_wrapper_").replace("restored_function_body", "loaded")
+    return functions.set(function, Callee("", "", name))
+
+
+def of_layer(arguments: Arguments, keywords: Keywords) -> Callee | ModelCall | None:
+    """Only a model counts, and not while it is wired into another."""
+    if _models.get(layer := arguments[0]) is None and not is_a(layer, "Model"):
+        return plain_layers.set(layer, None)
+    first = next(iter([*arguments[1:2], *(keywords or {}).values()]), None)
+    while type(first) in (list, tuple, dict) and first:
+        first = next(iter(first.values() if isinstance(first, dict) else first))
+    return None if is_a(first, "KerasTensor") else _subject(layer, "__call__", is_loop=False)
+
+
+def of_method(function: str, is_loop: bool = False) -> Callable[[Arguments, Keywords], object]:
+    """A method of a Keras model. fit, evaluate and predict are loops."""
+    return lambda arguments, _: _subject(arguments[0], function, is_loop)
+
+
+def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
+    """`ranker/3` is version 3 of ranker. `ranker.keras` and `ranker/` have no version."""
+    path: Any = next(iter([*arguments[:1], *(keywords or {}).values()]), None)
+    if type(path) not in (str, bytes, pathlib.PosixPath):  # a file in memory
+        return Callee("", "", "")
+    folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
+    if name.isdecimal():
+        return Callee(os.path.basename(folder), name, "")
+    return Callee(re.sub(r"\.(keras|h5|hdf5)$", "", name), "", "")
+
+
+def name_keras_model(source: Callee, _: Arguments, model: object) -> None:
+    if source.model and is_a(model, "Model"):
+        _models.set(model, _Model(source.model, source.version, next(_instances), {}, True))
+    name_saved_model(source, (), {"root": model})
+
+
+def name_saved_model(source: Callee, _: Arguments, loaded: dict[str, object]) -> None:
+    """The graphs of a SavedModel have generated names, so the user's are noted now."""
+    for root in loaded.values():
+        for name, function in _functions_in(root):
+            if _loaded_functions.get(function) is None:
+                _loaded_functions.set(function, source._replace(function=name))
+
+
+def _functions_in(root: object) -> Iterator[tuple[str, object]]:
+    yield from fields(fields(root).get("signatures")).get("_signatures", {}).items()
+    found, seen = [("", root)], {id(root)}
+    for prefix, owner in itertools.islice(found, _MOST_OBJECTS):  # grows meanwhile
+        for name, value in list(fields(owner).items()):
+            if is_a(value, "RestoredFunction", "ConcreteFunction"):
+                yield f"{prefix}{name}", value
+            elif is_a(value, "_UserObject") and id(value) not in seen:
+                seen.add(id(value))
+                found.append((f"{prefix}{name}.", value))
+
+
+def _model(model: Any) -> _Model:
+    if known := _models.get(model):
+        return known
+    name = fields(model).get("name") or fields(model).get("_name")
+    return _models.set(model, _Model(name if type(name) is str else "", "", next(_instances), {}))
+
+
+def _subject(owner: object, function: str, is_loop: bool) -> Callee | ModelCall:
+    model = _model(owner)
+    if (subject := model.subjects.get((function, is_loop))) is None:
+        callee = Callee(model.name, model.version, function)
+        subject = ModelCall(callee, model.instance) if is_loop else callee
+        model.subjects[function, is_loop] = subject
+        if model.is_loaded and function in ("__call__", "predict", "predict_on_batch"):
+            mark("first call", callee, _call_sites.capture_call_site())
+    return subject

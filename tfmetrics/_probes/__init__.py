@@ -1,1 +1,0 @@
-"""All that tfmetrics hooks in TensorFlow and Keras. `_table.py` lists it."""

@@ -1,0 +1,221 @@
+"""`tfmetrics compare`: what changed between the reports of two runs."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tfmetrics._report import _files
+from tfmetrics._report._compare_rows import (
+    LEAST_CALLS,
+    CallComparison,
+    Change,
+    PartComparison,
+    Parts,
+    ServiceFigures,
+    amount,
+    heading,
+    parts_of,
+    row,
+    service_of,
+)
+from tfmetrics._types._errors import ConfigError
+from tfmetrics._types._formatting import cores, duration, rate, size
+
+_NOTABLE_SHARE = 0.02  # of the time; a quiet machine's own housekeeping takes less
+_MOST_STARVED = 0.99
+
+
+@dataclass(frozen=True)
+class MachineFigures:
+    cores: float
+    used: float
+    starved: float | None
+
+
+def machine_of(report: dict[str, Any]) -> MachineFigures | None:
+    if not (told := report.get("machine")):  # an earlier release wrote none
+        return None
+    starved = told["starved_share"]
+    return MachineFigures(
+        amount(told["cores"]),
+        amount(told["cores_used"] or 0),
+        None if starved is None else min(amount(starved), _MOST_STARVED),
+    )
+
+
+@dataclass(frozen=True)
+class Handicap:
+    run: str  # "old" or "new"
+    factor: float  # by which it can have been slower for that
+    reason: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {"run": self.run, "percent": (self.factor - 1) * 100, "reason": self.reason}
+
+    def __str__(self) -> str:
+        effect = "--fail-over allows for that" if self.run == "new" else "it may hide a regression"
+        return (
+            f"The {self.run} run had less of the machine: {self.reason}. That alone can make it "
+            f"take {self.factor - 1:.0%} more time, and {effect}."
+        )
+
+
+def handicap(old: MachineFigures | None, new: MachineFigures | None) -> Handicap | None:
+    """The largest one. A quota is both a limit and a wait, so they are not multiplied."""
+    if not old or not new:
+        return None
+    found = [*_handicaps("new", new, old), *_handicaps("old", old, new)]
+    return max(found, key=lambda each: each.factor, default=None)
+
+
+def _handicaps(name: str, run: MachineFigures, other: MachineFigures) -> list[Handicap]:
+    found = []
+    if 0 < run.cores < min(other.cores, other.used):
+        reason = f"it may use {cores(run.cores)}, and the other used {cores(other.used)}"
+        found.append(Handicap(name, other.used / run.cores, reason))
+    if run.starved and other.starved is not None and run.starved > other.starved + _NOTABLE_SHARE:
+        reason = (
+            f"it waited for a core for {run.starved:.0%} of its time, and the other for "
+            f"{other.starved:.0%}"
+        )
+        found.append(Handicap(name, (1 - other.starved) / (1 - run.starved), reason))
+    return found
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    path: str
+    per_step: dict[str, float]  # seconds by activity; empty without two training steps
+    service: ServiceFigures  # empty unless the workload is inference
+    parts: Parts
+    totals: dict[str, float]
+    findings: dict[tuple[str, str], dict[str, Any]]  # above info, at any time
+    is_finished: bool
+    machine: MachineFigures | None
+
+    @classmethod
+    def read(cls, path: str) -> "SavedRun":
+        report = _files.read(path)
+        try:
+            return cls._of(path, report)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise ConfigError(f"{path} is a damaged report: {error!r}") from None
+
+    @classmethod
+    def _of(cls, path: str, report: dict[str, Any]) -> "SavedRun":
+        steady = report["steady"]
+        ending = report.get("ending") or {}  # release 0.1 wrote none
+        spent = steady["time"] if steady else {}
+        totals = {
+            "startup_seconds": steady["startup_seconds"] if steady else report["time"]["startup"],
+            **{name: report[name] for name in ("traces", "compilations", "peak_memory_bytes")},
+        }
+        findings = {
+            (str(each["kind"]), str(each["subject"])): {**each, "summary": str(each["summary"])}
+            for each in [*report["past_findings"], *report["findings"]]
+            if each["severity"] != "info"
+        }
+        per_step = {name: amount(seconds / steady["steps"]) for name, seconds in spent.items()}
+        if steady and steady.get("rows"):
+            totals["rows_per_second"] = steady["rows"] / sum(spent.values())
+        return cls(
+            path,
+            per_step,
+            service_of(report),
+            parts_of(report, per_step),
+            {name: amount(total) for name, total in totals.items()},
+            findings,
+            report["ended"] == "exit" and ending.get("outcome") != "failure",
+            machine_of(report),
+        )
+
+
+class Comparison:
+    def __init__(self, old: SavedRun, new: SavedRun) -> None:
+        self._runs = old, new
+        self.calls = (
+            CallComparison(old.service, new.service) if old.service and new.service else None
+        )
+        self.step: Change | None = None
+        self.activities: list[Change] = []
+        if all(sum(run.per_step.values()) for run in self._runs):
+            self.step = Change("step", sum(old.per_step.values()), sum(new.per_step.values()))
+            self.activities = [
+                Change(name, old.per_step.get(name, 0.0), new.per_step.get(name, 0.0))
+                for name in old.per_step | new.per_step
+            ]
+        self.activities.sort(key=lambda each: -abs(each.new - each.old))
+        self.parts = PartComparison(old.parts, new.parts, "call" if self.calls else "step")
+        shared = [name for name in old.totals if name in new.totals]
+        self.totals = [Change(name, old.totals[name], new.totals[name]) for name in shared]
+        self.totals.sort(key=lambda each: -abs(math.inf if each.percent is None else each.percent))
+        self.came = [each for key, each in new.findings.items() if key not in old.findings]
+        self.went = [each for key, each in old.findings.items() if key not in new.findings]
+        self.handicap = handicap(old.machine, new.machine)
+
+    def is_slower_by_over(self, percent: float) -> bool:
+        if self.handicap and self.handicap.run == "new":
+            percent = (100 + percent) * self.handicap.factor - 100
+        if self.calls:
+            if slowdowns := self.calls.slowdowns():
+                return max(slowdowns) > percent
+            raise ConfigError(
+                f"--fail-over cannot judge: no function has {LEAST_CALLS} calls in both runs."
+            )
+        if self.step is None:
+            raise ConfigError(f"--fail-over cannot judge: {self._why_no_step()}")
+        return (self.step.percent or 0) > percent
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "step": self.step and self.step.as_json(),
+            "activities": [each.as_json() for each in self.activities],
+            "calls": self.calls.as_json() if self.calls else [],
+            **self.parts.as_json(),
+            "totals": [each.as_json() for each in self.totals],
+            "findings_that_came": self.came,
+            "findings_that_went": self.went,
+            "less_of_the_machine": self.handicap and self.handicap.as_json(),
+        }
+
+    def lines(self) -> Iterator[str]:
+        if self.calls:
+            yield from self.calls.lines()
+        elif self.step is None:
+            yield f"Steps cannot be compared: {self._why_no_step()}"
+        else:
+            percent, old, new = self.step.percent or 0, self.step.old, self.step.new
+            yield (
+                f"A step took {duration(old)} and now takes {duration(new)}: "
+                f"{abs(percent):.1f}% {'more' if percent >= 0 else 'less'} time."
+            )
+            yield f"\n{heading('In each step')}"
+            for each in self.activities:
+                if max(each.old, each.new) > min(old, new) / 1000:
+                    yield row(each.name, each, duration, each.in_time())
+        yield from self.parts.lines()
+        yield f"\n{heading('In the whole run')}"
+        for each in self.totals:
+            title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
+            yield row(title, each, shown, each.in_percent())
+        for title, findings in (("came", self.came), ("went", self.went)):
+            if findings:
+                yield f"\nFindings that {title}"
+                yield from (f"  {each['kind']}: {each['summary']}" for each in findings)
+        if self.handicap:
+            yield f"\n{self.handicap}"
+        for run in self._runs:
+            if not run.is_finished:
+                yield f"\nThe run of {run.path} had failed, was killed or was still going."
+
+    def _why_no_step(self) -> str:
+        path = next(run.path for run in self._runs if not sum(run.per_step.values()))
+        return f"{path} has fewer than two training steps."
+
+
+_TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "startup_seconds": ("start-up", duration),
+    "rows_per_second": ("rows a second", rate),
+    "peak_memory_bytes": ("peak memory", size),
+}

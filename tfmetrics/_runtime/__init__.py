@@ -1,0 +1,1 @@
+"""Running inside another program: threads, forks, clocks, imports, descriptors and logging."""

@@ -1,0 +1,94 @@
+"""Follows the program's imports, and makes ours by name.
+
+autostart/sitecustomize.py loads this file into every Python process, so it imports nothing that
+the interpreter has not loaded already.
+"""
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+
+def load_module(name: str) -> "ModuleType":
+    """As an import statement does it. Python 3.10's importlib.import_module locks even a module
+    that is there, and a child that is forked at that moment waits for the lock forever."""
+    __import__(name)
+    return sys.modules[name]
+
+
+def imported(name: str) -> "dict[str, Any]":
+    """The globals of a module whose import has finished; otherwise empty."""
+    try:
+        # Plain attribute access would make a lazily loaded module import itself.
+        namespace: dict[str, Any] = object.__getattribute__(sys.modules[name], "__dict__")
+    except (KeyError, AttributeError):
+        return {}
+    return {} if getattr(namespace.get("__spec__"), "_initializing", False) else namespace
+
+
+def after_import(name: str, callback: "Callable[[str], object]") -> None:
+    """Calls back with `name`, in the importing thread, when it is imported. It must not raise."""
+    _hook.callbacks.setdefault(name, []).append(callback)
+    if _hook not in sys.meta_path:
+        sys.meta_path.insert(0, _hook)
+
+
+def cancel_after_import(callback: "Callable[[str], object]") -> None:
+    """The import hook goes with its last callback."""
+    for name, callbacks in list(_hook.callbacks.items()):
+        _hook.callbacks[name] = [each for each in callbacks if each != callback]
+        if not _hook.callbacks[name]:
+            del _hook.callbacks[name]
+    if not _hook.callbacks and _hook in sys.meta_path:
+        # A new list, or an import that another thread is making would skip a finder.
+        sys.meta_path = [each for each in sys.meta_path if each is not _hook]
+
+
+class _Hook:
+    def __init__(self) -> None:
+        self.callbacks: dict[str, list[Callable[[str], object]]] = {}
+        self._asking_others = False
+
+    def find_spec(self, name: str, path: "Any", target: "Any" = None) -> "ModuleSpec | None":
+        if (callbacks := self.callbacks.get(name)) is None or self._asking_others:
+            return None
+        self._asking_others = True  # Python holds its import lock around find_spec
+        try:
+            finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
+        finally:
+            self._asking_others = False
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _NotifyingLoader(spec.loader, name, callbacks)  # type: ignore[assignment]  # a proxy
+        return spec
+
+
+class _NotifyingLoader:
+    def __init__(
+        self, loader: "Any", name: str, callbacks: "list[Callable[[str], object]]"
+    ) -> None:
+        self._loader, self._name, self._callbacks = loader, name, callbacks
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "ModuleType") -> None:
+        module.__loader__ = self._loader
+        if module.__spec__ is not None:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        for callback in self._callbacks:
+            callback(self._name)
+
+    # Python leaves the frames of this file out of tracebacks, and skips them for a warning.
+    exec_module.__code__ = exec_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
+
+
+_hook = _Hook()

@@ -1,0 +1,54 @@
+"""What gevent or eventlet replaces in the standard library, as it was before.
+
+Our threads are the operating system's, whether the program patches before we start or after. As
+greenlets they would share the program's thread, with its signals and its running event loop.
+"""
+
+import _thread
+import os
+import select
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from tfmetrics._runtime._imports import imported
+
+
+def _original(module: ModuleType, name: str) -> Any:
+    if (patcher := sys.modules.get("eventlet.patcher")) and patcher.already_patched:
+        return getattr(patcher.original(module.__name__), name)
+    monkey = sys.modules.get("gevent.monkey")
+    return monkey.get_original(module.__name__, name) if monkey else getattr(module, name)
+
+
+start_new_thread = _original(_thread, "start_new_thread")
+get_ident: Callable[[], int] = _original(_thread, "get_ident")
+allocate_lock: Callable[[], _thread.LockType] = _original(_thread, "allocate_lock")
+sleep: Callable[[float], None] = _original(time, "sleep")
+# Windows has none, and should still get as far as being told that it is not supported.
+poll: "Callable[[], select.poll]" = os.name != "nt" and _original(select, "poll")  # type: ignore[assignment]  # see above
+
+if TYPE_CHECKING:
+    Socket = socket.socket
+else:
+    Socket = _original(socket, "socket")
+
+
+def unlist_thread() -> None:
+    """A log record makes the threading module list a stand-in for a thread that it does not know.
+    The program could not join that one, so this takes it off the list again."""
+    listed = vars(threading)["_active"]
+    if type(listed.get(get_ident())).__name__ == "_DummyThread":
+        del listed[get_ident()]
+
+
+def destroy_gevent_hub() -> None:
+    """Call it when a thread of ours ends. gevent gives a hub to each thread that uses its TLS or
+    its locks, and never closes that hub's descriptors."""
+    hubs = imported("gevent._hub_local")
+    if hubs and (hub := hubs["get_hub_if_exists"]()):
+        hub.destroy(destroy_loop=True)

@@ -1,0 +1,1 @@
+"""Plain data: metrics, events, observations, findings, the status, and errors."""

@@ -1,0 +1,42 @@
+"""What tfmetrics says about a job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, get_args
+
+from tfmetrics._types._mappings import Frozen
+
+Severity: TypeAlias = Literal["critical", "warning", "info"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the gravest first
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding(Frozen):
+    """Something that is wrong with a job, and what to change."""
+
+    kind: str
+    severity: Severity
+    subject: str
+    summary: str
+    advice: str
+    location: Location | None = None
+    evidence: Mapping[str, float] = field(default_factory=dict)
+    first_seen: float = 0.0  # seconds since the epoch
+    last_seen: float = 0.0
+    code: str = ""  # the text of the line at `location`
+
+    def __str__(self) -> str:
+        place = f" at {self.location}" if self.location else ""
+        return f"{self.kind} ({self.severity}){place}: {self.summary} {self.advice}"

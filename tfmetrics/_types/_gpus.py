@@ -1,0 +1,114 @@
+"""What is known of a job's GPUs. None stands for what a device does not support."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from tfmetrics._types._formatting import energy
+
+Throttle: TypeAlias = Literal["power_cap", "thermal", "power_brake", "hardware"]
+ErrorKind: TypeAlias = Literal["ecc_corrected", "ecc_uncorrected", "xid", "lost"]
+# Why TensorFlow has no GPU: it is a build for CPUs, CUDA has not started, or it lacks libraries.
+Obstacle: TypeAlias = Literal["", "build", "cuda", "libraries"]
+
+
+class GpuReading(NamedTuple):
+    """Of the whole device, whichever process uses it. Counts are the driver's, since its start."""
+
+    uuid: str
+    name: str
+    errors: Mapping[ErrorKind, int]
+    utilization: float | None = None
+    memory_used: int | None = None
+    memory_total: int | None = None
+    watts: float | None = None
+    joules: float | None = None
+    celsius: int | None = None
+    throttles: tuple[Throttle, ...] | None = None
+    clock_share: float | None = None  # of its highest
+    is_power_limit_lowered: bool = False
+    xid: int | None = None  # the latest
+
+
+class Gpu(NamedTuple):
+    """The totals count from the job's first reading of it."""
+
+    number: int | None  # TensorFlow's; None for one that it was given but does not have
+    now: GpuReading
+    errors: Mapping[ErrorKind, int]
+    joules: float | None = None
+    seconds: float = 0.0  # in which its utilisation was known
+    busy_seconds: float = 0.0
+
+    def __str__(self) -> str:
+        return f"GPU {self.number} ({self.now.name})"
+
+
+class Gpus(NamedTuple):
+    every: tuple[Gpu, ...] = ()
+    obstacle: Obstacle = ""
+    is_silent: bool = False  # the driver, so that the readings are old
+    seconds: float = 0.0  # this and the next: of whichever own GPU was busiest at each moment
+    busy_seconds: float = 0.0
+
+    @property
+    def own(self) -> list[Gpu]:
+        return [each for each in self.every if each.number is not None]
+
+    @property
+    def tell_utilization(self) -> bool:
+        known = [each.now.utilization is not None for each in self.own]
+        return bool(known) and all(known) and not self.is_silent
+
+    def after(
+        self, seconds: float, readings: list[tuple[int | None, GpuReading]], obstacle: Obstacle
+    ) -> "Gpus":
+        """With new readings, which stand for the seconds since the last."""
+        before = {each.now.uuid: each for each in self.every}
+        every = tuple(
+            _after(before.get(now.uuid), seconds, number, now) for number, now in readings
+        )
+        fresh = Gpus(every, obstacle, False, self.seconds, self.busy_seconds)
+        if not fresh.tell_utilization or not self.own:
+            return fresh
+        busiest = max(each.now.utilization or 0.0 for each in fresh.own)
+        return fresh._replace(
+            seconds=self.seconds + seconds, busy_seconds=self.busy_seconds + busiest * seconds
+        )
+
+
+@dataclass(frozen=True)
+class GpuTotal:
+    """Of a whole run, for its summary and its report."""
+
+    gpu: int
+    name: str
+    uuid: str
+    utilization: float | None
+    energy_joules: float | None
+
+    @staticmethod
+    def of(gpu: Gpu) -> "GpuTotal":
+        busy = gpu.busy_seconds / gpu.seconds if gpu.seconds else None
+        return GpuTotal(gpu.number or 0, gpu.now.name, gpu.now.uuid, busy, gpu.joules)
+
+    def __str__(self) -> str:
+        busy, joules = self.utilization, self.energy_joules
+        used = "its utilisation is not known" if busy is None else f"busy {busy:.0%} of the time"
+        drawn = "" if joules is None else f", and drew {energy(joules)}"
+        return f"GPU {self.gpu} ({self.name}): {used}{drawn}."
+
+
+def _after(before: Gpu | None, seconds: float, number: int | None, now: GpuReading) -> Gpu:
+    if before is None:
+        errors = {kind: count if kind == "lost" else 0 for kind, count in now.errors.items()}
+        return Gpu(number, now, errors, None if now.joules is None else 0.0)
+    errors = dict(before.errors)
+    for kind, count in now.errors.items():
+        errors[kind] = errors.get(kind, 0) + max(0, count - before.now.errors.get(kind, count))
+    joules = before.joules
+    if now.joules is not None:
+        joules = (joules or 0.0) + max(0.0, now.joules - (before.now.joules or now.joules))
+    seconds = 0.0 if now.utilization is None else seconds
+    busy = before.busy_seconds + seconds * (now.utilization or 0.0)
+    return Gpu(number, now, errors, joules, before.seconds + seconds, busy)

@@ -1,0 +1,155 @@
+"""The status page's table of metrics."""
+
+import datetime
+import heapq
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from tfmetrics._types._snapshot import Histogram, Labels, Percentiles, Value
+from tfmetrics._types._status import Json
+from tfmetrics.exporter.exposition._families import Family
+from tfmetrics.exporter.exposition._page import Collection
+
+CELLS_IN_A_ROW = 20
+CELLS_WHEN_SEARCHED = 100
+_MOST_CHARACTERS = 600_000  # of the table's JSON, roughly, so that a report stays small
+_UNIT_OF_TIME = re.compile(r",? \(?in (milli|micro|nano)seconds\)?| \((in )?[mun]s(ecs?)?\)")
+_UNIT_AS_SUBJECT = re.compile(r"^(Milli|Micro|Nano)seconds")
+
+_TableCell: TypeAlias = tuple[Labels, Labels, Value]  # the labels' names, their values, and its own
+
+_TIMES = [("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)]
+_SIZES = [("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1)]
+_PLAUSIBLE_MOMENTS = (1e9, 1e10)  # in seconds since the epoch, from 2001 on
+
+
+class _TableRow(NamedTuple):
+    path: str
+    name: str
+    type: str
+    help: str
+    is_exported: bool
+    size: int
+    cells: Iterable[_TableCell]
+    per_second: int = 0
+
+
+def table(collection: Collection, search: str = "") -> list[Json]:
+    """With `search`, only the rows and cells in which each of its words occurs."""
+    most_cells = CELLS_WHEN_SEARCHED if search else CELLS_IN_A_ROW
+    words, rows, room = _plain(search).split(), [], _MOST_CHARACTERS
+    for row in sorted(_rows(collection), key=lambda row: row.size):  # the large ones share the rest
+        head = _plain(f"{row.path} {row.name} {row.help}")
+        matching, count = row.cells, row.size
+        if rest := [word for word in words if word not in head]:
+            matching = [cell for cell in row.cells if _has_all(cell, rest)]
+            if not (count := len(matching)):
+                continue
+        if (room := room - _size(row[:4]) - 80) < 0:
+            break
+        cells = [_shown(cell, row) for cell in heapq.nlargest(most_cells, matching, _magnitude)]
+        while _size(cells) > max(2, room // 2):
+            del cells[len(cells) // 2 :]
+        room -= _size(cells)
+        described = {"path": row.path, "name": row.name, "type": row.type, "help": row.help}
+        rows.append(
+            {**described, "exported": row.is_exported, "cells": cells, "more": count - len(cells)}
+        )
+    return sorted(rows, key=lambda each: (each["path"], each["name"]))
+
+
+def _size(part: object) -> int:
+    """In a report, where a < takes six characters."""
+    return len(text := json.dumps(part)) + 5 * text.count("<")
+
+
+def _rows(collection: Collection) -> Iterator[_TableRow]:
+    for family in collection.families + collection.page.about_itself(collection):
+        count = len(family.cells) + collection.overflow.get(family.path, 0)
+        count -= family.path in collection.overflow and family.type in ("counter", "histogram")
+        yield _TableRow(*_described(family), True, count, _cells(family), family.per_second)
+    for family in collection.unselected:
+        yield _TableRow(*_described(family), False, 0, ())
+    for theirs in collection.appendix.families if collection.appendix else ():
+        name = f"{theirs.name}_total" if theirs.type == "counter" else theirs.name
+        cells: list[_TableCell] = []
+        for each in theirs.samples:
+            if not each.name.endswith(("_bucket", "_created")):
+                labels = each.labels if each.name == name else {"": each.name, **each.labels}
+                cells.append((tuple(labels), tuple(labels.values()), each.value))
+        yield _TableRow("", name, theirs.type, theirs.documentation, True, len(cells), cells)
+
+
+def _described(family: Family) -> tuple[str, str, str, str]:
+    """The path stands beside the help, and each value has a unit, so the help needs neither."""
+    help_text = family.help.partition(f"[{family.path}")[0].strip()
+    if family.per_second:
+        help_text = _UNIT_AS_SUBJECT.sub("Time", _UNIT_OF_TIME.sub("", help_text))
+    return family.path, family.exported_name, family.type, help_text
+
+
+def _cells(family: Family) -> Iterator[_TableCell]:
+    for key, value in family.cells.items():
+        yield family.label_names, key, value
+
+
+def _has_all(cell: _TableCell, words: Sequence[str]) -> bool:
+    names, values, _ = cell
+    text = _plain(" ".join(map("=".join, zip(names, values, strict=True))))
+    return all(word in text for word in words)
+
+
+def _plain(text: str) -> str:
+    """As in search.js."""
+    return text.lower().replace('"', "")
+
+
+def _magnitude(cell: _TableCell) -> float:
+    value = cell[2]
+    if isinstance(value, Histogram | Percentiles):
+        return value.num
+    return math.inf if math.isnan(value) else abs(value)
+
+
+def _shown(cell: _TableCell, row: _TableRow) -> Json:
+    """`value` is as /metrics has it, and `text` is for people."""
+    names, values, value = cell
+    labels, scale = dict(zip(names, values, strict=True)), max(1, row.per_second)
+    if isinstance(value, Histogram | Percentiles):
+        exact, text = f"count {int(value.num)}", f"count {amount(value.num)}"
+        if value.num:
+            mean = value.sum / value.num / scale
+            exact, text = f"{exact}, mean {mean:.4g}", f"{text}, mean {amount(mean, row.name)}"
+    else:
+        exact = str(value) if isinstance(value, int) and scale == 1 else f"{value / scale:.10g}"
+        text = amount(value / scale, labels.get("", row.name))
+    return {"labels": labels, "value": exact, "text": text}
+
+
+def amount(value: float, metric_name: str = "") -> str:
+    # The count of a histogram of times is no time.
+    words = [] if metric_name.endswith(("_count", "_gcount")) else metric_name.split("_")
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    if "seconds" in words and _is_moment(value, words):
+        moment = datetime.datetime.fromtimestamp(value, datetime.timezone.utc)
+        return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    if "seconds" in words:
+        return _in_unit(value, _TIMES)
+    if "bytes" in words:
+        return _in_unit(value, _SIZES)
+    return f"{round(value):,}" if 10_000 <= abs(value) < 2**64 else f"{value:.6g}"
+
+
+def _is_moment(value: float, words: list[str]) -> bool:
+    earliest, latest = _PLAUSIBLE_MOMENTS
+    return bool({"timestamp", "time"} & {*words}) and earliest < value < latest
+
+
+def _in_unit(value: float, units: Sequence[tuple[str, float]]) -> str:
+    """In the largest unit of which there is at least one."""
+    name, size = next((unit for unit in units if abs(value) >= unit[1]), units[-1])
+    return f"{value / size:.4g} {name}"

@@ -1,1 +1,0 @@
-"""Many workers behind one `tfmetrics serve`."""

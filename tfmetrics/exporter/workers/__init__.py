@@ -1,0 +1,1 @@
+"""Several worker processes behind one `tfmetrics serve`."""

@@ -1,0 +1,182 @@
+"""What `tfmetrics serve` answers with: all the workers of a directory as one."""
+
+import asyncio
+import functools
+import re
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from typing import Any
+
+from tfmetrics._runtime._threads import Flag, Threads
+from tfmetrics._types import _ending, _paths
+from tfmetrics._types._status import Json
+from tfmetrics.exporter.exposition import _text
+from tfmetrics.exporter.exposition._families import Family
+from tfmetrics.exporter.exposition._naming import SUFFIXES, Names
+from tfmetrics.exporter.exposition._text import Format
+from tfmetrics.exporter.http._batching import Batcher
+from tfmetrics.exporter.http._views import View, compress
+from tfmetrics.exporter.workers import _protocol
+from tfmetrics.exporter.workers._roster import Compare, Worker, ending_of
+from tfmetrics.exporter.workers._watch import Watch
+
+LONGEST_WAIT_SECONDS = 5.0
+SHARE_OF_TIMEOUT = 0.6  # the rest is for the round before, for merging and for sending
+_KINDS_OF_SCRAPE = 16  # that are remembered; a scraper chooses its format and its timeout
+PROCESS_UP = "tfmetrics_process_up"
+RUN_ENDED = "tfmetrics_run_ended"
+PROCESS_KILLED = "tfmetrics_process_killed"
+
+_HEAD = re.compile(rb"(\S+)(.*)\n# TYPE \1 (\w+)\n(?:# UNIT .*\n)?")
+
+
+class Hub:
+    def __init__(
+        self,
+        directory: str,
+        compare: Compare,
+        on_forgotten: Callable[[Worker], None],
+        threads: Threads,
+    ) -> None:
+        """`on_forgotten` gets each worker once, when nothing more will be heard of it."""
+        self._threads = threads
+        self._watch = Watch(directory, compare, on_forgotten)
+        self._workers, self._roster = self._watch.workers, self._watch.roster
+        self._mergers = {text_format: Merger(text_format) for text_format in Format}
+        self._batcher = functools.lru_cache(_KINDS_OF_SCRAPE)(self._new_batcher)
+
+    async def keep_watch(self) -> None:
+        await self._watch.keep()
+
+    async def forget_all(self) -> None:
+        await self._watch.update(dict.fromkeys(self._workers.numbers(), View("pulse")))
+        self._roster.forget_all()
+
+    async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
+        wait = min(LONGEST_WAIT_SECONDS, (timeout or LONGEST_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
+        return await self._batcher(text_format, wait).request(compressed)
+
+    def _new_batcher(self, text_format: Format, wait: float) -> Batcher[bytes, bool]:
+        loop = asyncio.get_running_loop()
+        return Batcher(
+            lambda: _result_of(self._round(text_format, wait), loop),
+            lambda page, compressed: compress(page) if compressed else page,
+            self._threads,
+            patience=wait / 4,  # the round before may be waiting for a frozen worker
+        )
+
+    async def status(self, detail: str | None, search: str) -> Json:
+        views = dict.fromkeys(self._workers.numbers(), View("status"))
+        shown = self._roster.chosen(detail)
+        number = shown.number if shown else min(views, default=0)
+        is_asked = detail is not None and number in views and not (shown and shown.is_gone)
+        found = {}
+        if is_asked and search:
+            found = await self._watch.search(number, View("detail", search=search))
+        else:
+            await self._watch.update(views | {number: View("detail")} if is_asked else views)
+        status = self._roster.as_json(detail)
+        for each in status["processes"]:
+            each |= found if each["process"] == status["process"] else {}
+        return status
+
+    async def _round(self, text_format: Format, wait: float) -> bytes:
+        subject = _protocol.subject_of(View(text_format))
+        answers = await self._workers.ask(dict.fromkeys(self._workers.numbers(), subject), wait)
+        up = _gauge(
+            PROCESS_UP,
+            "1 if this live worker answered in time.",
+            ("process",),
+            {(str(number),): int(page is not None) for number, page in answers.items()},
+        )
+        families = (up, *self._comparisons(), *self._deaths(), *self._endings())
+        own = [_text.Encoder(text_format).encode([each]) for each in families]
+        return self._mergers[text_format].merge([own[0], *filter(None, answers.values()), *own[1:]])
+
+    def _comparisons(self) -> Iterator[Family]:
+        """Findings that no worker can make alone, labelled as the worker's own are."""
+        for worker, each in self._roster.comparisons.items():
+            labels = {**worker.status["run"]["labels"], "process": worker.name}
+            labels |= {"kind": each.kind, "severity": each.severity, "subject": each.subject}
+            cells = {tuple(labels.values()): 1}
+            yield _gauge("tfmetrics_finding_active", _paths.FINDING_HELP, tuple(labels), cells)
+
+    def _deaths(self) -> Iterator[Family]:
+        """Without these, Prometheus could not tell a worker that was killed from one that ended."""
+        text = "1 for a worker that was killed, until another takes its place."
+        for worker in self._roster.missing():
+            labels = {**worker.status.get("run", {}).get("labels", {}), "process": worker.name}
+            yield _gauge(PROCESS_KILLED, text, tuple(labels), {tuple(labels.values()): 1})
+
+    def _endings(self) -> Iterator[Family]:
+        series: dict[tuple[tuple[str, str], ...], Family] = {}  # a worker may fail again and again
+        for worker in self._roster.endings():
+            how, outcome = ending_of(worker.status)
+            labels = {**worker.status["run"]["labels"], "process": str(worker.number)}
+            labels |= {"how": how, "outcome": outcome}
+            cells = {tuple(labels.values()): 1}
+            family = _gauge(RUN_ENDED, _ending.METRIC_HELP, tuple(labels), cells)
+            series[tuple(sorted(labels.items()))] = family
+        yield from series.values()
+
+
+def _result_of(work: Coroutine[Any, Any, bytes], loop: asyncio.AbstractEventLoop) -> bytes:
+    """Runs it in the loop, and waits in this thread. gevent would break a concurrent Future."""
+    done = Flag()
+    tasks: list[asyncio.Task[bytes]] = []
+
+    def begin() -> None:
+        tasks.append(loop.create_task(work))
+        tasks[0].add_done_callback(lambda _: done.set())
+
+    loop.call_soon_threadsafe(begin)
+    if not done.wait(2 * LONGEST_WAIT_SECONDS) or tasks[0].cancelled():
+        raise TimeoutError("the server has stopped, or is too busy")
+    return tasks[0].result()
+
+
+def _gauge(
+    name: str, text: str, label_names: tuple[str, ...], cells: Mapping[tuple[str, ...], int]
+) -> Family:
+    return Family("", name, "gauge", text, {}, label_names, 0, cells)
+
+
+class Merger:
+    """Merges the workers' responses. Where one name has two types, the later gets a hash."""
+
+    def __init__(self, text_format: Format) -> None:
+        self._format = text_format
+        self._names = Names()
+        self._known: dict[tuple[bytes, bytes], bytes] = {}
+
+    def merge(self, responses: Iterable[bytes]) -> bytes:
+        families: dict[bytes, list[bytes]] = {}
+        for response in responses:
+            # Newlines within help and labels are escaped, so this splits at families only.
+            body = b"\n" + response.removesuffix(self._format.ending).removesuffix(b"\n")
+            for block in body.split(b"\n# HELP ")[1:]:
+                if not (head := _HEAD.match(block)):
+                    continue  # a family without samples
+                name, help_text, family_type = head.groups()
+                header, samples = head[0][:-1], block[head.end() :]
+                final = self._known.get((name, family_type)) or self._claim(name, family_type)
+                if final != name:
+                    header = b"%s%s\n# TYPE %s %s" % (final, help_text, final, family_type)
+                    samples = re.sub(rb"(?m)^" + re.escape(name), final, samples)
+                if final not in families:
+                    families[final] = [b"# HELP " + header]
+                if samples:
+                    families[final].append(samples)
+        lines = [part for parts in families.values() for part in parts]
+        return b"\n".join([*lines, self._format.ending])
+
+    def _claim(self, name: bytes, family_type: bytes) -> bytes:
+        stem, kind = name.decode(), family_type.decode()
+        # The text format has _total in a counter's name, and _created as a family of its own.
+        in_text = self._format is Format.TEXT
+        tail = "_total" if in_text and kind == "counter" and stem.endswith("_total") else ""
+        stem = stem.removesuffix(tail)
+        skipped = ("_total", "_created") if in_text else ()
+        suffixes = tuple(end for end in SUFFIXES.get(kind, ()) if end not in skipped)
+        final = self._names.claim((stem, kind), stem, tail, suffixes).encode()
+        self._known[name, family_type] = final
+        return final

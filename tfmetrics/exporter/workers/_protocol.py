@@ -1,0 +1,84 @@
+"""The directory in which workers meet `tfmetrics serve`, and the protocol that they speak.
+
+Worker N holds the lock on N.lock and listens on N.sock. Each connection carries one exchange:
+
+    tfmetrics <version> <subject>\\n                    from serve
+    tfmetrics <version> <size in bytes>\\n<body>        from the worker
+
+A worker answers a subject that it does not know with an empty body. It answers "end" twice: at once
+with its pid, and with its last status when it ends. A connection that breaks between the two tells
+of its death. One that breaks earlier tells nothing, since the worker may have ended just then.
+"""
+
+import contextlib
+import os
+import socket
+import struct
+import urllib.parse
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfmetrics._runtime._descriptors import Descriptor
+from tfmetrics._types._errors import ConfigError
+from tfmetrics.exporter.exposition._text import Format
+from tfmetrics.exporter.http._views import View
+
+GREETING = b"tfmetrics 2 "  # raise the number whenever `serve` comes to need more of its workers
+END = b"end"
+LONGEST_REQUEST = 4096  # bytes
+_SUBJECTS = {
+    b"text": View(Format.TEXT),
+    b"openmetrics": View(Format.OPENMETRICS),
+    b"status": View("status"),
+    b"detail": View("detail"),
+    b"pulse": View("pulse"),
+}
+
+
+def subject_of(view: View) -> bytes:
+    if view.search:
+        return b"search " + urllib.parse.quote(view.search).encode()
+    return next(subject for subject, each in _SUBJECTS.items() if each == view)
+
+
+def view_of(subject: bytes) -> View | None:
+    if subject.startswith(b"search "):
+        return View("detail", search=urllib.parse.unquote(subject.removeprefix(b"search ")))
+    return _SUBJECTS.get(subject)
+
+
+def prepare(directory: str) -> Path:
+    """Create the directory, or make sure that no other user can write to it."""
+    try:
+        os.makedirs(directory, mode=0o700, exist_ok=True)
+        status = os.stat(directory)
+    except OSError as error:
+        reason = "not a directory" if isinstance(error, FileExistsError) else error.strerror
+        raise ConfigError(f"directory={directory!r}: {reason}") from None
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise ConfigError(
+            f"directory={directory!r}: other users can write to it, so they could add to the "
+            "metrics; name a new directory inside it, or make it yours with mode 700"
+        )
+    return Path(directory)
+
+
+def lock_path(directory: Path, number: int) -> Path:
+    return directory / f"{number}.lock"
+
+
+def socket_path(directory: Path, number: int) -> Path:
+    return directory / f"{number}.sock"
+
+
+@contextlib.contextmanager
+def short_address(path: Path) -> Iterator[str]:
+    """A socket's address holds only 107 bytes, so reach it through its open directory."""
+    with contextlib.closing(Descriptor.open(path.parent, os.O_PATH | os.O_DIRECTORY)) as parent:
+        yield f"/proc/self/fd/{parent.fileno()}/{path.name}"
+
+
+def is_own_user(connection: socket.socket) -> bool:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    _, uid, _ = struct.unpack("iII", credentials)
+    return bool(uid == os.geteuid())

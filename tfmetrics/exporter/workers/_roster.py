@@ -1,0 +1,277 @@
+"""What `serve` remembers of its workers, so that one that dies does not simply vanish."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Literal, TypeAlias
+
+from tfmetrics._runtime import _clock
+from tfmetrics._types._findings import SEVERITIES, Finding
+from tfmetrics._types._status import Json
+from tfmetrics.exporter import _status_json
+
+WorkerState: TypeAlias = Literal["up", "no_answer", "finished", "failed", "killed"]
+
+# Other findings cost time. This one spoils the result, even of a worker that exits with 0.
+_RUINOUS = "loss_not_finite"
+
+REPLACED_SECONDS = 600  # one that ended badly stays listed this long after another has taken over
+FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker comes at once
+IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
+MOST_GONE = 100
+
+Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their statuses
+_STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")  # the first one wins
+
+
+def ending_of(final_status: Json) -> tuple[str, str]:
+    """How a worker has ended, and the outcome."""
+    return final_status["ending"]["how"], final_status["ending"]["outcome"]
+
+
+@dataclasses.dataclass(eq=False)
+class Worker:
+    """Its times are seconds since the epoch, since they may be kept for a later `serve`."""
+
+    number: int
+    met: float
+    status: Json = dataclasses.field(default_factory=dict)
+    fate: WorkerState = "no_answer"
+    has_promised: bool = False  # to tell of its end, so that silence means that it was killed
+    has_told_end: bool = False
+    heard: float | None = None
+    metrics_asked: float = 0
+    replaced: float | None = None
+    is_of_earlier_run: bool = False
+    compared: Finding | None = None  # the latest finding about it among the others
+
+    @property
+    def pid(self) -> int | None:
+        return self.status["run"]["pid"] if "run" in self.status else None
+
+    @property
+    def name(self) -> str:
+        if self.replaced is None:
+            return str(self.number)
+        return f"{self.number} (pid {self.pid or 'unknown'})"
+
+    @property
+    def title(self) -> str | None:
+        """Such as "worker 1" or "chief 0". Its number is only the order in which it came."""
+        if not (rank := self.status.get("run", {}).get("rank")):
+            return None
+        role, _, index = str(rank).rpartition("-")
+        return f"{role or 'worker'} {index}"
+
+    @property
+    def is_gone(self) -> bool:
+        return self.fate not in ("up", "no_answer")
+
+    @property
+    def has_ended_badly(self) -> bool:
+        return self.fate in ("failed", "killed") or (
+            self.is_gone and any(map(is_ruinous, self.status.get("findings", [])))
+        )
+
+    @property
+    def last_known_alive(self) -> float:
+        return self.heard or self.met
+
+    def take(self, status: Json) -> None:
+        """What an answer leaves out stays: most have no metrics, and say nothing of the sources."""
+        sources = status.get("sources") or self.status.get("sources", {})
+        self.status = self.status | status | {"sources": sources}
+        if "metrics" in status:
+            self.status["metrics_seconds"] = status.get("wall_seconds")
+
+
+def is_ruinous(finding: Json) -> bool:
+    return bool(finding["kind"] == _RUINOUS and finding["severity"] != "info")
+
+
+class Roster:
+    def __init__(
+        self,
+        compare: Compare,
+        remembered: Iterable[Worker] = (),
+        clock: Callable[[], float] = _clock.wall_time,
+        on_forgotten: Callable[[Worker], None] = lambda _: None,
+    ) -> None:
+        self._compare, self._clock, self._on_forgotten = compare, clock, on_forgotten
+        self._workers = list(remembered)
+        self.comparisons: dict[Worker, Finding] = {}
+
+    def ended_badly(self) -> list[Worker]:
+        return [each for each in self._workers if each.has_ended_badly]
+
+    def live(self) -> dict[int, Worker]:
+        return {each.number: each for each in self._workers if not each.is_gone}
+
+    def missing(self) -> list[Worker]:
+        """Those that were killed, and whose place no other has taken."""
+        return [each for each in self._workers if each.fate == "killed" and each.replaced is None]
+
+    def endings(self) -> list[Worker]:
+        """Those that have told of their end, until another takes the place."""
+        recent = self._clock() - FAILURE_SECONDS
+        return [
+            each
+            for each in self._workers
+            if each.has_told_end
+            and (each.replaced is None or (each.fate == "failed" and (each.heard or 0) > recent))
+        ]
+
+    def answered(self, number: int, status: Json | None) -> Worker:
+        """`status` is None from a worker that is there, but gave no answer."""
+        worker, pid = self.live().get(number), (status or {}).get("run", {}).get("pid")
+        if worker and worker.pid and pid and worker.pid != pid:
+            self.ended(worker, "killed" if worker.has_promised else "finished")
+            worker = None
+        worker = worker or self._admit(number)
+        if status is None:
+            worker.fate = "no_answer"
+        else:
+            worker.take(status)
+            worker.fate, worker.heard = "up", self._clock()
+        return worker
+
+    def ended(self, worker: Worker, fate: WorkerState, final_status: Json | None = None) -> None:
+        """A last word counts even if it comes after the worker was seen to be gone."""
+        if final_status:
+            worker.take(final_status)
+            worker.heard, worker.has_told_end = self._clock(), True
+        if final_status or not worker.is_gone:
+            worker.fate = fate
+
+    def found_dead(self, number: int, published_at: float) -> None:
+        """A socket was left behind, perhaps while no `serve` was running."""
+        if worker := self.live().get(number):
+            self.ended(worker, "killed")
+        elif not any(each.number == number for each in self.missing()):
+            worker = self._admit(number)
+            worker.met, worker.fate = published_at, "killed"
+
+    def review(self) -> None:
+        """Forgets whom it need not keep, and compares the rest."""
+        self._notice_new_run()
+        expired = self._clock() - REPLACED_SECONDS
+        gone = [each for each in self._workers if each.is_gone]
+        for each in list(self._workers):
+            is_over = each.replaced is not None and not (
+                each.has_ended_badly and each.replaced > expired
+            )
+            if is_over or each in gone[:-MOST_GONE]:
+                self._forget(each)
+        peers = self._peers()
+        statuses = {name: each.status | {"fate": each.fate} for name, each in peers.items()}
+        now, earlier, self.comparisons = _clock.wall_time(), self.comparisons, {}
+        for finding in self._compare(statuses):
+            worker = peers[finding.subject]
+            first_seen = earlier[worker].first_seen if worker in earlier else now
+            self.comparisons[worker] = worker.compared = dataclasses.replace(
+                finding, first_seen=first_seen, last_seen=now
+            )
+
+    def forget_all(self) -> None:
+        while self._workers:
+            self._forget(self._workers[0])
+
+    def chosen(self, name: str | None) -> Worker | None:
+        """By default the first that is not gone."""
+        ranked = sorted(
+            self._workers, key=lambda w: (w.name != name, w.is_gone, w.is_of_earlier_run, w.number)
+        )
+        return next(iter(ranked), None)
+
+    def as_json(self, detail: str | None) -> Json:
+        shown = self.chosen(detail)
+        workers = sorted(self._workers, key=lambda each: each.number)
+        listed = {each: self._entry(each, each is shown and detail is not None) for each in workers}
+        findings: dict[str, list[Json]] = {"findings": [], "past_findings": []}
+        for worker, entry in listed.items():
+            is_current = not worker.is_of_earlier_run
+            for key in findings:
+                for each in entry.get(key, []):
+                    is_compared = key == "findings" and self._is_comparison(worker, each)
+                    holds = not worker.is_gone or is_compared or (is_current and is_ruinous(each))
+                    named = {**each, "process": worker.name, "worker": worker.title}
+                    findings[key if holds else "past_findings"].append(named)
+        findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
+        current = [each for each in listed.values() if not each["of_earlier_run"]]
+        states = ["problem" if each["is_lost"] else each["state"] for each in current]
+        blind_spots = [spot for each in current for spot in each.get("blind_spots", [])]
+        return _status_json.whole(list(listed.values()), listed[shown] if shown else None) | {
+            **findings,
+            "blind_spots": list(dict.fromkeys(blind_spots)),
+            "state": min(states, key=_STATES.index, default="starting"),
+            "process": shown and shown.name,
+        }
+
+    def _forget(self, worker: Worker) -> None:
+        """After its directory was cleaned, a process may have come back under another number."""
+        self._workers.remove(worker)
+        if not any(each.pid == worker.pid and each.met > worker.met for each in self._workers):
+            self._on_forgotten(worker)
+
+    def _peers(self) -> dict[str, Worker]:
+        """Those of this run that train, each by its rank unless it shares that with another."""
+        peers = [
+            each
+            for each in self._workers
+            if each.replaced is None and "train" in each.status.get("steps", ())
+        ]
+        holders = collections.Counter(each.title for each in peers)
+        return {
+            each.title if each.title and holders[each.title] == 1 else each.name: each
+            for each in peers
+        }
+
+    def _is_comparison(self, worker: Worker, finding: Json) -> bool:
+        return worker in self.comparisons and finding["kind"] == self.comparisons[worker].kind
+
+    def _admit(self, number: int) -> Worker:
+        for each in self._workers:
+            if each.replaced is None and each.number == number:
+                each.replaced = self._clock()
+        self._workers.append(worker := Worker(number, met=self._clock()))
+        return worker
+
+    def _notice_new_run(self) -> None:
+        """A run is new if all its workers have started after the last sign of all that are gone."""
+        starts = [w.status.get("run", {}).get("started_at", 0) for w in self.live().values()]
+        gone = [each for each in self._workers if each.is_gone]
+        if starts and all(each.last_known_alive < min(starts) for each in gone):
+            for each in gone:
+                each.replaced, each.is_of_earlier_run = each.replaced or self._clock(), True
+
+    def _is_importing(self, worker: Worker) -> bool:
+        """Whether that may be why it does not answer."""
+        return (
+            worker.fate == "no_answer"
+            and worker.status.get("state", "starting") == "starting"
+            and self._clock() - worker.last_known_alive < IMPORT_SECONDS
+        )
+
+    def _entry(self, worker: Worker, has_detail: bool) -> Json:
+        left_out = () if has_detail else ("metrics",)
+        entry = {key: value for key, value in worker.status.items() if key not in left_out}
+        findings = list(entry.get("findings", []))
+        if worker in self.comparisons:
+            findings.append(dataclasses.asdict(self.comparisons[worker]))
+        elif worker.compared:
+            past = [*entry.get("past_findings", []), dataclasses.asdict(worker.compared)]
+            entry["past_findings"] = past
+        is_troubled = any(each["severity"] != "info" for each in findings)
+        state = "problem" if is_troubled else entry.get("state", "starting")
+        is_silent = worker.fate == "no_answer" and not self._is_importing(worker)
+        return entry | {
+            "process": worker.name,
+            "worker": worker.title,
+            "up": worker.fate == "up",
+            "fate": worker.fate,
+            "is_lost": is_silent or worker.has_ended_badly,
+            "of_earlier_run": worker.is_of_earlier_run,
+            "state": "finished" if worker.is_gone else state,
+            "age_seconds": None if worker.heard is None else self._clock() - worker.heard,
+            "findings": findings,
+        }

@@ -1,0 +1,120 @@
+"""The limits that cgroups of either version set on this process."""
+
+import functools
+import mmap
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
+
+from tfmetrics._runtime._descriptors import KernelFiles, field
+from tfmetrics._runtime._faults import ignoring
+
+_NO_MEMORY_LIMIT = 2**63 - mmap.PAGESIZE  # as version 1 says it
+# What reading raises for a cgroup that has been removed, or has no limit: "max" is no number.
+_NO_LIMIT = (OSError, ValueError)
+
+_Limit = TypeVar("_Limit")
+_Reader: TypeAlias = Callable[[KernelFiles, Path], _Limit]  # of the cgroup in this folder
+
+
+class MemoryLimit(NamedTuple):
+    limit_bytes: int
+    free_bytes: int
+
+
+class Quota(NamedTuple):
+    cores: float
+    throttled_seconds: float  # summed over the cores
+
+
+class Cgroups:
+    """Any ancestor may set a limit, as Slurm's job does. A container sees its own as the root.
+
+    Those that have a limit at the first reading are followed, so that a job without any pays
+    nothing."""
+
+    def __init__(
+        self,
+        files: KernelFiles,
+        root: str = "/sys/fs/cgroup",
+        membership: str = "/proc/self/cgroup",
+    ) -> None:
+        self._files, self._root, self._membership = files, Path(root), Path(membership)
+
+    def memory_limits(self) -> list[MemoryLimit]:
+        return _read_all(self._memory_readers)
+
+    def quotas(self) -> list[Quota]:
+        return _read_all(self._quota_readers)
+
+    @functools.cached_property
+    def _memory_readers(self) -> list[Callable[[], MemoryLimit]]:
+        return self._readers("memory", _memory_v1, _memory_v2)
+
+    @functools.cached_property
+    def _quota_readers(self) -> list[Callable[[], Quota]]:
+        return self._readers("cpu", _quota_v1, _quota_v2)
+
+    def _readers(
+        self, controller: str, v1: _Reader[_Limit], v2: _Reader[_Limit]
+    ) -> list[Callable[[], _Limit]]:
+        readers: list[Callable[[], _Limit]] = []
+        with ignoring(OSError):
+            text = self._membership.read_text(errors="surrogateescape")
+            for controllers, path in re.findall(r"(?m)^\d+:([^:\n]*):(/.*)$", text):
+                if controllers and controller not in controllers.split(","):
+                    continue
+                root, read = (self._root / controller, v1) if controllers else (self._root, v2)
+                for each in (Path(path), *Path(path).parents):
+                    folder = root / str(each).lstrip("/")
+                    readers.append(functools.partial(read, self._files, folder))
+        return [each for each in readers if _read_all([each])]
+
+
+def _read_all(readers: list[Callable[[], _Limit]]) -> list[_Limit]:
+    limits = []
+    for read in readers:
+        with ignoring(*_NO_LIMIT):
+            limits.append(read())
+    return limits
+
+
+def _memory_v1(files: KernelFiles, folder: Path) -> MemoryLimit:
+    return _memory(files, folder, "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+
+
+def _memory_v2(files: KernelFiles, folder: Path) -> MemoryLimit:
+    return _memory(files, folder, "memory.max", "memory.current", "")
+
+
+def _memory(
+    files: KernelFiles, folder: Path, limit_file: str, use_file: str, prefix: str
+) -> MemoryLimit:
+    if (limit := int(files.read(folder / limit_file))) >= _NO_MEMORY_LIMIT:
+        raise ValueError("no limit")
+    # The kernel takes the page cache back before it kills, whether or not it was read lately.
+    stat = files.read(folder / "memory.stat")
+    cache = field(stat, f"{prefix}active_file") + field(stat, f"{prefix}inactive_file")
+    used = max(0, int(files.read(folder / use_file)) - cache)
+    return MemoryLimit(limit, max(0, limit - used))
+
+
+def _quota_v1(files: KernelFiles, folder: Path) -> Quota:
+    cores = _cores(
+        files.read(folder / "cpu.cfs_quota_us"), files.read(folder / "cpu.cfs_period_us")
+    )
+    return Quota(cores, field(files.read(folder / "cpu.stat"), "throttled_time") / 1e9)
+
+
+def _quota_v2(files: KernelFiles, folder: Path) -> Quota:
+    quota, period = files.read(folder / "cpu.max").split()
+    return Quota(
+        _cores(quota, period), field(files.read(folder / "cpu.stat"), "throttled_usec") / 1e6
+    )
+
+
+def _cores(quota: str, period: str) -> float:
+    if min(int(quota), int(period)) <= 0:
+        raise ValueError("no limit")
+    return int(quota) / int(period)

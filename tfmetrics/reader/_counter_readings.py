@@ -1,0 +1,80 @@
+"""Reads the little of TensorFlow's registry that the Monitor needs."""
+
+import functools
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tfmetrics._types._observations import DeviceType, Node, RegistryReading
+from tfmetrics._types._paths import INPUT_WAITS, INPUT_WAITS_SUM, PIPELINE_MODEL
+from tfmetrics._types._snapshot import Histogram
+from tfmetrics.reader import _pipelines, _registry
+
+_MOST_PROFILES = 8
+_MOST_CHARACTERS = 200_000  # of one pipeline's timings
+
+
+def read(paths: Collection[str]) -> RegistryReading | None:
+    """None while the host has not imported TensorFlow."""
+    if (metrics := _registry.metrics({*paths, PIPELINE_MODEL})) is None:
+        return None
+    cells = {metric.name: metric.cells.values() for metric in metrics}
+    # The cell of an iterator that has been freed is empty.
+    texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MOST_CHARACTERS]
+    counters = {path: sum(map(_amount, values)) for path, values in cells.items()}
+    if INPUT_WAITS in cells:
+        counters[INPUT_WAITS_SUM] = sum(each.sum for each in cells[INPUT_WAITS])
+    return RegistryReading(counters, tuple(map(_profile, texts[-_MOST_PROFILES:])), _copied_to())
+
+
+def _copied_to() -> tuple[DeviceType, ...]:
+    """Of the pipeline that was opened last for training."""
+    training = [each for each in _pipelines.pipelines() if each.api in ("", "fit")]
+    return training[-1].copied_to if training else ()
+
+
+def _amount(value: float | Histogram) -> float:
+    return value.num if isinstance(value, Histogram) else value
+
+
+class _Timing(NamedTuple):
+    name: str
+    seconds: float
+    elements: int
+    bytes: int
+    threads: int
+    inputs: list[int]
+
+
+@functools.lru_cache(maxsize=2 * _MOST_PROFILES)
+def _profile(text: str) -> tuple[Node, ...]:
+    """The text is a ModelProto. protobuf's own parser would take ten times as long."""
+    timings = {}
+    for block in text.split("nodes {")[1:]:
+        fields = dict(re.findall(r'(?m)^    (\w+): "?([^"\n]*)', block))
+        threads = re.search(r'"parallelism"\s+value: (\d+)', block)
+        timings[int(fields.get("id", 0))] = _Timing(
+            fields.get("name", ""),
+            int(fields.get("processing_time", 0)) / 1e9,
+            int(fields.get("num_elements", 0)),
+            int(fields.get("bytes_produced", 0)),
+            int(threads[1]) if threads else 1,
+            [int(each) for each in re.findall(r"(?m)^    inputs: (\d+)", block)],
+        )
+    return tuple(_nodes(timings, min(timings))) if timings else ()
+
+
+def _nodes(timings: dict[int, _Timing], number: int) -> Iterator[Node]:
+    if (timing := timings.get(number)) is None:
+        return
+    kind, inputs, seconds = _pipelines.kind_of(timing.name), timing.inputs, timing.seconds
+    if kind == "interleave":
+        # The further inputs are the datasets that it has open. Those that have ended are gone.
+        inputs, opened = inputs[:1], [each for each in inputs[1:] if each in timings]
+        inner = sum(node.seconds for each in opened for node in _nodes(timings, each))
+        elements = sum(timings[each].elements for each in opened)
+        seconds += inner * max(1.0, timing.elements / max(1, elements))
+    for each in inputs:
+        yield from _nodes(timings, each)
+    if not timing.name.endswith("Impl"):  # a cache has two nodes
+        yield Node(kind, seconds, timing.elements, timing.bytes, timing.threads)
