@@ -83,7 +83,7 @@ def test_a_check_that_fails_is_logged_once_and_counted_and_the_others_go_on(capl
 def test_a_source_that_fails_keeps_its_figures_and_is_a_blind_spot(caplog):
     replay, samples = recordings.Replay(), recordings.load(SLOW)
     list(replay.play(samples[:-1]))
-    replay.monitor._sources["training"] = lambda since: 1 / 0
+    replay.monitor._sources["job"] = lambda since: 1 / 0
     (found,) = replay.play(samples[-1:])
     status = replay.monitor.status(RUN)
     assert status.steps == samples[-2].job.steps

@@ -145,7 +145,8 @@ class Monitor:
 
     def _run(self, check: Check, window: Window) -> list[Finding]:
         try:
-            return sorted(check.run(window), key=rank)[:_MOST_OF_A_KIND]
+            found = sorted(check.run(window), key=rank)[:_MOST_OF_A_KIND]
+            return [dataclasses.replace(each, title=check.title) for each in found]
         except Exception as error:
             self._fault(check.kind, error)
             return []
@@ -177,7 +178,8 @@ def compare_workers(
     found: list[Finding] = []
     for check in checks:
         try:
-            found += map(mutes.apply, check.compare(statuses))
+            for each in check.compare(statuses):
+                found.append(mutes.apply(dataclasses.replace(each, title=check.title)))
         except Exception as error:
             log_fault(f"compare {check.kind}", f"the check {check.kind} has failed", error)
     return found

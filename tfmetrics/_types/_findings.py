@@ -36,6 +36,7 @@ class Finding(Frozen):
     first_seen: float = 0.0  # seconds since the epoch
     last_seen: float = 0.0
     code: str = ""  # the text of the line at `location`
+    title: str = ""  # the headline of its kind, such as "Waiting for input"
 
     def __str__(self) -> str:
         place = f" at {self.location}" if self.location else ""

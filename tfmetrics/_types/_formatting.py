@@ -24,7 +24,9 @@ def cores(count: float) -> str:
 
 
 def callee(model: str, version: str, function: str) -> str:
-    return "/".join(filter(None, (model, version, function)))
+    """The one spelling of a model's function, such as "ranker/3.score"."""
+    versioned = "/".join(filter(None, (model, version)))
+    return ".".join(filter(None, (versioned, function)))
 
 
 def size(amount: float) -> str:
