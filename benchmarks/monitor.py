@@ -16,6 +16,7 @@ from pathlib import Path
 import tfmetrics
 from benchmarks import measure
 from tfmetrics._session import current
+from tfmetrics._types._events import GilSampled, OtherThreadsSampled, RegistryRead, StackSampled
 
 THREADS = 200
 DRIVER = Path(__file__).parents[1] / "tests/gpus/driver.c"
@@ -50,8 +51,8 @@ def time_probe_events() -> list[float]:
 
     with (recorder := current().watcher().recorder).aggregator() as aggregator:
         recorder._feed = timed(recorder._feed, 1)  # type: ignore[method-assign]  # only here
-        for kind in ("sample", "gil sample", "other threads", "counters"):
-            aggregator._on_mark[kind] = timed(aggregator._on_mark[kind], -1)
+        for kind in (StackSampled, GilSampled, OtherThreadsSampled, RegistryRead):
+            aggregator._handlers[kind] = timed(aggregator._handlers[kind], -1)
     return used
 
 

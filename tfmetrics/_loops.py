@@ -4,29 +4,29 @@ import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
-from tfmetrics._aggregation._phase import PHASES
 from tfmetrics._instrumentation._call_sites import capture_call_site
-from tfmetrics._instrumentation._event_queue import events, mark
+from tfmetrics._instrumentation._event_queue import emit, events
 from tfmetrics._introspection import _stacks
 from tfmetrics._runtime import _clock
 from tfmetrics._runtime._faults import ignoring
 from tfmetrics._runtime._imports import imported
 from tfmetrics._session import current
-from tfmetrics._types import _validation
+from tfmetrics._types import _events, _validation
 from tfmetrics._types._errors import ConfigError, WrongTypeError
 from tfmetrics._types._events import Iteration, PhaseName, ReportedValues
 from tfmetrics._types._findings import Location
 
 _Item = TypeVar("_Item")
 
-_LONGEST_QUEUE = 5000  # a loop that outruns our own thread works off its events itself
-_LOOK_SECONDS = 0.25
+_PHASES: tuple[PhaseName, ...] = get_args(PhaseName)
+_LONGEST_QUEUE = 5000  # a loop that outruns our thread feeds its events itself
+_SITE_SECONDS = 0.25
 _MOST_SITES = 1000
 
 _serials = itertools.count()
-_look_due: dict[tuple[int, int], float] = {}  # for each call of record_step in the code
+_site_due: dict[tuple[int, int], float] = {}  # for each call of record_step in the code
 
 
 @_validation.unconverted
@@ -54,7 +54,10 @@ def record_values(**values: Any) -> None:
     Reading a tensor waits for its device.
     """
     if current().watch().is_running:
-        mark("values", ReportedValues(None, _numbers(values), 0, _location(sys._getframe(1))))
+        emit(
+            _events.ValuesRecorded,
+            ReportedValues(None, _numbers(values), 0, _location(sys._getframe(1))),
+        )
         _keep_up()
 
 
@@ -72,18 +75,18 @@ def record_step(*, steps: int = 1, phase: str = "train", **values: Any) -> None:
     caller = sys._getframe(1)
     report = ReportedValues(_checked(phase), _numbers(values), count, _location(caller))
     call, site = (id(caller.f_code), caller.f_lasti), None
-    if (now := _clock.monotonic()) >= _look_due.get(call, 0):
-        if len(_look_due) > _MOST_SITES:
-            _look_due.clear()
-        _look_due[call] = now + _LOOK_SECONDS
+    if (now := _clock.monotonic()) >= _site_due.get(call, 0):
+        if len(_site_due) > _MOST_SITES:
+            _site_due.clear()
+        _site_due[call] = now + _SITE_SECONDS
         _stacks.adopt(caller.f_code.co_filename)
         site = capture_call_site()
-    mark("record_step", report, site)
+    emit(_events.StepRecorded, report, site)
     _keep_up()
 
 
 class CountedIterable(Generic[_Item]):
-    """Like the data itself, it can be iterated over once for each epoch."""
+    """What `steps` returns. Like the data itself, it can be iterated over once in each epoch."""
 
     def __init__(self, data: Iterable[_Item], phase: PhaseName) -> None:
         self._data, self._phase = data, phase
@@ -98,22 +101,22 @@ class CountedIterable(Generic[_Item]):
         total = None
         with ignoring(Exception):  # tf.data raises more than TypeError
             total = len(self)
-        mark(
-            "loop begins",
+        emit(
+            _events.LoopStarted,
             iteration := Iteration(self._phase, total, next(_serials)),
             capture_call_site(),
         )
         try:
             for item in self._data:
-                mark("item arrives", iteration)
+                emit(_events.ItemArrived, iteration)
                 try:
                     yield item
                 finally:  # also for the item at which the loop breaks
                     del item
-                    mark("item done", iteration)
+                    emit(_events.ItemDone, iteration)
                 _keep_up()
         finally:
-            mark("loop ends", iteration)
+            emit(_events.LoopEnded, iteration)
 
 
 def _keep_up() -> None:
@@ -122,8 +125,8 @@ def _keep_up() -> None:
 
 
 def _checked(phase: str) -> PhaseName:
-    if phase not in PHASES:
-        raise ConfigError(f"phase={phase!r}: expected one of {', '.join(PHASES)}")
+    if phase not in _PHASES:
+        raise ConfigError(f"phase={phase!r}: expected one of {', '.join(_PHASES)}")
     return phase
 
 

@@ -1,45 +1,39 @@
 """The C code in _native/. It is built only on Linux."""
 
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from types import CodeType
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 
 class Probe:
-    """Calls `original` with whatever it is given, and appends events of this `kind` to the queue.
+    """Calls `original` with whatever it is given, and appends an event to the queue.
 
     It only passes the call on while its `group` is not enabled, while the thread is inside one of
-    the groups in the mask `hidden_by`, or while `is_eager()` is false.
-
-    The subject is the entry in `subjects` for the id of the first argument, or else
-    `before(args, kwargs)`, or without that hook `subject`. None passes the call on too.
-    `emits` is 1 for a mark before the call, 2 for one after it, 3 for a door and 0 for no event.
-    `look()` gives the first event's value, a few times a second at most for each subject.
-    `after(subject, args, result)` follows a call that has returned.
+    the groups in the mask `silent_inside`, or while `is_eager()` is false. `emits` is 1 for an
+    event before the call, 2 for one after it, 3 for a span and 0 for none. ProbeSpec has the rest.
     """
 
     def __init__(
         self,
         original: Callable[..., Any],
-        kind: str | None,
+        event_type: type | None,
         subject: object,
-        subjects: dict[int, Any] | None,
-        before: Callable[..., object] | None,
-        after: Callable[..., object] | None,
-        look: Callable[[], object] | None,
+        subjects: Mapping[int, Any] | None,
+        get_subject: Callable[..., object] | None,
+        on_return: Callable[..., object] | None,
+        capture_site: Callable[[], object] | None,
         is_eager: Callable[[], object] | None,
         group: int,
-        hidden_by: int,
+        silent_inside: int,
         emits: int,
-        counts_rows: bool,
+        reads_batch_size: bool,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 def connect_probes(
     queue: deque[Any],
-    event_type: type,
     shape_getters: dict[int, tuple[Callable[[Any], tuple[int, ...]], ...]],
     class_name: Callable[[type], str],
     method_type: type,
@@ -69,7 +63,7 @@ def check_gil_after(seconds: float, descriptor: int, /) -> float:
     """Sleeps, and then reads a thread's file `syscall` in /proc. Returns that moment."""
 
 def was_waiting_for_gil() -> bool | None:
-    """Whether the thread waited for the GIL at the latest look. None if that is not known."""
+    """Whether the thread waited for the GIL at the latest check. None if that is not known."""
 
 def thread_ids() -> list[int]:
     """The kernel's ids of this process's threads."""

@@ -11,7 +11,7 @@ from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._instrumentation import _keras
 from tfmetrics._instrumentation._installer import Probes
 from tfmetrics._instrumentation._recorder import Recorder
-from tfmetrics._instrumentation._sampler import StackSampler, take_last_look
+from tfmetrics._instrumentation._sampler import StackSampler, sample_final_stacks
 from tfmetrics._runtime import _clock, _rank
 from tfmetrics._runtime._clock import CpuBudgeted
 from tfmetrics._runtime._descriptors import KernelFiles
@@ -120,9 +120,11 @@ class Watcher:
         settings = self._settings
         self.profiler.is_wanted = settings.wants_profiles
         with self.recorder.aggregator() as aggregator:
-            aggregator.lead.is_passive = settings.is_passive
-            aggregator.keras.reports_all = settings.reports_keras
-            aggregator.set_stopped(self._stopped_at is not None)
+            aggregator.configure(
+                is_passive=settings.is_passive,
+                counts_all_keras=settings.reports_keras,
+                is_stopped=self._stopped_at is not None,
+            )
         self._probes.record(self.is_running and not settings.is_passive, settings.reports_keras)
 
     def sources(self) -> dict[str, MetricSource]:
@@ -162,7 +164,7 @@ class Watcher:
         """Before a last delivery, which must not show a loop that has just been left as running."""
         try:
             if self.is_running and not self._settings.is_passive:
-                take_last_look()
+                sample_final_stacks()
         except Exception as error:
             log_fault("sampler", "cannot sample the stacks", error)
 
@@ -228,7 +230,7 @@ class Watcher:
         except UnsupportedError:  # the registry's own source says so
             return None
         if runtime:
-            self.recorder.count(runtime)
+            self.recorder.add_registry_reading(runtime)
         return runtime
 
     def _unwatched_seconds(self) -> float:

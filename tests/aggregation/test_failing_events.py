@@ -8,30 +8,35 @@ import pytest
 
 from tfmetrics._instrumentation._event_queue import events
 from tfmetrics._instrumentation._recorder import Recorder
-from tfmetrics._types._events import Callee, CallSite, Event, Iteration, KerasPass, ModelCall
+from tfmetrics._types import _events
+from tfmetrics._types._events import Callee, CallSite, Iteration, KerasPass, ModelCall
 
 THREAD, SCORE, SITE = 1, Callee("ranker", "3", "score"), CallSite(())
 MODEL, LOOP = ModelCall(Callee("net", "", "predict"), 0), Iteration("train", None, 0)
 
 
 def span(kind, subject, *inside):
-    return [Event(kind, subject, THREAD, 1.0), *inside, Event(kind, subject, THREAD, 1.0, 2.0)]
+    return [kind(subject, THREAD, 1.0), *inside, kind(subject, THREAD, 1.0, 2.0)]
 
 
-def mark(kind, subject, value=None):
-    return Event(kind, subject, THREAD, 1.0, value=value)
+def mark(kind, subject, site=None):
+    return kind(subject, THREAD, 1.0, site=site)
 
 
 PROGRAMS = {
-    "call": span("call", SCORE),
+    "call": span(_events.CallSpan, SCORE),
     "predict": span(
-        "predict",
+        _events.PredictSpan,
         MODEL,
-        mark("keras begins", KerasPass("predict", SITE)),
-        *span("call", SCORE),
-        mark("keras ends", "predict"),
+        mark(_events.KerasLoopStarted, KerasPass("predict", SITE)),
+        *span(_events.CallSpan, SCORE),
+        mark(_events.KerasLoopEnded, "predict"),
     ),
-    "steps": [mark("loop begins", LOOP, SITE), mark("item done", LOOP), mark("loop ends", LOOP)],
+    "steps": [
+        mark(_events.LoopStarted, LOOP, SITE),
+        mark(_events.ItemDone, LOOP),
+        mark(_events.LoopEnded, LOOP),
+    ],
 }
 
 
@@ -59,7 +64,7 @@ def test_at_whichever_function_it_is_raised(session, caplog, program, cause):
     position, remaining = 0, -1
     while remaining < 0:  # until it has been raised at each function that is called
         recorder, remaining, position, raised = Recorder(0.0, THREAD), position, position + 1, False
-        events.extend([*span("call", SCORE) * 3, *PROGRAMS[program]])
+        events.extend([*span(_events.CallSpan, SCORE) * 3, *PROGRAMS[program]])
         sys.setprofile(fail)
         try:
             recorder.catch_up()
@@ -68,8 +73,8 @@ def test_at_whichever_function_it_is_raised(session, caplog, program, cause):
         sys.setprofile(None)
         assert raised == (cause == "signal" and remaining < 0)
         with recorder.aggregator() as aggregator:
-            assert (aggregator.doors.open, aggregator.steps.running) == ({}, {}), position
-            assert not aggregator.doors.calls_in_progress(), position
+            assert (aggregator.spans.by_thread, aggregator.loops.running) == ({}, {}), position
+            assert not aggregator.calls.in_progress(), position
             assert aggregator.bucket in ("idle gap", "startup"), position
     assert position > 50
     assert ("cannot handle an event" in caplog.text) == (cause == "fault")

@@ -10,10 +10,10 @@ from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._diagnosis import _blind_spots
 from tfmetrics._instrumentation import _recorder
 from tfmetrics._instrumentation._sampler import GilWatch
+from tfmetrics._types import _events
 from tfmetrics._types._events import (
     Callee,
     CallSite,
-    Event,
     Frame,
     GilSample,
     Iteration,
@@ -48,7 +48,7 @@ def threads():
 
 
 def answers(watch, thread, count=40):
-    return [watch.look_after(0.003, thread)[1] for _ in range(count)]
+    return [watch.check_after(0.003, thread)[1] for _ in range(count)]
 
 
 def test_a_wait_for_the_gil_is_told_from_a_wait_for_a_lock(threads):
@@ -63,8 +63,8 @@ def test_nothing_is_claimed_of_a_thread_that_the_kernel_does_not_show():
 
 
 def test_a_sample_goes_before_the_events_that_came_while_we_waited(monkeypatch):
-    earlier, later = Event("fetch", "", MAIN, 1.0), Event("fetch", "", MAIN, 1.0, 3.0)
-    sample = Event("gil sample", None, MAIN, 2.0)
+    earlier, later = _events.FetchSpan("", MAIN, 1.0), _events.FetchSpan("", MAIN, 1.0, 3.0)
+    sample = _events.GilSampled(None, MAIN, 2.0)
     monkeypatch.setattr(_recorder, "events", queue := collections.deque())
     recorder = _recorder.Recorder(0.0, MAIN)
     queue.extend([earlier, later])
@@ -72,21 +72,21 @@ def test_a_sample_goes_before_the_events_that_came_while_we_waited(monkeypatch):
     assert list(queue) == [earlier, sample, later]
 
 
-def trained(others, is_waiting, door=("call", STEP), is_async=False):
-    """A minute of steps of 0.1 s in one door, each with a sample."""
+def trained(others, is_waiting, span=_events.CallSpan, is_async=False):
+    """A minute of steps of 0.1 s in one span, each with a sample."""
     aggregator, loop = Aggregator(0.0, MAIN), Iteration("train", None, 1)
     samples = tuple(StackSample(stack, 0.4, cpu_seconds=used) for stack, used in others.items())
-    aggregator.feed(Event("loop begins", loop, MAIN, 0.0, value=CallSite(LOOP, is_async)))
+    aggregator.feed(_events.LoopStarted(loop, MAIN, 0.0, site=CallSite(LOOP, is_async)))
     for step in range(600):
         now, waits = step / 10, is_waiting(step)
         for event in [
-            Event("item arrives", loop, MAIN, now),
-            Event(*door, MAIN, now),
-            Event("other threads", samples, 2, now, value=frozenset([MAIN])),
-            Event("gil sample", GilSample(0.1, waits, waits is not False), MAIN, now + 0.05),
-            Event("sample", StackSample(LOOP, 0.1), MAIN, now + 0.06),
-            Event(*door, MAIN, now, now + 0.1),
-            Event("item done", loop, MAIN, now + 0.1),
+            _events.ItemArrived(loop, MAIN, now),
+            span(STEP, MAIN, now),
+            _events.OtherThreadsSampled(_events.OtherThreads(samples, frozenset([MAIN])), 2, now),
+            _events.GilSampled(GilSample(0.1, waits, waits is not False), MAIN, now + 0.05),
+            _events.StackSampled(StackSample(LOOP, 0.1), MAIN, now + 0.06),
+            span(STEP, MAIN, now, now + 0.1),
+            _events.ItemDone(loop, MAIN, now + 0.1),
         ]:
             aggregator.feed(event)
     return _figures.job_snapshot(aggregator, 0.0)
@@ -107,7 +107,7 @@ def test_the_threads_that_ran_share_the_wait_and_their_lines_are_named():
 
 
 def test_the_input_is_not_blamed_for_another_threads_hold():
-    training = trained({SCORER: 0.4}, lambda step: step % 5 > 0, door=("fetch", ""))
+    training = trained({SCORER: 0.4}, lambda step: step % 5 > 0, span=_events.FetchSpan)
     assert shares(training) == {"input": 0.2, "python": 0.8}
 
 

@@ -133,7 +133,7 @@ def test_no_tensor_in_the_logs_is_read(cells):
     ("owner", "broken", "message"),
     [
         (_keras, "batch_values", "MetricsCallback has failed"),
-        (LoopTracker, "time", "cannot handle"),
+        (LoopTracker, "time_steps", "cannot handle"),
     ],
 )
 def test_a_fault_is_logged_once_and_training_goes_on(monkeypatch, caplog, owner, broken, message):

@@ -5,18 +5,18 @@ import itertools
 import pytest
 
 from tfmetrics._aggregation._breakdown import TimeBreakdown
-from tfmetrics._aggregation._overlap import Overlap
+from tfmetrics._aggregation._overlap import DeviceOverlap
 
 
 def shares_of_input(device_times, loader_times):
-    """The told and the true one, in a loop that calls, loads, and then reads the result."""
-    overlap, now, idle = Overlap(breakdown := TimeBreakdown()), 0.0, 0.0
+    """The reported and the true one, in a loop that calls, loads, and then reads the result."""
+    overlap, now, idle = DeviceOverlap(breakdown := TimeBreakdown()), 0.0, 0.0
     steps = zip(itertools.cycle(device_times), itertools.cycle(loader_times))
     for device, loader in itertools.islice(steps, 600):
-        overlap.call_begins(now)
+        overlap.call_started(now)
         waited = max(0.0, device - loader)
-        breakdown.timed["input"] += loader
-        breakdown.timed["compute"] += waited
+        breakdown.add_time("input", loader)
+        breakdown.add_time("compute", waited)
         now, idle = now + loader + waited, idle + max(0.0, loader - device)
         overlap.result_read(now, waited)
     return breakdown.estimate([])["input"] / now, idle / now
@@ -38,5 +38,5 @@ def shares_of_input(device_times, loader_times):
     ],
 )
 def test_input_is_the_time_for_which_the_device_is_idle(device_times, loader_times):
-    told, true = shares_of_input(device_times, loader_times)
-    assert told == pytest.approx(true, abs=0.05)
+    reported, true = shares_of_input(device_times, loader_times)
+    assert reported == pytest.approx(true, abs=0.05)

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from tfmetrics._aggregation._aggregator import Aggregator
-from tfmetrics._types import _paths
-from tfmetrics._types._events import Callee, CallSite, Event, Frame, Graph, Iteration
+from tfmetrics._types import _events, _paths
+from tfmetrics._types._events import Callee, CallSite, Frame, Graph, Iteration
 from tfmetrics._types._observations import RegistryReading
 
 THREAD, STEP = 1, Callee("", "", "step")
@@ -16,15 +16,15 @@ FED_FROM = CALLS * (WAIT + WORK)
 
 def calls(start, count, seconds, graph, site):
     for began in (start + number * seconds for number in range(count)):
-        yield Event("call", STEP, THREAD, began, value=site)
-        yield Event("graph", graph, THREAD, began)
-        yield Event("call", STEP, THREAD, began, began + seconds - 1e-6)
+        yield _events.CallSpan(STEP, THREAD, began, site=site)
+        yield _events.GraphRun(graph, THREAD, began)
+        yield _events.CallSpan(STEP, THREAD, began, began + seconds - 1e-6)
 
 
 def reading(moment):
     arrived = sum(number * (WAIT + WORK) + WAIT <= moment for number in range(CALLS))
     counters = {_paths.INPUT_WAITS: arrived, _paths.INPUT_BUSY: arrived * WAIT * 1e6}
-    return Event("counters", RegistryReading(counters), THREAD, moment)
+    return _events.RegistryRead(RegistryReading(counters), THREAD, moment)
 
 
 def starved_then_fed(period, offset, has_loops, is_async, until):
@@ -35,14 +35,14 @@ def starved_then_fed(period, offset, has_loops, is_async, until):
         if has_loops:
             line = 10 * iteration.serial
             frame = Frame("train.py", line, "main", "user", ((line, line + 1),), True)
-            yield Event("loop begins", iteration, THREAD, at, value=CallSite((frame,), is_async))
-            yield Event("item arrives", iteration, THREAD, at)
+            yield _events.LoopStarted(iteration, THREAD, at, site=CallSite((frame,), is_async))
+            yield _events.ItemArrived(iteration, THREAD, at)
 
     events = [
         reading(0),
         *loop(first, 0),
         *calls(0, CALLS, WAIT + WORK, Graph(fetches=True), site),
-        Event("loop ends", first, THREAD, FED_FROM),
+        _events.LoopEnded(first, THREAD, FED_FROM),
         *loop(second, FED_FROM),
         *calls(FED_FROM, 200, 0.1, Graph(), site),
         *(reading((offset + number) * period) for number in range(100)),

@@ -8,7 +8,7 @@ import subprocess
 import yaml
 from support import ROOT, http, outside
 
-from tfmetrics._aggregation._calls import CalleeStats
+from tfmetrics._aggregation._call_stats import CalleeStats
 
 FASTER = 20
 DEPLOY = ROOT / "deploy"

@@ -6,7 +6,8 @@ import math
 
 from recordings import MAIN_THREAD
 
-from tfmetrics._types._events import Callee, CallSite, Event, Frame, Iteration, StackSample
+from tfmetrics._types import _events
+from tfmetrics._types._events import Callee, CallSite, Frame, Iteration, StackSample
 from tfmetrics._types._gpus import Gpus
 from tfmetrics._types._observations import Observation, Usage
 
@@ -14,11 +15,11 @@ HOUR, DAY = 3600, 86400
 MIB = 2**20
 LINES = {"compute": 11, "input": 12, "python": 13, "checkpoint": 14, "evaluation": 15}
 _STEP = Callee("", "", "step")
-_DOORS = {
-    "compute": ("call", _STEP),
-    "input": ("fetch", ""),
-    "checkpoint": ("save", "tensorflow"),
-    "evaluation": ("call", _STEP),
+_SPANS = {
+    "compute": (_events.CallSpan, _STEP),
+    "input": (_events.FetchSpan, ""),
+    "checkpoint": (_events.SaveSpan, "tensorflow"),
+    "evaluation": (_events.CallSpan, _STEP),
 }
 
 
@@ -48,30 +49,30 @@ class Job:
         loop = self.begin("train", steps)
         for _ in range(steps):
             yield from self.step(loop, **seconds)
-        self._mark("loop ends", loop)
+        self._emit(_events.LoopEnded, loop)
 
     def validation(self, steps, seconds):
         loop = self.begin("evaluate", steps)
         for _ in range(steps):
             yield from self.step(loop, evaluation=seconds)
-        self._mark("loop ends", loop)
+        self._emit(_events.LoopEnded, loop)
 
     def begin(self, phase, steps=None):
         self._serial += 1
         site = CallSite(_stack("compute" if phase == "train" else "evaluation"))
-        self._mark("loop begins", loop := Iteration(phase, steps, self._serial), site)
+        self._emit(_events.LoopStarted, loop := Iteration(phase, steps, self._serial), site)
         return loop
 
     def step(self, loop, **seconds):
-        self._mark("item arrives", loop)
+        self._emit(_events.ItemArrived, loop)
         for activity, length in seconds.items():
             yield from self.spend(activity, length)
-        self._mark("item done", loop)
+        self._emit(_events.ItemDone, loop)
 
     def spend(self, activity, seconds, uses="", stack=None):
-        began, door, end = self.now, _DOORS.get(activity), self.now + seconds
-        if door:
-            self._mark(*door)
+        began, span, end = self.now, _SPANS.get(activity), self.now + seconds
+        if span:
+            self._emit(*span)
         while self.now < end:
             passed = min(end, max(self.due, self.now)) - self.now
             self.now = min(end, max(self.due, self.now))
@@ -79,11 +80,13 @@ class Job:
             self._use_cores(passed)
             self.memory += passed * self.leak
             if passed:
-                self._mark("sample", StackSample(stack or _stack(activity, uses), passed))
+                self._emit(
+                    _events.StackSampled, StackSample(stack or _stack(activity, uses), passed)
+                )
             if self.now >= self.due:
                 yield self._tick()
-        if door:
-            self._events.append(Event(*door, MAIN_THREAD, began, self.now))
+        if span:
+            self._events.append(span[0](span[1], MAIN_THREAD, began, self.now))
 
     def look_closely(self):
         self.period, self.due = 2, self.now
@@ -96,8 +99,8 @@ class Job:
             spare_seconds=seconds * (4 - self.cores - self.neighbours),
         )
 
-    def _mark(self, kind, subject, value=None):
-        self._events.append(Event(kind, subject, MAIN_THREAD, self.now, value=value))
+    def _emit(self, kind, subject, site=None):
+        self._events.append(kind(subject, MAIN_THREAD, self.now, site=site))
 
     def _tick(self):
         events, self._events, self.due = self._events, [], self.now + self.period

@@ -30,10 +30,6 @@ _CLASSES = {
     **vars(_events),
     **vars(_profile),
     **vars(_observations),
-    "Report": _events.ReportedValues,
-    "Site": _events.CallSite,
-    "Sample": _observations.Observation,
-    "Runtime": _observations.RegistryReading,
     "frozenset": lambda *items: frozenset(items),
 }
 
@@ -49,6 +45,7 @@ def record(name):
     def write(line):
         # Its files are named without their folder, which is not the reader's.
         text = json.dumps(line, separators=",:").replace(f"{Path(__file__).parent}/", "")
+        text = text.replace(f'"{Path(__file__).parents[2]}/', '"/src/')
         text = text.replace(str(threading.main_thread().ident), str(MAIN_THREAD))
         with open(os.environ["RECORDING"], "a") as file:
             file.write(f"{text}\n")
@@ -91,7 +88,7 @@ def ticks(name, delay=0):
         events = []
         for number, gap in zip(line.get("order", ()), line.get("gaps", ()), strict=True):
             event, moment = known[number], moment + gap
-            now, starts = delay + moment * _UNIT, entered[event.kind, event.thread]
+            now, starts = delay + moment * _UNIT, entered[type(event), event.thread]
             if event.end:
                 events.append(event._replace(start=starts.pop() if starts else now, end=now))
             else:
@@ -102,9 +99,9 @@ def ticks(name, delay=0):
 
 
 def accounted(ticks):
-    """Whole samples, as new accounts give them under --keras."""
+    """Whole observations, as a new aggregator gives them under --keras."""
     aggregator, since = Aggregator(0.0, MAIN_THREAD), 0.0
-    aggregator.keras.reports_all = True
+    aggregator.keras.set_counts_all(True)
     for events, sample in ticks:
         for event in events:
             aggregator.feed(event)

@@ -1,317 +1,368 @@
-"""Turns events into figures. It has no thread, lock or clock, so a recording can be replayed."""
+"""Passes each event to the parts that need it.
+
+The aggregator has no thread, lock or clock, so tests can replay recorded events through it. Each
+part changes only its own attributes; other parts may read the public ones.
+"""
 
 from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
+from tfmetrics._aggregation._batch_size import BatchSize
 from tfmetrics._aggregation._breakdown import GAPS, Bucket, SteadyState, TimeBreakdown
+from tfmetrics._aggregation._calls import CallTracker
 from tfmetrics._aggregation._counters import CounterCorrections
 from tfmetrics._aggregation._custom_loops import InferredLoops, RecordedLoops
+from tfmetrics._aggregation._distribution import of_step_times
 from tfmetrics._aggregation._keras_loops import KerasLoops
-from tfmetrics._aggregation._loops import Loop, LoopTracker, Rows
-from tfmetrics._aggregation._overlap import Overlap
-from tfmetrics._aggregation._phase import FirstLoss, of_step_times
-from tfmetrics._aggregation._spans import PHASE_OF, Doors, Lead
+from tfmetrics._aggregation._loops import Loop, LoopTracker
+from tfmetrics._aggregation._overlap import DeviceOverlap
+from tfmetrics._aggregation._spans import OpenSpans, TrackedThread
 from tfmetrics._aggregation._stack_samples import StackSamples
-from tfmetrics._aggregation._stalls import QUIET_SECONDS, StallTracker, place_of
-from tfmetrics._types import _paths
-from tfmetrics._types._events import CallSite, Door, Event, Graph, Kind
+from tfmetrics._aggregation._stalls import QUIET_SECONDS, StallTracker, stall_location
+from tfmetrics._types import _events, _paths
+from tfmetrics._types._events import CallSite, Event, Span
 from tfmetrics._types._observations import ACTIVITIES, RegistryReading, never_falling
 
-_RECURRING_CALLS = 3  # fewer may be a model's trial before its training
-_FETCH_SECONDS = 0.0004  # what it costs to take even a batch that is ready
+_RECURRING_CALLS = 3  # fewer calls may only be a trial of the model before training
+_FETCH_SECONDS = 0.0004  # the cost of fetching a batch that is ready
 
-_Handler = Callable[[float, Event], None]
+_Event = TypeVar("_Event", bound=Event[Any])
+_Span = TypeVar("_Span", bound=Span[Any])
 
 
 class Aggregator:
-    """Every time in here is the age of the process, which began at `birth` by the events' clock."""
+    """Turns events into steps, calls and the time breakdown.
+
+    Every `now` in this package is the age of the process in seconds.
+    """
 
     def __init__(self, birth: float, main_thread: int) -> None:
+        """`birth` is the start of the process, by the clock of the events."""
         self.birth = birth
         self.now = 0.0
-        self.breakdown, self.doors, self.progress = TimeBreakdown(), Doors(), StallTracker()
-        self.counters, self.overlap = CounterCorrections(self.breakdown), Overlap(self.breakdown)
-        self.steps = steps = LoopTracker(self._stepped, self._stage_begins)
-        self.keras, self.rows, self.steady = KerasLoops(steps), Rows(), SteadyState()
-        self.lead = Lead(steps, self.doors, main_thread)
-        samples = StackSamples(self.lead, steps, self.doors, self.breakdown, self.overlap)
-        self.classified_samples, self.gil_waits = samples.classified_samples, samples.gil_waits
-        self.saves = of_step_times()  # Keras's
-        self.last_save: tuple[float, int] | None = None
+        self.breakdown, self.steady = TimeBreakdown(), SteadyState()
+        self.spans, self.calls, self.stalls = OpenSpans(), CallTracker(), StallTracker()
+        self.loops = LoopTracker(self._step_counted, self._stage_started)
+        self.keras, self.batch_size = KerasLoops(self.loops), BatchSize()
+        self.counters = CounterCorrections(self.breakdown)
+        self.overlap = DeviceOverlap(self.breakdown)
+        self.tracked = TrackedThread(self.loops, self.spans, self.calls, main_thread)
+        self.samples = StackSamples(
+            self.tracked, self.loops, self.spans, self.breakdown, self.overlap
+        )
+        self.keras_saves = of_step_times()
+        self.last_save: tuple[float, int] | None = None  # its time, and the steps until then
         self.last_call = 0.0
-        self.fetch_overhead = 0.0
+        self.fetch_overhead = 0.0  # the part of all fetches that a faster pipeline would not save
+        self.bucket: Bucket = "startup"  # where the time until the next event goes
         self.is_async = False
-        self.has_crossed_phases = False  # since the counters were read
-        self.bucket: Bucket = "startup"
         self.is_stopped = False
-        self._inferred = InferredLoops(steps)
-        self._recorded = recorded = RecordedLoops(steps)
-        self._sites: dict[int, CallSite | None] = {}  # of each thread's gradient, update or load
+        self.has_changed_phase = False  # since TensorFlow's counters were last read
+        self._has_call_failed = False  # likewise
+        self._last_reading: RegistryReading | None = None
+        self._inferred, self._recorded = InferredLoops(self.loops), RecordedLoops(self.loops)
+        self._start_sites: dict[int, CallSite | None] = {}  # of a gradient, update or load
         self._published: Mapping[str, float] = dict.fromkeys(ACTIVITIES, 0.0)
-        self._counted: RegistryReading | None = None
-        self._has_failed = False  # a call, since the counters were read
-        self._on_mark: dict[Kind, _Handler] = {
-            "call": self._call_begins,
-            "graph": self._graph_runs,
-            "first call": lambda _, event: self.doors.loads.first_call_begins(
-                event.thread, event.value
-            ),
-            "gradient": self._update_begins,
-            "update": self._update_begins,
-            "assign": lambda now, event: self._inferred.variable_changed(now, event.thread),
-            **dict.fromkeys(("fit", "evaluate", "predict"), self._model_call_begins),
-            **dict.fromkeys(("fetch", "result"), self._enter),
-            **dict.fromkeys(("trace", "save", "restore", "load"), self._work_begins),
-            "loop begins": self._as_progress(recorded.loop_begins),
-            "item arrives": recorded.item_arrives,
-            "item done": recorded.item_done,
-            "loop ends": self._as_progress(recorded.loop_ends),
-            "record_step": self._as_progress(recorded.record_step),
-            "values": recorded.values,
-            **dict.fromkeys(
-                ("keras begins", "keras reports"), self._as_progress(self._keras_begins)
-            ),
-            "epoch begins": self._as_progress(self.keras.epoch_begins),
-            "epoch ends": self._as_progress(self.keras.epoch_ends),
-            "batch size": lambda _, event: self.rows.declare(event.subject),
-            "batch begins": self.keras.batch_begins,
-            "batch ends": self.keras.batch_ends,
-            "keras ends": self._as_progress(self.keras.ends),
-            "sample": samples.sample,
-            "gil sample": samples.gil_sample,
-            "other threads": samples.other_threads,
-            "counters": self._read_counters,
-            "last look": samples.last_look,
-        }
-        self._on_leaving: dict[Kind, Callable[[float, Event, float], None]] = {
-            "call": self._call_ends,
-            "fetch": self._fetch_ends,
-            "result": self._result_read,
-            "gradient": self._update_ends,
-            "update": self._update_ends,
-            **dict.fromkeys(("fit", "evaluate", "predict"), self._model_call_ends),
-            **dict.fromkeys(("trace", "save", "restore", "load"), self._work_ends),
-        }
+        self._handlers: dict[type, Callable[[float, Any], None]] = {}
+        self._end_handlers: dict[type, Callable[[float, Any, float], None]] = {}
+        self._register_handlers()
 
-    @property
-    def call_began(self) -> float | None:
-        call = self.doors.open_calls.get(self.lead.thread)
-        return call.began if call else None
+    def _register_handlers(self) -> None:
+        """Every kind of event needs a line here."""
+        self._on_span(_events.CallSpan, self._call_started, self._call_ended)
+        self._on_span(_events.FetchSpan, self._open_span, self._fetch_ended)
+        self._on_span(_events.ResultSpan, self._open_span, self._result_ended)
+        self._on_span(_events.GradientSpan, self._update_started, self._gradient_ended)
+        self._on_span(_events.UpdateSpan, self._update_started, self._update_ended)
+        self._on_span(_events.FitSpan, self._fit_started, self._keras_ended)
+        self._on_span(_events.EvaluateSpan, self._keras_started, self._keras_ended)
+        self._on_span(_events.PredictSpan, self._keras_started, self._predict_ended)
+        self._on_span(_events.TraceSpan, self._work_started, self._trace_ended)
+        self._on_span(_events.SaveSpan, self._work_started, self._save_ended)
+        self._on_span(_events.RestoreSpan, self._work_started, self._work_ended)
+        self._on_span(_events.LoadSpan, self._load_started, self._load_ended)
 
-    def feed(self, event: Event) -> None:
-        kind, _, thread, start, end, _, _ = event
+        self._on(_events.GraphRun, self._graph_run)
+        self._on(_events.FirstCall, self.calls.loads.first_call_started)
+        self._on(_events.VariableAssigned, self._inferred.variable_assigned)
+        self._on(_events.RegistryRead, self._registry_read)
+
+        self._on_loop(_events.LoopStarted, self._recorded.loop_started)
+        self._on(_events.ItemArrived, self._recorded.item_arrived)
+        self._on(_events.ItemDone, self._recorded.item_done)
+        self._on_loop(_events.LoopEnded, self._recorded.loop_ended)
+        self._on_loop(_events.StepRecorded, self._recorded.step_recorded)
+        self._on(_events.ValuesRecorded, self._recorded.values_recorded)
+
+        self._on_loop(_events.KerasLoopStarted, self._keras_loop_started)
+        self._on_loop(_events.CallbackLoopStarted, self._keras_loop_started)
+        self._on_loop(_events.KerasLoopEnded, self.keras.loop_ended)
+        self._on_loop(_events.EpochStarted, self.keras.epoch_started)
+        self._on_loop(_events.EpochEnded, self.keras.epoch_ended)
+        self._on(_events.BatchStarted, self.keras.batch_started)
+        self._on(_events.BatchEnded, self.keras.batch_ended)
+        self._on(_events.BatchSizeSeen, self.batch_size.data_seen)
+
+        self._on(_events.StackSampled, self.samples.stack_sampled)
+        self._on(_events.GilSampled, self.samples.gil_sampled)
+        self._on(_events.OtherThreadsSampled, self.samples.other_threads_sampled)
+        self._on(_events.FinalStacksSampled, self.samples.final_stacks_sampled)
+
+    def _on(self, kind: type[_Event], handler: Callable[[float, _Event], None]) -> None:
+        self._handlers[kind] = handler
+
+    def _on_span(
+        self,
+        kind: type[_Span],
+        started: Callable[[float, _Span], None],
+        ended: Callable[[float, _Span, float], None],
+    ) -> None:
+        """`started` must open the span. `ended` also gets its duration, while it is still open."""
+        self._handlers[kind], self._end_handlers[kind] = started, ended
+
+    def _on_loop(self, kind: type[_Event], handler: Callable[[float, _Event], None]) -> None:
+        """For an event that counts as progress, and that may change which loop is active."""
+
+        def handle(now: float, event: _Event) -> None:
+            self._note_progress(now)
+            active_before = self.loops.active
+            self._note_site(event.site)
+            handler(now, event)
+            if self.loops.active is not active_before:
+                self.has_changed_phase = True
+
+        self._handlers[kind] = handle
+
+    def feed(self, event: Event[Any]) -> None:
+        """Handles the next event."""
+        kind, start, end = type(event), event.start, event.end
         now = (start if end is None else end) - self.birth
         if now > self.now:
-            self.breakdown.timed[self.bucket] += now - self.now
+            self.breakdown.add_time(self.bucket, now - self.now)
             self.now = now
             if self.bucket in GAPS:
-                self.lead.gap = self.bucket, now
+                self.samples.note_gap(self.bucket, now)
         if end is None:
-            self._on_mark[kind](self.now, event)
-        elif kind in self.doors.open.get(thread, ()):  # or else it was entered before a fork
-            self._on_leaving[kind](self.now, event, end - start)
-            self.doors.leave(thread, kind)
-        self.bucket = self.lead.bucket()
+            self._handlers[kind](self.now, event)
+        elif kind in self.spans.of(event.thread):  # otherwise it started before a fork
+            self._end_handlers[kind](self.now, event, end - start)
+            self.spans.close(event.thread, kind)
+        self.bucket = self.tracked.bucket()
 
-    def recover(self, event: Event) -> None:
-        """After an exception at any point of `feed`: ends what this event should have ended."""
+    def recover(self, event: Event[Any]) -> None:
+        """After an exception anywhere in `feed`, ends whatever this event should have ended."""
+        thread = event.thread
         if event.end is not None:
-            self.doors.abandon(event.thread, event.kind)
-            if event.kind in PHASE_OF:
-                self.keras.abandon(PHASE_OF[event.kind], event.thread, self.now)
-        elif event.kind == "keras ends":
-            self.keras.abandon(event.subject, event.thread, self.now)
-        elif event.kind == "loop ends":
-            self._recorded.loop_ends(self.now, event)
-        self.bucket = self.lead.bucket()
+            if type(event) in self.spans.of(thread):
+                self.spans.close(thread, type(event))
+            self.calls.abandon(thread, self.spans.of(thread))
+            if isinstance(event, _events.KerasSpan):
+                self.keras.abandon(event.phase, thread, self.now)
+        elif isinstance(event, _events.KerasLoopEnded):
+            self.keras.abandon(event.subject, thread, self.now)
+        elif isinstance(event, _events.LoopEnded):
+            self._recorded.loop_ended(self.now, event)
+        self.bucket = self.tracked.bucket()
 
-    def set_stopped(self, is_stopped: bool) -> None:
-        """While the probes are away, a job without events has not stalled."""
+    def configure(self, *, is_passive: bool, counts_all_keras: bool, is_stopped: bool) -> None:
+        self.tracked.set_passive(is_passive)
+        self.keras.set_counts_all(counts_all_keras)
         if self.is_stopped and not is_stopped:
-            self.progress.latest = self.now
+            self.stalls.note_activity(self.now)  # without probes, silence was not a stall
         self.is_stopped = is_stopped
 
     def advance(self, moment: float) -> None:
-        """To a moment by the events' clock."""
+        """Lets time pass until this moment, by the clock of the events."""
         if (now := moment - self.birth) > self.now:
-            self.breakdown.timed[self.bucket] += now - self.now
+            self.breakdown.add_time(self.bucket, now - self.now)
             self.now = now
 
     def estimate(self) -> dict[str, float]:
-        return self.breakdown.estimate(
-            self.counters.expected(self.now, self.bucket, self.call_began)
-        )
+        """The best current time breakdown. A later estimate of an activity may be lower."""
+        expected = self.counters.expected(self.now, self.bucket, self._tracked_call_start())
+        return self.breakdown.estimate(expected)
 
     def publish(self) -> Mapping[str, float]:
-        """The totals for /metrics, where a counter must never fall."""
+        """The time breakdown for /metrics, where a counter must never fall."""
         self._published = never_falling(self._published, self.estimate())
         return self._published
 
-    def _made_progress(self, now: float) -> None:
-        if now - self.progress.latest > QUIET_SECONDS:
-            doors = self.doors.open.get(self.lead.thread, ())
-            place = place_of(self.steps.leading, doors, self.classified_samples.is_between_epochs)
-            self.progress.resume(now, place)
-        self.progress.latest = now
+    def _tracked_call_start(self) -> float | None:
+        call = self.calls.running.get(self.tracked.thread)
+        return call.start if call else None
 
-    def _as_progress(self, handler: _Handler) -> _Handler:
-        def handle(now: float, event: Event) -> None:
-            self._made_progress(now)
-            before = self.steps.leading
-            self._note_site(event.value if type(event.value) is CallSite else None)
-            handler(now, event)
-            self.has_crossed_phases |= self.steps.leading is not before
+    def _note_progress(self, now: float) -> None:
+        if now - self.stalls.last_progress_at > QUIET_SECONDS:
+            spans = self.spans.of(self.tracked.thread)
+            is_between_epochs = self.samples.classifier.is_between_epochs
+            self.stalls.note_stall(now, stall_location(self.loops.active, spans, is_between_epochs))
+        self.stalls.note_activity(now)
 
-        return handle
+    def _note_progress_of(self, thread: int, now: float) -> None:
+        if thread == self.tracked.thread:
+            self._note_progress(now)
 
     def _note_site(self, site: CallSite | None) -> None:
-        self.is_async |= bool(site and site.is_async)
+        if site and site.is_async:
+            self.is_async = True
 
-    def _stage_begins(self) -> None:
-        self.counters.loop_changes()
-        self.progress.forget_steps()
+    def _track_caller(self, event: Event[Any]) -> None:
+        """Outside a loop, the thread that has called last is tracked."""
+        if self.loops.active is None:
+            self.tracked.note_call(event.thread)
+            if event.site:
+                self.samples.classifier.note_call_site(event.site)
 
-    def _stepped(self, now: float, loop: Loop) -> None:
-        self._made_progress(now)
+    def _stage_started(self) -> None:
+        self.counters.loop_changed()
+        self.stalls.forget_steps()
+
+    def _step_counted(self, now: float, loop: Loop) -> None:
+        self._note_progress(now)
         if loop.phase == "train":
-            steps = self.steps.phases["train"].steps
-            self.rows.stepped(steps, is_keras=loop.source == "keras")
+            steps = self.loops.phases["train"].steps
+            self.batch_size.steps_counted(steps, is_keras=loop.source == "keras")
             if now >= self.steady.due:
                 self.steady.mark(now, self.estimate(), steps)
 
-    def _enter(self, now: float, event: Event) -> None:
-        if self.steps.leading is None and event.thread == self.lead.caller:
-            self._made_progress(now)  # nothing was due before
-        self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
+    def _open_span(self, now: float, event: Span[Any]) -> None:
+        if self.loops.active is None:
+            self._note_progress_of(event.thread, now)  # no work was due before this
+        self.spans.open(event.thread, type(event))
 
-    def _call_begins(self, now: float, event: Event) -> None:
-        if self.steps.leading is None:
-            self._lead_by_calls(event)
-        self._enter(now, event)
-        self.doors.call_begins(now, event)
-        if event.value:
-            self._note_site(event.value)
-        if self.is_async and event.thread == self.lead.thread:
-            self.overlap.call_begins(now)
+    def _call_started(self, now: float, event: _events.CallSpan) -> None:
+        self._track_caller(event)
+        self._open_span(now, event)
+        self.calls.call_started(now, event)
+        self._note_site(event.site)
+        if self.is_async and event.thread == self.tracked.thread:
+            self.overlap.call_started(now)
 
-    def _lead_by_calls(self, event: Event) -> None:
-        self.lead.thread_calls(event.thread)
-        if event.value:
-            self.classified_samples.called_from(event.value)
+    def _graph_run(self, now: float, event: _events.GraphRun) -> None:
+        if event.subject.fetches:
+            self.counters.expect_hidden_fetch()
+        self.calls.graph_run(event)
 
-    def _graph_runs(self, now: float, event: Event) -> None:
-        graph: Graph = event.subject
-        if graph.fetches:
-            self.counters.awaits_arrival = True
-        if graph.ops_added:
-            self.doors.graph_runs(graph)
-        if call := self.doors.open_calls.get(event.thread):
-            call.graph = graph
-
-    def _call_ends(self, now: float, event: Event, seconds: float) -> None:
-        call, self.last_call = self.doors.call_ends(now, event, seconds), now
-        self.counters.call_seconds += seconds
-        if self.steps.started is None and call and call.tally:
-            self.steps.started = now if call.tally.ended >= _RECURRING_CALLS else None
+    def _call_ended(self, now: float, event: _events.CallSpan, seconds: float) -> None:
+        call = self.calls.call_ended(now, event, seconds)
+        self.last_call = now
+        self.counters.add_call_time(seconds)
+        if self.loops.started is None and call and call.stats:  # noqa: SIM102 - two ideas
+            if call.stats.ended >= _RECURRING_CALLS:
+                self.loops.note_work_started(now)
         if event.error or call is None:
-            self._has_failed = True
+            self._has_call_failed = True
             return
-        is_leading = event.thread == self.lead.thread
-        if is_leading or self.bucket == "compute gap":
-            self._made_progress(now)
-        if is_leading and event.value and self.bucket == "compute":
-            self.rows.call_ends(event.value, call.graph)
+        is_tracked = event.thread == self.tracked.thread
+        if is_tracked or self.bucket == "compute gap":
+            self._note_progress(now)
+        if is_tracked and event.batch_size and self.bucket == "compute":
+            self.batch_size.call_ended(event.batch_size, call.graph)
         if call.graph:
-            self._inferred.graph_ran(call.graph, now, call.began, event.thread, call.site)
+            self._inferred.graph_ran(call.graph, now, call.start, event.thread, call.site)
 
-    def _fetch_ends(self, now: float, event: Event, seconds: float) -> None:
-        self.counters.fetch_seconds += seconds
-        if self.is_async:  # it may have returned before its batch was there
-            self.counters.awaits_arrival = True
-        if self.bucket == "input" and event.thread == self.lead.thread:
-            self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
+    def _fetch_ended(self, now: float, event: _events.FetchSpan, seconds: float) -> None:
+        self.counters.add_fetch_time(seconds)
+        if self.is_async:  # the fetch may have returned before its batch was ready
+            self.counters.expect_hidden_fetch()
+        if self.bucket == "input" and event.thread == self.tracked.thread:
+            self.fetch_overhead += min(seconds, _FETCH_SECONDS)
 
-    def _result_read(self, now: float, event: Event, seconds: float) -> None:
-        doors = self.doors.open[event.thread]
-        if "fetch" in doors:
-            self.counters.fetch_seconds -= seconds
-        elif "call" not in doors:
-            self.keras.result_waited(event.thread, seconds)
-            self.doors.worked(event.thread, seconds)
-        if event.thread == self.lead.thread:
+    def _result_ended(self, now: float, event: _events.ResultSpan, seconds: float) -> None:
+        spans = self.spans.of(event.thread)
+        if _events.FetchSpan in spans:
+            self.counters.add_fetch_time(-seconds)  # that part of the fetch waited for the device
+        elif _events.CallSpan not in spans:
+            self.keras.add_result_wait(event.thread, seconds)
+            self.calls.add_work(event.thread, seconds)
+        if event.thread == self.tracked.thread:
             self.overlap.result_read(now, seconds)
-            self._made_progress(now)
+            self._note_progress(now)
 
-    def _update_begins(self, now: float, event: Event) -> None:
-        self._sites[event.thread] = event.value
-        self._note_site(event.value)
-        self._enter(now, event)
+    def _update_started(self, now: float, event: Span[Any]) -> None:
+        self._start_sites[event.thread] = event.site
+        self._note_site(event.site)
+        self._open_span(now, event)
 
-    def _update_ends(self, now: float, event: Event, seconds: float) -> None:
-        site = self._sites.pop(event.thread, None)
-        if event.error:
-            return
-        if event.kind == "gradient":
-            self._inferred.gradient(now - seconds, site)
-        else:
+    def _gradient_ended(self, now: float, event: _events.GradientSpan, seconds: float) -> None:
+        site = self._start_sites.pop(event.thread, None)
+        if not event.error:
+            self._inferred.gradient_computed(now - seconds, site)
+
+    def _update_ended(self, now: float, event: _events.UpdateSpan, seconds: float) -> None:
+        site = self._start_sites.pop(event.thread, None)
+        if not event.error:
             self._inferred.optimizer_ran(now, now - seconds, event.thread, site)
 
-    def _model_call_begins(self, now: float, event: Event) -> None:
-        if self.steps.leading is None:
-            self._lead_by_calls(event)
-        if event.kind == "fit":
-            self.rows.fit_begins()
-        if event.kind == "fit" and self.doors.is_new(event.subject):
-            self.steps.first_loss = FirstLoss()
-        self._work_begins(now, event)
-        self.doors.model_call_begins(now, event)
-        self.has_crossed_phases = True
+    def _fit_started(self, now: float, event: _events.FitSpan) -> None:
+        self.batch_size.fit_started()
+        if self.calls.is_new(event.subject):
+            self.loops.note_new_model()
+        self._keras_started(now, event)
 
-    def _model_call_ends(self, now: float, event: Event, seconds: float) -> None:
-        if event.thread == self.lead.thread:
-            self._made_progress(now)
-        self.keras.end(PHASE_OF[event.kind], event.thread, now)  # one that raised has not said so
-        self.doors.model_call_ends(now, event, seconds)
-        self.has_crossed_phases = True
-        if event.kind == "predict" and self.steps.started is None:
-            self.steps.started = now - seconds
+    def _keras_started(self, now: float, event: _events.KerasSpan) -> None:
+        self._track_caller(event)
+        self._work_started(now, event)
+        self.calls.keras_started(now, event)
+        self.has_changed_phase = True
 
-    def _keras_begins(self, now: float, event: Event) -> None:
-        doors: tuple[Door, ...] = self.doors.open.get(event.thread, ())
+    def _keras_ended(self, now: float, event: _events.KerasSpan, seconds: float) -> None:
+        self._note_progress_of(event.thread, now)
+        self.keras.end(event.phase, event.thread, now)  # Keras does not report this if it raises
+        self.calls.keras_ended(now, event, seconds)
+        self.has_changed_phase = True
+
+    def _predict_ended(self, now: float, event: _events.PredictSpan, seconds: float) -> None:
+        self._keras_ended(now, event, seconds)
+        self.loops.note_work_started(now - seconds)
+
+    def _keras_loop_started(self, now: float, event: Event[_events.KerasPass]) -> None:
         self._note_site(event.subject.site)
-        self.keras.begins(now, event, event.subject.phase in map(PHASE_OF.get, doors))
+        is_in_span = self.spans.is_in_keras(event.thread, event.subject.phase)
+        self.keras.loop_started(now, event, is_in_span)
 
-    def _work_begins(self, now: float, event: Event) -> None:
-        if event.kind == "load":
-            self._sites[event.thread] = event.value
-        if event.thread == self.lead.thread:
-            self._made_progress(now)
-        self.doors.enter(event.thread, event.kind)  # type: ignore[arg-type]  # called for doors
+    def _work_started(self, now: float, event: Span[Any]) -> None:
+        self._note_progress_of(event.thread, now)
+        self.spans.open(event.thread, type(event))
 
-    def _work_ends(self, now: float, event: Event, seconds: float) -> None:
-        if event.thread == self.lead.thread:
-            self._made_progress(now)
-        if event.kind == "trace" or event.error:
+    def _trace_ended(self, now: float, event: _events.TraceSpan, seconds: float) -> None:
+        self._note_progress_of(event.thread, now)
+
+    def _work_ended(self, now: float, event: Span[Any], seconds: float) -> None:
+        self._note_progress_of(event.thread, now)
+        if not event.error:
+            self.calls.add_work(event.thread, seconds)
+
+    def _save_ended(self, now: float, event: _events.SaveSpan, seconds: float) -> None:
+        self._work_ended(now, event, seconds)
+        if event.error:
             return
-        self.doors.worked(event.thread, seconds)
-        if event.kind == "load":
-            self.doors.calls.add_load(event.subject, seconds)
-            site = self._sites.pop(event.thread, None)
-            self.doors.loads.loaded(event.thread, event.subject, seconds, site)
-        elif event.kind == "save":
-            train = self.steps.phases.get("train")
-            self.last_save = now, train.steps if train else 0
-            if event.subject == "keras":
-                self.saves.add(seconds)
+        train = self.loops.phases.get("train")
+        self.last_save = now, train.steps if train else 0
+        if event.subject == "keras":
+            self.keras_saves.add(seconds)
 
-    def _read_counters(self, now: float, event: Event) -> None:
-        runtime: RegistryReading = event.subject
-        before, self._counted = self._counted, runtime
-        has_failed, self._has_failed, self.has_crossed_phases = self._has_failed, False, False
-        fetches = any(each.graph and each.graph.fetches for each in self.doors.open_calls.values())
-        self.counters.read(runtime, now, self.call_began, fetches)
-        runs_ops = before and runtime.counters.get(_paths.RUNS) != before.counters.get(_paths.RUNS)
-        is_eager = self.bucket != "input" and self.call_began is None
-        if (runs_ops and is_eager and not has_failed) or self.counters.is_compiling(
-            self.call_began
-        ):
-            self.progress.latest = now
+    def _load_started(self, now: float, event: _events.LoadSpan) -> None:
+        self._start_sites[event.thread] = event.site
+        self._work_started(now, event)
+
+    def _load_ended(self, now: float, event: _events.LoadSpan, seconds: float) -> None:
+        self._work_ended(now, event, seconds)
+        site = self._start_sites.pop(event.thread, None)
+        if not event.error:
+            self.calls.stats.add_load(event.subject, seconds)
+            self.calls.loads.model_loaded(event.thread, event.subject, seconds, site)
+
+    def _registry_read(self, now: float, event: _events.RegistryRead) -> None:
+        reading, previous = event.subject, self._last_reading
+        call_start, has_call_failed = self._tracked_call_start(), self._has_call_failed
+        self._last_reading = reading
+        self._has_call_failed = self.has_changed_phase = False
+        self.counters.read(reading, now, call_start, self.calls.is_any_fetching())
+
+        # No probe sees eager ops or a compilation, but both show that the job is not stalled.
+        runs = reading.counters.get(_paths.RUNS)
+        has_run_ops = previous is not None and runs != previous.counters.get(_paths.RUNS)
+        is_eager = self.bucket != "input" and call_start is None and not has_call_failed
+        if (has_run_ops and is_eager) or self.counters.is_compiling(call_start):
+            self.stalls.note_activity(now)

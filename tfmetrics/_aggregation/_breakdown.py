@@ -1,122 +1,130 @@
 """Divides the life of the process among the activities.
 
-Events time each door exactly. The time between doors is exact too, and is divided as the stack
-samples that fell into it were. Counters then correct what a door hid, such as a compilation.
+Events time each span exactly. The gaps between spans are timed exactly too, and are divided in
+proportion to the stack samples that fell into them. Corrections then move time that a span hid,
+such as a compilation inside a call.
 """
 
 import collections
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias
 
 from tfmetrics._types._observations import ACTIVITIES, Activity, JobSnapshot
 
-# Time between doors, by what it is taken for where no sample says otherwise.
+# Time between spans. Each is named for the activity that it counts as without samples.
 Gap: TypeAlias = Literal["python gap", "idle gap", "compute gap"]
 Bucket: TypeAlias = Activity | Gap
-Share: TypeAlias = Activity | Literal["input setup"]
+SampledActivity: TypeAlias = Activity | Literal["input setup"]
 
 GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "compute gap": "compute"}
-_ENOUGH_SAMPLES = 8  # fewer would favour what tends to follow a door
-# By then a sample has almost surely fallen into the gap, if any can.
+_ENOUGH_SAMPLES = 8  # fewer would favor whatever tends to follow a span
+# After this long, a sample has almost surely fallen into the gap if any can.
 _LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS = 1.0, 5
-
-_LONGEST_PAUSE_SECONDS = 1.0
-_PRECISION = 0.01
+_STEADY_PRECISION, _STEADY_LONGEST_PAUSE_SECONDS = 0.01, 1.0
 
 
-class Move(NamedTuple):
+class Correction(NamedTuple):
+    """Time that moves from one activity to another."""
+
     source: Activity
     target: Activity
     seconds: float
 
 
-class _Division:
-    """Of the time of one kind of gap."""
+class _GapShares:
+    """Divides the time of one kind of gap by its samples, one stretch after another."""
 
-    def __init__(self, usual: Activity) -> None:
-        self._usual: Mapping[Share, float] = {usual: 1.0}
-        self._latest: Mapping[Share, float] = self._usual
-        self._samples: dict[Share, float] = {}  # since the time that has been divided
+    def __init__(self, default: Activity) -> None:
+        self._default: dict[SampledActivity, float] = {default: 1.0}
+        self._previous = self._default  # the weights of the previous stretch
+        self._weights: dict[SampledActivity, float] = {}  # of the current stretch
         self._count = 0
-        self._divided: dict[Share, float] = {}
+        self._settled: dict[SampledActivity, float] = {}  # the seconds of all earlier stretches
 
-    def add(self, share: Share, weight: float) -> None:
-        self._samples[share] = self._samples.get(share, 0.0) + weight
+    def add(self, activity: SampledActivity, weight: float) -> None:
+        self._weights[activity] = self._weights.get(activity, 0.0) + weight
         self._count += 1
 
-    def settle(self, seconds: float, longest: float) -> None:
-        is_long = seconds - sum(self._divided.values()) > longest
+    def settle(self, total: float, longest: float) -> None:
+        """Ends the current stretch if it has enough samples, or is longer than `longest`."""
+        is_long = total - sum(self._settled.values()) > longest
         if self._count >= _ENOUGH_SAMPLES or is_long:
-            self._latest = self._samples or self._usual
-            self._divided = self.shares(seconds)
-            self._samples, self._count = {}, 0
+            self._previous = self._weights or self._default
+            self._settled = self.seconds(total)
+            self._weights, self._count = {}, 0
 
-    def begin_anew(self, seconds: float) -> None:
-        self._divided = self.shares(seconds)
-        self._latest, self._samples, self._count = self._usual, {}, 0
+    def restart(self, total: float) -> None:
+        self._settled = self.seconds(total)
+        self._previous, self._weights, self._count = self._default, {}, 0
 
-    def shares(self, seconds: float) -> dict[Share, float]:
-        found = dict(self._divided)
-        weights: Mapping[Share, float] = self._samples or self._latest
-        per_weight = (seconds - sum(found.values())) / sum(weights.values())
-        for share, weight in weights.items():
-            found[share] = found.get(share, 0.0) + weight * per_weight
-        return found
+    def seconds(self, total: float) -> dict[SampledActivity, float]:
+        divided = dict(self._settled)
+        weights = self._weights or self._previous
+        per_weight = (total - sum(divided.values())) / sum(weights.values())
+        for activity, weight in weights.items():
+            divided[activity] = divided.get(activity, 0.0) + weight * per_weight
+        return divided
 
 
 class TimeBreakdown:
+    """The seconds of each activity."""
+
     def __init__(self) -> None:
-        self.timed: dict[Bucket, float] = dict.fromkeys((*ACTIVITIES, *get_args(Gap)), 0.0)
-        self._divisions = {gap: _Division(usual) for gap, usual in GAPS.items()}
+        self.timed: dict[Bucket, float] = dict.fromkeys((*ACTIVITIES, *GAPS), 0.0)  # by events
+        self._gaps = {gap: _GapShares(default) for gap, default in GAPS.items()}
         self._corrections: dict[Activity, float] = collections.defaultdict(float)
 
-    def add_sample(self, gap: Gap, share: Share, weight: float) -> None:
-        self._divisions[gap].add(share, weight)
+    def add_time(self, bucket: Bucket, seconds: float) -> None:
+        self.timed[bucket] += seconds
 
-    def settle(self, period: float) -> None:
-        """`period` is the time between two samples."""
-        longest = max(_LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS * period)
-        for gap, division in self._divisions.items():
-            division.settle(self.timed[gap], longest)
+    def add_sample(self, gap: Gap, activity: SampledActivity, weight: float) -> None:
+        self._gaps[gap].add(activity, weight)
 
-    def begin_anew(self) -> None:
-        """The samples until now divide only the time until now."""
-        for gap, division in self._divisions.items():
-            division.begin_anew(self.timed[gap])
+    def settle(self, sampling_period: float) -> None:
+        """Call it after each sample."""
+        longest = max(_LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS * sampling_period)
+        for gap, shares in self._gaps.items():
+            shares.settle(self.timed[gap], longest)
 
-    def correct(self, move: Move) -> None:
-        self._corrections[move.source] -= move.seconds
-        self._corrections[move.target] += move.seconds
+    def restart_sampling(self) -> None:
+        """Keeps the samples so far from dividing any later time."""
+        for gap, shares in self._gaps.items():
+            shares.restart(self.timed[gap])
+
+    def correct(self, correction: Correction) -> None:
+        self._corrections[correction.source] -= correction.seconds
+        self._corrections[correction.target] += correction.seconds
 
     def input_setup(self) -> float:
-        shares = (each.shares(self.timed[gap]) for gap, each in self._divisions.items())
-        return sum(each.get("input setup", 0.0) for each in shares)
+        """The part of `input` that went to building and freeing pipelines."""
+        divided = (shares.seconds(self.timed[gap]) for gap, shares in self._gaps.items())
+        return sum(each.get("input setup", 0.0) for each in divided)
 
-    def estimate(self, expected: Iterable[Move]) -> dict[str, float]:
-        """The best that is known now. A later estimate of an activity may be lower."""
+    def estimate(self, expected: Iterable[Correction]) -> dict[str, float]:
+        """The totals, with these corrections that are not yet certain."""
         totals: dict[str, float] = {
             each: self.timed[each] + self._corrections[each] for each in ACTIVITIES
         }
-        for gap, division in self._divisions.items():
-            for share, seconds in division.shares(self.timed[gap]).items():
-                totals["input" if share == "input setup" else share] += seconds
-        for move in expected:
-            totals[move.source] -= move.seconds
-            totals[move.target] += move.seconds
+        for gap, shares in self._gaps.items():
+            for activity, seconds in shares.seconds(self.timed[gap]).items():
+                totals["input" if activity == "input setup" else activity] += seconds
+        for correction in expected:
+            totals[correction.source] -= correction.seconds
+            totals[correction.target] += correction.seconds
         return totals
 
 
 class SteadyState:
-    """The time breakdown at the end of the first training step, and of one of the latest."""
+    """The time breakdown at the end of the first training step, and at the end of a recent one."""
 
     def __init__(self) -> None:
         self.first: JobSnapshot | None = None
         self.latest: JobSnapshot | None = None
-        self.due = 0.0
+        self.due = 0.0  # when `mark` is next needed
 
     def mark(self, now: float, time: Mapping[str, float], steps: int) -> None:
         self.latest = JobSnapshot(time, steps={"train": steps})
         self.first = self.first or self.latest
-        # Not at every step, for its cost, but within 1% of their time and within a second.
-        age = now - sum(self.first.time.values())
-        self.due = now + min(_LONGEST_PAUSE_SECONDS, age * _PRECISION)
+        # Marking every step would be costly. This stays within 1% of the training time.
+        trained_for = now - sum(self.first.time.values())
+        self.due = now + min(_STEADY_LONGEST_PAUSE_SECONDS, trained_for * _STEADY_PRECISION)

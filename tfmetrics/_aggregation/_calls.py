@@ -1,118 +1,147 @@
-"""Counts and times the calls of each model and function, and the loads of models."""
+"""Follows the calls that are in progress, and passes those that end to their statistics."""
 
 import collections
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from tfmetrics._aggregation._phase import Distribution, of_step_times
+from tfmetrics._aggregation._call_stats import CalleeStats, CallStats
+from tfmetrics._aggregation._loads import LoadTracker
 from tfmetrics._aggregation._stack_analysis import analyze
-from tfmetrics._types import _paths
-from tfmetrics._types._events import Callee, CallSite
-from tfmetrics._types._observations import CallCount
-from tfmetrics._types._snapshot import Cells, Metric
+from tfmetrics._types import _events
+from tfmetrics._types._events import Callee, CallSite, Graph, ModelCall
+from tfmetrics._types._findings import Location
+from tfmetrics._types._mappings import put_latest
+from tfmetrics._types._observations import GraphGrowth, RepeatedCalls, RunningCall
 
-_SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
-_ROWS = tuple(float(2**power) for power in range(17))
-# Each has some forty series. Those that were used longest ago make way.
-_MOST_CALLEES, _MOST_VERSIONS = 100, 4
-
-_Entry = TypeVar("_Entry")
-
-
-class CalleeStats:
-    def __init__(self, callee: Callee, now: float) -> None:
-        self.callee = callee
-        self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
-        self.durations, self.rows = Distribution(_SECONDS), Distribution(_ROWS)
-        self.ended = 0
-        self.used = self.first_used = now
-        self.site: CallSite | None = None  # of a recent call
-        self._latest_error = ""
-
-    def end(self, now: float, seconds: float, error: str | None, rows: int | None) -> None:
-        self.ended += 1
-        self.used = now
-        self.statuses[error or "ok"] += 1
-        self.durations.add(seconds)
-        if error:
-            self._latest_error = error
-        if rows is not None:
-            self.rows.add(rows)
-
-    def count(self) -> CallCount:
-        seconds, durations = self.used - self.first_used, self.durations.histogram()
-        return CallCount(
-            self.callee,
-            self.ended,
-            self.ended - self.statuses["ok"],
-            self.durations.sum,
-            self.ended / seconds if self.ended > 1 and seconds else None,
-            durations.quantile(0.5) if self.ended else None,
-            durations.quantile(0.99) if self.ended else None,
-            self._latest_error,
-            analyze(self.site.stack).location if self.site else None,
-            self.first_used,
-        )
+# Calls of these are named after the fit or evaluate that makes them.
+_KERAS_FUNCTIONS = {
+    "one_step_on_data",
+    "one_step_on_iterator",
+    "multi_step_on_iterator",
+    "train_function",
+    "test_function",
+}
 
 
-class CallStats:
+@dataclass(slots=True)
+class OpenCall:
+    """A call in progress."""
+
+    start: float
+    stats: CalleeStats | None  # None inside `predict`, which counts as one call itself
+    site: CallSite | None
+    graph: Graph | None = None
+
+
+@dataclass(slots=True)
+class _OpenKerasCall:
+    """A call of fit, evaluate or predict in progress."""
+
+    subject: ModelCall
+    stats: CalleeStats | None  # only for `predict`
+    site: CallSite | None
+    is_repeat: bool  # this method of this model has been called before
+    executions: int = 0
+    working_seconds: float = 0.0  # all its other time is set-up
+
+
+class CallTracker:
+    """The calls of all threads."""
+
     def __init__(self) -> None:
-        self._tallies: dict[Callee, CalleeStats] = {}
-        self._loads: dict[Callee, Distribution] = {}  # the latest comes last
+        self.running: dict[int, OpenCall] = {}  # by thread, the oldest first
+        self.stats, self.loads = CallStats(), LoadTracker()
+        self.repeats = {"train": RepeatedCalls(), "predict": RepeatedCalls()}
+        self.graph_growth = GraphGrowth()
+        self._keras_calls: dict[int, list[_OpenKerasCall]] = {}  # by thread, the outermost first
+        self._locations: dict[ModelCall, Location | None] = {}  # of the latest call of each
 
-    def begin(self, callee: Callee, now: float, site: CallSite | None) -> CalleeStats:
-        tally = self._tallies.get(callee) or self._new_tally(callee, now)
-        tally.used, tally.site = now, site or tally.site
-        return tally
+    def call_started(self, now: float, event: _events.CallSpan) -> None:
+        callee, enclosing = event.subject, self._keras_calls.get(event.thread)
+        if enclosing and callee.function in _KERAS_FUNCTIONS:
+            callee = enclosing[-1].subject.callee
+        is_in_predict = enclosing and any(each.stats for each in enclosing)
+        stats = None if is_in_predict else self.stats.call_started(callee, now, event.site)
+        self.running[event.thread] = OpenCall(now, stats, event.site)
 
-    def _new_tally(self, callee: Callee, now: float) -> CalleeStats:
-        by_use = dict(sorted(self._tallies.items(), key=lambda entry: entry[1].used))
-        self._tallies = _with_room(by_use, callee)
-        return self._tallies.setdefault(callee, CalleeStats(callee, now))
+    def graph_run(self, event: _events.GraphRun) -> None:
+        graph = event.subject
+        if graph.ops_added:
+            runs, ops, location = self.graph_growth
+            location = graph.added_at or location
+            self.graph_growth = GraphGrowth(runs + 1, ops + graph.ops_added, location)
+        if call := self.running.get(event.thread):
+            call.graph = graph
 
-    def add_load(self, source: Callee, seconds: float) -> None:
-        durations = self._loads.pop(source, None) or of_step_times()
-        durations.add(seconds)
-        self._loads = {**_with_room(self._loads, source), source: durations}
+    def call_ended(self, now: float, event: _events.CallSpan, seconds: float) -> OpenCall | None:
+        call = self.running.pop(event.thread, None)
+        if call and call.stats:
+            call.stats.call_ended(now, seconds, event.error, event.batch_size)
+            self.loads.call_ended(now, event.thread, call.stats.callee, seconds, call.site)
+        if enclosing := self._keras_calls.get(event.thread):
+            enclosing[-1].executions += 1
+            enclosing[-1].working_seconds += seconds
+        return call
 
-    def counts(self) -> tuple[CallCount, ...]:
-        return tuple(tally.count() for tally in self._tallies.values())
+    def is_new(self, subject: ModelCall) -> bool:
+        return subject not in self._locations
 
-    def metrics(self, in_progress: collections.Counter[Callee]) -> list[Metric]:
-        labels = Callee._fields
-        tallies = [(tuple(key), each) for key, each in self._tallies.items()]
-        counts: Cells = {
-            (*key, status): count
-            for key, each in tallies
-            for status, count in each.statuses.items()
-        }
-        durations: Cells = {key: each.durations.histogram() for key, each in tallies}
-        rows: Cells = {key: each.rows.histogram() for key, each in tallies if each.rows.sum}
-        running: Cells = {key: in_progress[each.callee] for key, each in tallies}
-        loads: Cells = {key[:2]: each.histogram() for key, each in self._loads.items()}
-        return [
-            Metric(_paths.CALLS, _CALLS_HELP, "cumulative", "int", (*labels, "status"), counts),
-            Metric(
-                _paths.CALL_DURATION, _DURATION_HELP, "cumulative", "histogram", labels, durations
-            ),
-            Metric(_paths.CALL_ROWS, _ROWS_HELP, "cumulative", "histogram", labels, rows),
-            Metric(_paths.CALLS_IN_PROGRESS, _RUNNING_HELP, "gauge", "int", labels, running),
-            Metric(_paths.LOAD_DURATION, _LOAD_HELP, "cumulative", "histogram", labels[:2], loads),
-        ]
+    def keras_started(self, now: float, event: _events.KerasSpan) -> None:
+        subject, site = event.subject, event.site
+        is_call = event.phase == "predict" and event.thread not in self.running
+        stats = self.stats.call_started(subject.callee, now, site) if is_call else None
+        call = _OpenKerasCall(subject, stats, site, is_repeat=not self.is_new(subject))
+        self._keras_calls.setdefault(event.thread, []).append(call)
+        location = analyze(site.stack).location if site else self._locations.get(subject)
+        put_latest(self._locations, subject, location)
 
+    def keras_ended(self, now: float, event: _events.KerasSpan, seconds: float) -> None:
+        if not (enclosing := self._keras_calls.get(event.thread)):
+            return  # its start could not be handled
+        call = enclosing.pop()
+        if call.stats:
+            call.stats.call_ended(now, seconds, event.error, event.batch_size)
+            self.loads.call_ended(now, event.thread, call.stats.callee, seconds, call.site)
+        self.add_work(event.thread, seconds)
+        if not enclosing:
+            del self._keras_calls[event.thread]
+        if call.is_repeat and (total := self.repeats.get(event.phase)):
+            self.repeats[event.phase] = total._replace(
+                location=self._locations.get(call.subject),
+                calls=total.calls + 1,
+                executions=total.executions + call.executions,
+                setup_seconds=total.setup_seconds + max(0.0, seconds - call.working_seconds),
+            )
 
-def _with_room(oldest_first: dict[Callee, _Entry], new: Callee) -> dict[Callee, _Entry]:
-    others = (each.version for each in reversed(oldest_first) if each.model == new.model)
-    dropped = list(dict.fromkeys([new.version, *others]))[_MOST_VERSIONS:]
-    kept = [
-        (callee, entry)
-        for callee, entry in oldest_first.items()
-        if callee.model != new.model or callee.version not in dropped
-    ]
-    return dict(kept[1 - _MOST_CALLEES :])
+    def add_work(self, thread: int, seconds: float) -> None:
+        """Marks this time of the enclosing fit or predict as work, and not as set-up."""
+        if enclosing := self._keras_calls.get(thread):
+            enclosing[-1].working_seconds += seconds
 
+    def abandon(self, thread: int, open_spans: Sequence[type]) -> None:
+        """Drops the thread's calls whose spans have closed, after an event could not be handled."""
+        if _events.CallSpan not in open_spans:
+            self.running.pop(thread, None)
+        depth = sum(issubclass(kind, _events.KerasSpan) for kind in open_spans)
+        if still_open := self._keras_calls.pop(thread, [])[:depth]:
+            self._keras_calls[thread] = still_open
 
-_CALLS_HELP = "Calls that have ended. The status is ok, or the class of the exception."
-_DURATION_HELP = "The time of a call, as its caller sees it."
-_ROWS_HELP = "The length of the first array or tensor that a call was given."
-_RUNNING_HELP = "Calls that are under way."
-_LOAD_HELP = "The time that it took to load a model."
+    def is_any_fetching(self) -> bool:
+        """Whether a call in progress runs a graph that fetches its own batches."""
+        return any(call.graph and call.graph.fetches for call in self.running.values())
+
+    def in_progress(self) -> collections.Counter[Callee]:
+        stats = [call.stats for call in self.running.values()]
+        stats += [call.stats for calls in self._keras_calls.values() for call in calls]
+        return collections.Counter(each.callee for each in stats if each)
+
+    def oldest(self, now: float, tracing_threads: set[int]) -> RunningCall | None:
+        """A call that is tracing is left out, since a trace can take any time without hanging."""
+        for thread, call in self.running.items():
+            enclosing = (each.stats for each in self._keras_calls.get(thread, ()))
+            stats = call.stats or next(filter(None, enclosing), None)
+            if stats and thread not in tracing_threads:
+                site = call.site if call.stats and call.site else stats.site
+                location = analyze(site.stack).location if site else None
+                return RunningCall(stats.callee, now - call.start, stats.durations.max, location)
+        return None

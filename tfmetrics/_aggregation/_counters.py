@@ -1,9 +1,12 @@
-"""What only TensorFlow's counters can tell from compute: compiling, and waits inside a graph."""
+"""Corrects the time breakdown with TensorFlow's own counters.
+
+Only they show the time that a call spends compiling, or waiting for input inside its graph.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfmetrics._aggregation._breakdown import Bucket, Move, TimeBreakdown
+from tfmetrics._aggregation._breakdown import Bucket, Correction, TimeBreakdown
 from tfmetrics._types import _paths
 from tfmetrics._types._observations import Activity, RegistryReading
 
@@ -17,140 +20,163 @@ READS = (
     _paths.OPTIMISING_TIME,
 )
 
-_RUNNING: tuple[Activity, ...] = ("compute", "evaluation")  # those in which graphs run
-_LEAST_SECONDS = 0.2  # of steps, to take a share from
-_SLIVER = 0.1  # a reading comes just after a change of phase, so it has a little of the next
+_RUNS_GRAPHS: tuple[Activity, ...] = ("compute", "evaluation")
+_LEAST_SECONDS = 0.2  # of steps, from which to take a share
+# The counters are read just after a change of phase, so a reading has a little of the next phase.
+_MOST_OF_NEXT_PHASE = 0.1
 
 
-class _CounterReading(NamedTuple):
-    runtime: RegistryReading
+class _Totals(NamedTuple):
+    """TensorFlow's counters and our own totals at the same moment."""
+
+    registry: RegistryReading
     now: float
     timed: dict[Bucket, float]
     fetch_seconds: float
     call_seconds: float
-    call_age: float  # how long the call had run that was under way
+    call_age: float  # how long the tracked thread's current call had run
 
     def counter(self, path: str) -> float:
-        return self.runtime.counters.get(path, 0)
+        return self.registry.counters.get(path, 0)
 
 
 class CounterCorrections:
+    """Compares each reading of the counters with an earlier one.
+
+    A hidden fetch is one that no span has timed: inside a graph, or on an asynchronous device.
+    """
+
     def __init__(self, breakdown: TimeBreakdown) -> None:
         self._breakdown = breakdown
-        self.fetch_seconds = 0.0  # of the eager fetches of all threads, which doors have timed
-        self.call_seconds = 0.0  # likewise, of the calls that have ended
-        self.awaits_arrival = False  # of a fetch that no door has timed
-        self._was_fetching = False  # a call that was under way at the latest reading
-        self.fetches_in_graph = False  # as of the latest reading that had any call to go by
-        self._latest: _CounterReading | None = None
-        self._at_arrival: _CounterReading | None = None  # the latest at which elements had arrived
-        self._input_share = 0.0
-        self._input_due = 0.0  # what a loop that has ended probably waited since the latest reading
-        self._compilation: tuple[float, float | None] = (0, None)  # its start, and its call's
+        self.fetches_in_graph = False  # as of the latest reading that covered a call
+        self._fetch_seconds = self._call_seconds = 0.0  # of the ended spans of all threads
+        self._expects_element = False  # from a hidden fetch
+        self._was_fetching = False  # a graph that fetches was running at the latest reading
+        self._latest: _Totals | None = None
+        self._at_last_element: _Totals | None = None  # the latest reading that had new elements
+        self._input_share = 0.0  # of `compute`, as last measured
+        self._input_of_ended_loop = 0.0  # its estimated wait since the latest reading
+        self._compilation_start = 0.0  # by TensorFlow's clock
+        self._compiling_call_start: float | None = None
 
     @property
     def may_hide_fetches(self) -> bool:
-        return self.awaits_arrival or self._was_fetching
+        return self._expects_element or self._was_fetching
+
+    def add_fetch_time(self, seconds: float) -> None:
+        self._fetch_seconds += seconds
+
+    def add_call_time(self, seconds: float) -> None:
+        self._call_seconds += seconds
+
+    def expect_hidden_fetch(self) -> None:
+        self._expects_element = True
 
     def read(
-        self, runtime: RegistryReading, now: float, call_began: float | None, fetches: bool
+        self, registry: RegistryReading, now: float, call_start: float | None, is_fetching: bool
     ) -> None:
-        """`call_began` is the start of the leading thread's call, if it is in one. `fetches` says
-        whether any call that is under way runs a graph that fetches."""
-        age = 0.0 if call_began is None else now - call_began
+        """`call_start` is that of the tracked thread's call, if it is in one. `is_fetching` says
+        whether any call in progress runs a graph that fetches."""
+        age = 0.0 if call_start is None else now - call_start
         timed = dict(self._breakdown.timed)
-        reading = _CounterReading(
-            runtime, now, timed, self.fetch_seconds, self.call_seconds + age, age
-        )
-        before, self._latest = self._latest, reading
-        if before is None:
-            self._at_arrival = reading
+        totals = _Totals(registry, now, timed, self._fetch_seconds, self._call_seconds + age, age)
+        previous, self._latest = self._latest, totals
+        if previous is None:
+            self._at_last_element = totals
             return
-        self._correct_compiling(before, reading)
-        # A failed compilation sets no end. So one counts only within the call that it was seen in.
-        begun, ended = map(reading.counter, _paths.XLA_START_AND_END)
-        if begun <= ended or begun != self._compilation[0]:
-            self._compilation = begun, call_began if begun > ended else None
-        if self._at_arrival and _rise(self._at_arrival, reading, _paths.INPUT_WAITS):
-            self._correct_input(self._at_arrival, reading)
-            self._at_arrival, self.awaits_arrival = reading, False
+        self._correct_compiling(previous, totals)
+        # A failed compilation sets no end, so one counts only within the call that it was seen in.
+        started, ended = map(totals.counter, _paths.XLA_START_AND_END)
+        if started <= ended or started != self._compilation_start:
+            self._compilation_start = started
+            self._compiling_call_start = call_start if started > ended else None
+        if self._at_last_element and _increase(self._at_last_element, totals, _paths.INPUT_WAITS):
+            self._correct_input(self._at_last_element, totals)
+            self._at_last_element, self._expects_element = totals, False
         elif not self.may_hide_fetches:
-            self._forget_fetches(reading)
-        self._was_fetching, self._input_due = fetches, 0.0
-        self.fetches_in_graph |= self.may_hide_fetches
+            self._forget_fetches()
+            self._at_last_element = totals
+        self._was_fetching, self._input_of_ended_loop = is_fetching, 0.0
+        if self.may_hide_fetches:
+            self.fetches_in_graph = True
 
-    def loop_changes(self) -> None:
-        """What the last loop waited is no guide to the next."""
-        self._input_due = self._expected_input()
+    def loop_changed(self) -> None:
+        """One loop's wait for input says nothing about the next loop's."""
+        self._input_of_ended_loop = self._expected_input()
         self._forget_fetches()
 
-    def _forget_fetches(self, reading: _CounterReading | None = None) -> None:
-        self._input_share, self.fetches_in_graph = 0.0, False
-        self._at_arrival = reading or self._at_arrival
+    def is_compiling(self, call_start: float | None) -> bool:
+        """TensorFlow shows a compilation in progress only from version 2.22 on."""
+        return call_start is not None and call_start == self._compiling_call_start
 
-    def is_compiling(self, call_began: float | None) -> bool:
-        """Known only from TensorFlow 2.22 on."""
-        return call_began is not None and call_began == self._compilation[1]
-
-    def expected(self, now: float, bucket: Bucket, call_began: float | None) -> Iterator[Move]:
-        """What the next reading will probably report."""
-        if self.is_compiling(call_began) and bucket in _RUNNING:
-            yield Move(bucket, "compiling", now - (call_began or now))
+    def expected(
+        self, now: float, bucket: Bucket, call_start: float | None
+    ) -> Iterator[Correction]:
+        """The corrections that the next reading will probably bring."""
+        if self.is_compiling(call_start) and bucket in _RUNS_GRAPHS:
+            yield Correction(bucket, "compiling", now - (call_start or now))
         elif seconds := self._expected_input():
-            yield Move("compute", "input", seconds)
+            yield Correction("compute", "input", seconds)
+
+    def _forget_fetches(self) -> None:
+        self._input_share, self.fetches_in_graph = 0.0, False
 
     def _expected_input(self) -> float:
-        if not (self._at_arrival and self.may_hide_fetches):
+        if not (self._at_last_element and self.may_hide_fetches):
             return 0.0
-        computed = self._breakdown.timed["compute"] - self._at_arrival.timed["compute"]
-        return self._input_due + self._input_share * computed
+        computed = self._breakdown.timed["compute"] - self._at_last_element.timed["compute"]
+        return self._input_of_ended_loop + self._input_share * computed
 
-    def _correct_compiling(self, before: _CounterReading, now: _CounterReading) -> None:
-        spent = {each: now.timed[each] - before.timed[each] for each in now.timed}
-        # Each new iterator has its graph optimised too, and that part stays where it was spent:
-        # in input, or in an evaluation between its calls.
-        called = max(0.0, now.call_seconds - before.call_seconds)
-        opening = spent["input"] + max(0.0, spent["evaluation"] - called)
-        spent["evaluation"] = min(spent["evaluation"], called)
-        if not (running := sum(spent[each] for each in _RUNNING)):
+    def _correct_compiling(self, before: _Totals, after: _Totals) -> None:
+        spent = {each: after.timed[each] - before.timed[each] for each in after.timed}
+        # TensorFlow also optimizes the graph of each new iterator. That part stays where it was
+        # spent: in `input`, or in an evaluation between its calls.
+        in_calls = max(0.0, after.call_seconds - before.call_seconds)
+        in_iterators = spent["input"] + max(0.0, spent["evaluation"] - in_calls)
+        spent["evaluation"] = min(spent["evaluation"], in_calls)
+        if not (in_graphs := sum(spent[each] for each in _RUNS_GRAPHS)):
             return
-        optimising = _rise(before, now, _paths.OPTIMISING_TIME) * running / (running + opening)
-        seconds = (_rise(before, now, _paths.XLA_TIME) + optimising) / 1e6
-        seconds = min(seconds, running + before.call_age)  # several threads may compile at once
-        for source in _RUNNING:
-            self._breakdown.correct(Move(source, "compiling", seconds * spent[source] / running))
+        optimizing = _increase(before, after, _paths.OPTIMISING_TIME)
+        optimizing = optimizing * in_graphs / (in_graphs + in_iterators)
+        seconds = (_increase(before, after, _paths.XLA_TIME) + optimizing) / 1e6
+        seconds = min(seconds, in_graphs + before.call_age)  # several threads may compile at once
+        for source in _RUNS_GRAPHS:
+            part = seconds * spent[source] / in_graphs
+            self._breakdown.correct(Correction(source, "compiling", part))
 
-    def _correct_input(self, before: _CounterReading, now: _CounterReading) -> None:
-        computed, evaluated = (now.timed[each] - before.timed[each] for each in _RUNNING)
+    def _correct_input(self, before: _Totals, after: _Totals) -> None:
+        computed, evaluated = (after.timed[each] - before.timed[each] for each in _RUNS_GRAPHS)
         if not self.may_hide_fetches:
             if computed > _LEAST_SECONDS:
                 self._forget_fetches()
             return
         self.fetches_in_graph = True
-        waited = max(0.0, _waited(before, now) - (now.fetch_seconds - before.fetch_seconds))
-        if evaluated:  # the counter holds an evaluation's waits too, which can only be bounded
+        already_timed = after.fetch_seconds - before.fetch_seconds
+        waited = max(0.0, _iterator_wait(before, after) - already_timed)
+        if evaluated:  # the counter includes the evaluation's waits, which can only be bounded
             waited = max(waited - evaluated, min(waited, self._input_share * computed))
         waited = min(waited, computed + before.call_age)
-        if computed > max(_LEAST_SECONDS, evaluated / _SLIVER):
+        if computed > max(_LEAST_SECONDS, evaluated / _MOST_OF_NEXT_PHASE):
             self._input_share = min(1.0, waited / computed)
-        self._breakdown.correct(Move("compute", "input", waited))
+        self._breakdown.correct(Correction("compute", "input", waited))
 
 
-def _waited(before: _CounterReading, now: _CounterReading) -> float:
+def _iterator_wait(before: _Totals, after: _Totals) -> float:
     """The seconds for which a step's own iterator waited.
 
-    Where batches are copied to N devices, each has an iterator, and one more feeds them in the
-    background. That one is in the counter of busy time once, and in the sum of waits N times.
+    If batches are copied to N devices, each device has an iterator, and one more feeds them in the
+    background. The counter of busy time includes that one once, and the sum of waits N times.
     """
-    busy, devices = _rise(before, now, _paths.INPUT_BUSY) / 1e6, now.runtime.copied_to
+    busy, devices = _increase(before, after, _paths.INPUT_BUSY) / 1e6, after.registry.copied_to
     if set(devices) != {"CPU"}:
         return busy  # an accelerator's iterator is not counted, so this is an upper bound
     if len(devices) > 1:
-        background = (_rise(before, now, _paths.INPUT_WAITS_SUM) / 1e6 - busy) / (len(devices) - 1)
+        all_waits = _increase(before, after, _paths.INPUT_WAITS_SUM) / 1e6
+        background = (all_waits - busy) / (len(devices) - 1)
     else:
-        background = now.now - before.now  # it never stops waiting while the steps are starved
+        background = after.now - before.now  # it waits all the time while the steps lack input
     return (busy - background) / len(devices)
 
 
-def _rise(before: _CounterReading, now: _CounterReading, path: str) -> float:
-    return now.counter(path) - before.counter(path)
+def _increase(before: _Totals, after: _Totals, path: str) -> float:
+    return after.counter(path) - before.counter(path)

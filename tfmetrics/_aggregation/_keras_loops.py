@@ -1,189 +1,199 @@
-"""Turns the events of Keras's fit, evaluate and predict into steps and their times."""
+"""Counts and times the steps of Keras's fit, evaluate and predict."""
 
 import collections
 
 from tfmetrics._aggregation._loops import Loop, LoopTracker
-from tfmetrics._types._events import CallSite, Epoch, Event, KerasPass, PhaseName, ReportedValues
+from tfmetrics._types import _events
+from tfmetrics._types._events import CallSite, Event, KerasPass, PhaseName, ReportedValues
 from tfmetrics._types._observations import ShortEpoch
 
-_LATEST_EPOCHS = 10
+_REMEMBERED_EPOCHS = 10
 
 
-class _Pass:
-    """One pass over a dataset. Keras calls its hooks once for each execution of several steps,
-    and does not say how many of them the last execution really ran."""
+class _Executions:
+    """Turns the executions of one pass over a dataset into steps.
+
+    Keras calls its hooks once for each execution of `steps_per_execution` steps. It does not say
+    how many steps the last execution really ran, so those stay unconfirmed until the pass ends.
+    """
 
     def __init__(
         self,
-        steps: LoopTracker,
+        loops: LoopTracker,
         loop: Loop,
-        per_execution: int,
+        steps_per_execution: int,
         length: int | None,
-        optimizer_steps: int | None = None,
+        optimizer_steps_before: int | None = None,
     ) -> None:
-        self._steps, self.loop = steps, loop
-        self._optimizer_steps = optimizer_steps  # before this pass
-        self.per_execution, self.length = per_execution, length
+        self._loops, self.loop = loops, loop
+        self.steps_per_execution, self._length = steps_per_execution, length
+        self._optimizer_steps_before = optimizer_steps_before
         self.counted = 0
-        self.in_doubt = 0  # steps of the latest execution that may not have run
-        self.seconds = 0.0  # of that execution, to which a wait for its results may yet be added
-        self._untimed = 0  # its steps that have been counted
+        self.unconfirmed = 0  # steps of the latest execution that may not have run
+        self._untimed = 0  # its steps that have been counted, but not timed
+        self._seconds = 0.0  # its duration, to which a wait for its results may still be added
 
-    def execution_begins(self, now: float) -> None:
-        if self._untimed and not self.in_doubt:  # this one may yet find that the data has ended
-            self.close(0, now)
-        self.loop.step_began = now
+    def execution_started(self, now: float) -> None:
+        if self._untimed and not self.unconfirmed:  # the new one may find that the data has ended
+            self.flush(0, now)
+        self.loop.start_timer(now)
 
-    def execution_ends(self, now: float) -> None:
-        began, size = self.loop.step_began, self.per_execution
+    def execution_ended(self, now: float) -> None:
+        size = self.steps_per_execution
         if self._untimed:
-            self.close(self.in_doubt, now)  # the one before was not the last
-        is_whole = size == 1 or (self.length or 0) >= self.counted + size
+            self.flush(self.unconfirmed, now)  # the previous one was not the last
+        is_whole = size == 1 or (self._length or 0) >= self.counted + size
         self._untimed = size if is_whole else 1
-        self.in_doubt = size - self._untimed
-        self.seconds, self.loop.step_began = 0.0 if began is None else now - began, None
+        self.unconfirmed = size - self._untimed
+        self._seconds = self.loop.stop_timer(now) or 0.0
         self._count(self._untimed, now)
 
-    def finish(self, optimizer_steps: int | None, now: float) -> None:
-        """Steps that neither the optimizer nor the length vouches for are not counted."""
-        before = self._optimizer_steps
-        updates = None if before is None or optimizer_steps is None else optimizer_steps - before
-        rests = [total - self.counted for total in (updates, self.length) if total]
-        self.close(next((rest for rest in rests if 0 <= rest <= self.in_doubt), 0), now)
+    def add_result_wait(self, seconds: float) -> None:
+        self._seconds += seconds
 
-    def close(self, confirmed: int, now: float) -> None:
+    def finish(self, optimizer_steps: int | None, now: float) -> None:
+        """Counts the unconfirmed steps that the optimizer or the length confirms."""
+        before = self._optimizer_steps_before
+        updates = None if before is None or optimizer_steps is None else optimizer_steps - before
+        missing = [total - self.counted for total in (updates, self._length) if total]
+        self.flush(next((each for each in missing if 0 <= each <= self.unconfirmed), 0), now)
+
+    def flush(self, confirmed: int, now: float) -> None:
+        """Records the duration of the latest execution, of which `confirmed` more steps ran."""
         if confirmed:
             self._count(confirmed, now)
         if self._untimed:
-            self._steps.time(self.loop, self._untimed + confirmed, self.seconds)
-        self._untimed = self.in_doubt = 0
+            self._loops.time_steps(self.loop, self._untimed + confirmed, self._seconds)
+        self._untimed = self.unconfirmed = 0
 
     def _count(self, steps: int, now: float) -> None:
         self.counted += steps
-        self._steps.count(self.loop, steps, now)
+        self._loops.count_steps(self.loop, steps, now)
 
 
 class KerasLoops:
-    def __init__(self, steps: LoopTracker) -> None:
-        self._steps = steps
-        self.reports_all = False  # --keras
-        self.is_loss_unread = False  # of the latest fit
-        self._passes: dict[tuple[PhaseName, int], _Pass] = {}  # by phase and thread
-        self._epochs: collections.deque[ShortEpoch | None] = collections.deque(
-            maxlen=_LATEST_EPOCHS
-        )
+    """Handles the events from Keras's callback hooks."""
+
+    def __init__(self, loops: LoopTracker) -> None:
+        self._loops = loops
+        self.is_loss_unread = False  # in the latest fit
+        self._counts_all = False
+        self._passes: dict[tuple[PhaseName, int], _Executions] = {}  # by phase and thread
+        self._epochs = collections.deque[ShortEpoch | None](maxlen=_REMEMBERED_EPOCHS)
+
+    def set_counts_all(self, counts_all: bool) -> None:
+        """With the option `keras`, every loop counts as if it had MetricsCallback."""
+        self._counts_all = counts_all
 
     def short_epochs(self) -> tuple[ShortEpoch, ...]:
         return tuple(filter(None, self._epochs))
 
-    def begins(self, now: float, event: Event, is_in_door: bool) -> None:
-        """Without a report, only the steps of fit count, and only where nothing records others."""
-        described: KerasPass = event.subject
-        phase, is_report = described.phase, event.kind == "keras reports"
-        is_reported = is_report or self.reports_all
+    def loop_started(self, now: float, event: Event[KerasPass], is_in_span: bool) -> None:
+        """Without the callback, only fit counts, and only if the program records no steps."""
+        phase = event.subject.phase
+        has_callback = self._counts_all or isinstance(event, _events.CallbackLoopStarted)
         current = self._passes.get((phase, event.thread))
-        if not (is_report and event.value and current and not current.loop.done):
+        is_duplicate = event.subject.is_also_probed and current and not current.loop.done
+        if not is_duplicate:
             self.end(phase, event.thread, now)
-            recorded = self._steps.running.get("train")
-            is_free = not recorded or recorded.source in ("updates", "keras")
-            if not is_reported and not (phase == "train" and is_in_door and is_free):
+            running = self._loops.running.get("train")
+            is_recorded = running is not None and running.source not in ("updates", "keras")
+            is_plain_fit = phase == "train" and is_in_span and not is_recorded
+            if not has_callback and not is_plain_fit:
                 return
-            self._begin(described, event.thread, is_in_door, now)
+            self._start(event.subject, event.thread, is_in_span, now)
         if phase == "train":
-            self.is_loss_unread = not is_reported
+            self.is_loss_unread = not has_callback
 
-    def epoch_begins(self, now: float, event: Event) -> None:
-        if (current := self._passes.get(("train", event.thread))) is None:
+    def epoch_started(self, now: float, event: _events.EpochStarted) -> None:
+        if (previous := self._passes.get(("train", event.thread))) is None:
             return
-        epoch: Epoch = event.subject
-        loop = current.loop
-        current.close(0, now)
-        current = _Pass(
-            self._steps, loop, current.per_execution, epoch.length, epoch.optimizer_steps
+        epoch, loop = event.subject, previous.loop
+        previous.flush(0, now)
+        self._passes["train", event.thread] = _Executions(
+            self._loops, loop, previous.steps_per_execution, epoch.length, epoch.optimizer_steps
         )
-        self._passes["train", event.thread] = current
         if epoch.length and epoch.epochs:
-            loop.total = loop.done + epoch.length * (epoch.epochs - epoch.number)
-        loop.is_between_epochs = False
-        self._steps.report("train", ReportedValues("train", {"epoch": float(epoch.number + 1)}))
+            loop.set_total(loop.done + epoch.length * (epoch.epochs - epoch.number))
+        loop.enter("in Python")
+        self._loops.set_values("train", ReportedValues("train", {"epoch": epoch.number + 1.0}))
 
-    def epoch_ends(self, now: float, event: Event) -> None:
+    def epoch_ended(self, now: float, event: _events.EpochEnded) -> None:
         if (current := self._passes.get(("train", event.thread))) is None:
             return
-        epoch: Epoch = event.subject
-        loop, at_most = current.loop, current.counted + current.in_doubt
+        epoch, loop = event.subject, current.loop
+        most_steps, expected = current.counted + current.unconfirmed, epoch.length or 0
         current.finish(epoch.optimizer_steps, now)
-        loop.is_between_epochs, loop.activity, loop.step_began = True, None, None
-        is_short = at_most < (epoch.length or 0) / 2 and not epoch.is_stopped
-        short = ShortEpoch(epoch.number + 1, current.counted, epoch.length or 0, loop.location)
-        self._epochs.append(short if is_short and _is_keras_own(loop) else None)
+        loop.enter("between epochs")
+        is_short = most_steps < expected / 2 and not epoch.is_stopped and _is_keras_own(loop)
+        short = ShortEpoch(epoch.number + 1, current.counted, expected, loop.location)
+        self._epochs.append(short if is_short else None)
 
-    def batch_begins(self, now: float, event: Event) -> None:
+    def batch_started(self, now: float, event: _events.BatchStarted) -> None:
         if current := self._passes.get((event.subject, event.thread)):
             loop = current.loop
-            if event.value:
-                self._locate(loop, event.value)
-            if self._steps.running.get(loop.phase) is not loop:
-                self._steps.begin(loop, now)  # a custom loop that calls the hooks is entered again
-            current.execution_begins(now)
-            if loop.phase == "train":
-                loop.activity, loop.is_between_epochs = "compute", False
+            if event.site:
+                self._locate(loop, event.site)
+            if self._loops.running.get(loop.phase) is not loop:
+                self._loops.start(loop, now)  # a custom loop that calls the hooks is entered again
+            current.execution_started(now)
+            loop.enter("executing")
 
-    def batch_ends(self, now: float, event: Event) -> None:
+    def batch_ended(self, now: float, event: _events.BatchEnded) -> None:
         if current := self._passes.get((event.subject, event.thread)):
-            if event.value:
-                self._locate(current.loop, event.value)
-            if event.subject == "train":
-                current.loop.activity = None
-        elif loop := self._steps.running.get(event.subject):
-            # Keras may call a callback from another thread, and later.
+            if event.site:
+                self._locate(current.loop, event.site)
+            current.loop.enter("in Python")
+        elif loop := self._loops.running.get(event.subject):
+            # Keras may call a callback later, from another thread.
             current = self._passes.get((loop.phase, loop.thread))
         if current:
-            current.execution_ends(now)
+            current.execution_ended(now)
 
-    def result_waited(self, thread: int, seconds: float) -> None:
-        """An execution has returned, and the device has only now done its work."""
-        loop = self._steps.leading
-        if loop and loop.step_began is None and (current := self._passes.get((loop.phase, thread))):
-            current.seconds += seconds
+    def add_result_wait(self, thread: int, seconds: float) -> None:
+        """A wait for the device after an execution has returned is part of that execution."""
+        loop = self._loops.active
+        is_between_steps = loop is not None and loop.step_started_at is None
+        if loop and is_between_steps and (current := self._passes.get((loop.phase, thread))):
+            current.add_result_wait(seconds)
 
-    def ends(self, now: float, event: Event) -> None:
+    def loop_ended(self, now: float, event: _events.KerasLoopEnded) -> None:
         self.end(event.subject, event.thread, now)
 
     def end(self, phase: PhaseName, thread: int, now: float) -> None:
         if current := self._passes.pop((phase, thread), None):
             current.finish(None, now)
-            self._steps.end(current.loop, now)
+            self._loops.end(current.loop, now)
 
     def abandon(self, phase: PhaseName, thread: int, now: float) -> None:
         """Ends the loop without counting its last step, after `end` has failed."""
         self._passes.pop((phase, thread), None)
-        loop = self._steps.running.get(phase)
+        loop = self._loops.running.get(phase)
         if loop and loop.source == "keras" and loop.thread == thread:
-            self._steps.end(loop, now)
+            self._loops.end(loop, now)
 
-    def _begin(self, described: KerasPass, thread: int, is_in_door: bool, now: float) -> None:
-        phase, length = described.phase, described.length
-        loop, train = Loop(phase, "keras", thread), self._steps.running.get("train")
-        loop.end_is_seen = is_in_door
-        loop.locate(described.site)
+    def _start(self, keras_pass: KerasPass, thread: int, is_in_span: bool, now: float) -> None:
+        phase, length = keras_pass.phase, keras_pass.length
+        loop = Loop(phase, "keras", thread, reports_end=is_in_span)
+        loop.locate(keras_pass.site)
         if phase == "train":
             self._epochs.clear()
         else:
-            if phase == "evaluate" and train and train.source == "keras":
-                length = described.validation_length
-            loop.activity, loop.total = "evaluation", length
-        self._steps.begin(loop, now)
-        self._passes[phase, thread] = _Pass(
-            self._steps, loop, described.steps_per_execution, length
-        )
+            training = self._loops.running.get("train")
+            if phase == "evaluate" and training and training.source == "keras":
+                length = keras_pass.validation_length
+            loop.set_evaluation(True)
+            loop.set_total(length)
+        self._loops.start(loop, now)
+        size = keras_pass.steps_per_execution
+        self._passes[phase, thread] = _Executions(self._loops, loop, size, length)
 
     def _locate(self, loop: Loop, site: CallSite) -> None:
         if not _is_keras_own(loop):
             loop.locate(site)
-            self._steps.place(loop)
+            self._loops.note_location(loop)
 
 
 def _is_keras_own(loop: Loop) -> bool:
-    """Rather than a custom loop that calls the hooks."""
-    return bool(loop.extents) and not loop.extents[-1].first
+    """False for a custom loop that calls the hooks of Keras's callbacks."""
+    return bool(loop.extents) and loop.extents[-1].is_keras

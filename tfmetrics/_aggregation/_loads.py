@@ -1,70 +1,78 @@
-"""What follows the load of a model: whether it is loaded for each call, and who warms it up."""
+"""Finds models that are loaded again for each call, and slow first calls after a load."""
 
 from dataclasses import dataclass
 
 from tfmetrics._aggregation._stack_analysis import analyze
-from tfmetrics._types._events import Callee, CallSite
+from tfmetrics._types._events import Callee, CallSite, FirstCall
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import put_latest
 from tfmetrics._types._observations import ColdStart, Reloads
 
-_USUAL_CALLS = 5  # after the first, to compare it with
-_MOST_CALLS = 5000  # if none of these comes the way that the first came, that was a warm-up
+_USUAL_CALLS = 5  # after the first call, to compare it with
+_MOST_CALLS = 5000  # if none of these has the first call's stack, that call was a warm-up
 _COLD_RATIO, _COLD_SECONDS = 10, 0.1
 
 
 @dataclass(slots=True)
-class _FirstCall:
-    frames: tuple[Location, ...]
-    seconds: float
+class _CallsAfterLoad:
+    """The first call of a function after its model was loaded, and the calls since."""
+
+    first_frames: tuple[Location, ...]
+    first_seconds: float
     later_calls: int = 0
     later_seconds: float = 0.0
-    is_like_the_others: bool = False
+    has_same_stack: bool = False  # a later call has come from the same lines as the first
 
 
-class Loads:
+class LoadTracker:
+    """Relates each load of a model to the calls that follow it."""
+
     def __init__(self) -> None:
         self.reloads = Reloads()
         self.cold_start: ColdStart | None = None
-        self._places: dict[Callee, Location | None] = {}  # of each source's latest load
-        self._reloaded: dict[int, tuple[Callee, float]] = {}  # by a thread that has not called yet
-        self._making_first_call: dict[int, CallSite] = {}
-        self._first_calls: dict[Callee, _FirstCall] = {}
+        self._locations: dict[Callee, Location | None] = {}  # of each model's latest load
+        self._reloaded: dict[int, tuple[Callee, float]] = {}  # by thread, until its next call
+        self._first_call_sites: dict[int, CallSite] = {}  # by thread, until that call ends
+        self._after_load: dict[Callee, _CallsAfterLoad] = {}
 
-    def loaded(self, thread: int, source: Callee, seconds: float, site: CallSite | None) -> None:
-        if source in self._places:
-            put_latest(self._reloaded, thread, (source, seconds))
-        put_latest(
-            self._places, source, analyze(site.stack).location if site else self._places.get(source)
-        )
+    def model_loaded(
+        self, thread: int, model: Callee, seconds: float, site: CallSite | None
+    ) -> None:
+        if model in self._locations:
+            put_latest(self._reloaded, thread, (model, seconds))
+        location = analyze(site.stack).location if site else self._locations.get(model)
+        put_latest(self._locations, model, location)
 
-    def first_call_begins(self, thread: int, site: CallSite) -> None:
-        put_latest(self._making_first_call, thread, site)
+    def first_call_started(self, now: float, event: FirstCall) -> None:
+        if event.site:
+            put_latest(self._first_call_sites, event.thread, event.site)
 
     def call_ended(
         self, now: float, thread: int, callee: Callee, seconds: float, site: CallSite | None
     ) -> None:
         if thread in self._reloaded:
-            source, loading = self._reloaded.pop(thread)
-            count, total = self.reloads.loads + 1, self.reloads.seconds + loading
-            self.reloads = Reloads(count, total, source.model, self._places.get(source))
-        if first_site := self._making_first_call.pop(thread, None):
-            # A loop of the user's works through data, and no request waits for it.
+            model, load_seconds = self._reloaded.pop(thread)
+            loads, total = self.reloads.loads + 1, self.reloads.seconds + load_seconds
+            self.reloads = Reloads(loads, total, model.model, self._locations.get(model))
+        if first_site := self._first_call_sites.pop(thread, None):
+            # A call from a loop of the user's is batch work, for which no request waits.
             if not any(frame.loops for frame in first_site.stack if frame.origin == "user"):
                 frames = analyze(first_site.stack).classified.frames
-                put_latest(self._first_calls, callee, _FirstCall(frames, seconds))
-        elif first := self._first_calls.get(callee):
-            first.later_calls += 1
-            first.later_seconds += seconds
-            if site and analyze(site.stack).classified.frames == first.frames:
-                first.is_like_the_others = True
-            if first.later_calls >= (_USUAL_CALLS if first.is_like_the_others else _MOST_CALLS):
-                self._judge(now, callee, self._first_calls.pop(callee))
+                put_latest(self._after_load, callee, _CallsAfterLoad(frames, seconds))
+        elif calls := self._after_load.get(callee):
+            calls.later_calls += 1
+            calls.later_seconds += seconds
+            if site and analyze(site.stack).classified.frames == calls.first_frames:
+                calls.has_same_stack = True
+            if calls.later_calls >= (_USUAL_CALLS if calls.has_same_stack else _MOST_CALLS):
+                self._check_first_call(now, callee, self._after_load.pop(callee))
 
-    def _judge(self, now: float, callee: Callee, first: _FirstCall) -> None:
-        usual = first.later_seconds / first.later_calls
-        if first.is_like_the_others and first.seconds > max(_COLD_RATIO * usual, _COLD_SECONDS):
-            place = self._places.get(callee._replace(function=""))
-            before = self.cold_start
-            is_again = before is not None and before.callee[::2] == callee[::2]  # of any version
-            self.cold_start = ColdStart(callee, first.seconds, usual, now, is_again, place)
+    def _check_first_call(self, now: float, callee: Callee, calls: _CallsAfterLoad) -> None:
+        usual = calls.later_seconds / calls.later_calls
+        is_slow = calls.first_seconds > max(_COLD_RATIO * usual, _COLD_SECONDS)
+        if not (is_slow and calls.has_same_stack):
+            return
+        location = self._locations.get(callee._replace(function=""))
+        previous = self.cold_start.callee if self.cold_start else None
+        is_again = previous is not None and previous._replace(version=callee.version) == callee
+        self.cold_start = ColdStart(callee, calls.first_seconds, usual, now, is_again, location)

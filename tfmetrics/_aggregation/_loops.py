@@ -1,4 +1,4 @@
-"""The loops that are running, and the steps and values of each phase."""
+"""The loops that are running, and the steps and values that they report."""
 
 import collections
 from collections.abc import Callable
@@ -6,52 +6,106 @@ from typing import Literal, TypeAlias
 
 from tfmetrics._aggregation._phase import FirstLoss, Phase
 from tfmetrics._aggregation._stack_analysis import LoopExtent, StackInfo, analyze
-from tfmetrics._types._events import CallSite, Graph, PhaseName, ReportedValues
+from tfmetrics._types._events import CallSite, PhaseName, ReportedValues
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import Activity
 
-# What tells of its steps: changes of variables, Keras, `steps()` or `record_step`.
+# How a loop's steps are known: from updates of variables, Keras, `steps()` or `record_step`.
 StepSource: TypeAlias = Literal["updates", "keras", "steps", "record_step"]
+
+# A loop over steps():  fetching <-> in Python
+# Keras's fit:          in Python <-> executing, and in Python <-> between epochs
+# Any other loop:       in Python <-> between epochs
+LoopState: TypeAlias = Literal["in Python", "fetching", "executing", "between epochs"]
+# In the other states, spans and stack samples decide the activity.
+_ACTIVITIES: dict[LoopState, Activity] = {"fetching": "input", "executing": "compute"}
+
+# Where a stack is, relative to a loop. "around" is in an enclosing loop, as between epochs.
 Position: TypeAlias = Literal["inside", "around", "outside", "unknown"]
 
-# A loop that no stack shows has ended after this long without a step, and thrice its longest pause.
-_UNSEEN_SECONDS, _PATIENCE = 5, 3
-
-_MOST_UNKNOWN = 0.1  # of the steps; the first may have trial calls beside its own
-_MOST_CALLS = 8  # that are remembered of one step
+# A loop that no stack shows has ended after 5 s without a step, and 3 times its longest pause.
+_UNSEEN_SECONDS, _UNSEEN_PAUSES = 5, 3
 
 
 class Loop:
-    """One running loop."""
+    """One training, evaluation or prediction loop."""
 
-    def __init__(self, phase: PhaseName, source: StepSource, thread: int) -> None:
+    def __init__(
+        self, phase: PhaseName, source: StepSource, thread: int, *, reports_end: bool = False
+    ) -> None:
+        """With `reports_end`, an event will say when it ends. Otherwise only stacks show that."""
         self.phase, self.source, self.thread = phase, source, thread
-        self.end_is_seen = source == "steps"  # an event tells it, whatever the stacks show
-        self.activity: Activity | None = None  # now, as far as the loop itself tells
-        self.is_between_epochs = False
-        self.hides_steps = False  # each of its steps is a graph that makes many
-        self.step_began: float | None = None
-        self.first_seconds: float | None = None  # of its first step, which may have compiled
-        self.latest_seconds = 0.0
+        self.reports_end = reports_end
+        self.state: LoopState = "in Python"
+        self.activity: Activity | None = None  # that its state implies
+        self.hides_steps = False  # each of its steps is a graph that makes many updates
         self.done = 0
         self.total: int | None = None
-        self.extents: tuple[LoopExtent, ...] = ()  # the loops that it is in, and last itself
+        self.step_started_at: float | None = None  # None while no step is being timed
+        self.first_step_seconds: float | None = None  # may include a compilation
+        self.last_step_seconds = 0.0
+        self.extents: tuple[LoopExtent, ...] = ()  # the loops that enclose it, and then itself
         self.outermost: LoopExtent | None = None
         self.location: Location | None = None
-        self._root: tuple[str, str] | None = None  # of its greenlet's stacks
+        self._is_evaluation = False
+        self._root: tuple[str, str] | None = None  # the outermost frame, if it is a greenlet's
+
+    def enter(self, state: LoopState) -> None:
+        self.state = state
+        self.activity = "evaluation" if self._is_evaluation else _ACTIVITIES.get(state)
+        if state == "between epochs":
+            self.step_started_at = None
+
+    def set_evaluation(self, is_evaluation: bool) -> None:
+        """All the time of an evaluation counts as `evaluation`, whatever its state."""
+        self._is_evaluation = is_evaluation
+        self.enter(self.state)
+
+    def set_total(self, total: int | None) -> None:
+        self.total = total
+
+    def note_hidden_steps(self) -> None:
+        self.hides_steps = self.source == "updates"
+
+    def start_timer(self, now: float) -> None:
+        self.step_started_at = now
+
+    def stop_timer(self, now: float) -> float | None:
+        """Returns the step's seconds, or None if its start was not seen."""
+        start, self.step_started_at = self.step_started_at, None
+        return None if start is None else now - start
+
+    def add_steps(self, steps: int) -> None:
+        self.done += steps
+
+    def note_step_time(self, seconds: float) -> None:
+        self.last_step_seconds = seconds
+        if self.first_step_seconds is None:
+            self.first_step_seconds = seconds
+
+    def move_to(self, thread: int) -> None:
+        self.thread = thread
+
+    def resume_in(self, thread: int) -> None:
+        """The program has left the loop, and now continues with its iterator elsewhere."""
+        self.thread, self.extents, self.step_started_at = thread, (), None
 
     def locate(self, site: CallSite) -> None:
-        reading = analyze(site.stack)
-        self.extents, self.outermost = reading.loops, next(iter(reading.loops), None)
-        keras_calls = [extent for extent in reading.loops if not extent.first]
+        """Takes its place in the code from the stack of one of its events."""
+        stack = analyze(site.stack)
+        self.extents, self.outermost = stack.loops, next(iter(stack.loops), None)
+        keras_calls = [extent for extent in stack.loops if extent.is_keras]
         if self.source == "keras" and keras_calls:
-            # Loops around a call of Keras's go on after it has raised, so they say nothing.
+            # The loops around Keras's method go on after it has raised, so they prove nothing.
             self.extents = (keras_calls[-1],)
-        self.location = reading.location
-        self._root = reading.root if site.has_greenlets else None
+        self.location = stack.location
+        self._root = stack.root if site.has_greenlets else None
 
-    def takes_in(self, site: CallSite) -> bool:
-        """Whether a step from there is one of this loop's. An inner loop may make some."""
+    def locate_like(self, other: "Loop") -> None:
+        self.extents, self.outermost, self.location = other.extents, other.outermost, other.location
+
+    def absorb(self, site: CallSite) -> bool:
+        """Whether a step from this site belongs to the loop. If so, the loop widens to hold it."""
         loops = analyze(site.stack).loops
         shared = min(len(loops), len(self.extents))
         if (not shared and loops != self.extents) or loops[:shared] != self.extents[:shared]:
@@ -59,47 +113,61 @@ class Loop:
         self.extents = self.extents[:shared]
         return True
 
-    def position(self, reading: StackInfo) -> Position:
-        """A thread is around the loop while it is in one that holds it, as between epochs."""
-        if not self.extents or self._root not in (None, reading.root):
+    def position(self, stack: StackInfo) -> Position:
+        if not self.extents or self._root not in (None, stack.root):
             return "unknown"
-        if self.extents[-1] in reading.loops:
+        if self.extents[-1] in stack.loops:
             return "inside"
-        return "around" if self.extents[0] in reading.loops else "outside"
+        return "around" if self.extents[0] in stack.loops else "outside"
 
 
 class LoopTracker:
+    """Knows which loops are running, at most one for each phase, and counts their steps."""
+
     def __init__(
         self, on_step: Callable[[float, Loop], None], on_stage: Callable[[], None]
     ) -> None:
+        """A new stage starts when training continues in a different loop of the code."""
         self._on_step, self._on_stage = on_step, on_stage
         self.phases: dict[PhaseName, Phase] = collections.defaultdict(Phase)
         self.running: dict[PhaseName, Loop] = {}
-        self.leading: Loop | None = None  # the one whose thread's time is divided
-        self.trained: Loop | None = None  # the latest training loop, also once it has ended
-        self.outermost: LoopExtent | None = None  # around that one
-        self.location: Location | None = None  # of that one
-        self.started: float | None = None
+        self.active: Loop | None = None  # the one whose thread is tracked
+        self.last_training: Loop | None = None  # stays after that loop has ended
+        self.outermost: LoopExtent | None = None  # the loop that encloses `last_training`
+        self.location: Location | None = None  # of `last_training`
+        self.started: float | None = None  # when the first loop started, or calls began to recur
         self.stage = 0
-        self.heard = 0.0  # when a loop last reported
-        self.updates = 0  # of variables, whether or not they count as steps
+        self.last_report_at = 0.0
         self.first_loss = FirstLoss()
-        self.inferred = 0  # steps of the running loop that the program may yet record itself
+        self.inferred_steps = 0  # of the running loop; the program may still record them itself
+        self._updates = 0  # of variables, whether or not they count as steps
         self._longest_pause = 0.0
         self._stage_extents: tuple[LoopExtent, ...] | None = None
 
-    def begin(self, loop: Loop, now: float) -> None:
-        self.phases[loop.phase]
+    def start(self, loop: Loop, now: float) -> None:
+        self.phases.setdefault(loop.phase, Phase())
         self.running[loop.phase] = loop
-        self.started = now if self.started is None else self.started
-        self.hear(loop, now)
+        self.note_work_started(now)
+        self.note_report(loop, now)
         if loop.phase == "train":
-            self.trained = loop
-        self.place(loop)
+            self.last_training = loop
+        self.note_location(loop)
 
-    def place(self, loop: Loop) -> None:
-        """When a loop has begun, or has been located."""
-        if loop.phase == "train" or self.trained is None:
+    def end(self, loop: Loop, now: float) -> None:
+        if self.running.get(loop.phase) is loop:
+            del self.running[loop.phase]
+            self.last_report_at = now
+            if loop.phase == "train":
+                self.inferred_steps = 0
+            # An evaluation may have run inside a training loop, which now continues.
+            self.active = self.running.get("train") or next(iter(self.running.values()), None)
+
+    def note_work_started(self, now: float) -> None:
+        if self.started is None:
+            self.started = now
+
+    def note_location(self, loop: Loop) -> None:
+        if loop.phase == "train" or self.last_training is None:
             self.outermost = loop.outermost
         if loop.phase != "train":
             return
@@ -110,91 +178,55 @@ class LoopTracker:
             self.phases["train"].forget_losses()
         self._stage_extents, self.location = loop.extents, loop.location
 
-    def end(self, loop: Loop, now: float) -> None:
-        if self.running.get(loop.phase) is loop:
-            del self.running[loop.phase]
-            self.heard = now
-            if loop.phase == "train":
-                self.inferred = 0
-            # An evaluation may have run inside a training loop, which now goes on.
-            self.leading = self.running.get("train") or next(iter(self.running.values()), None)
+    def note_report(self, loop: Loop, now: float) -> None:
+        """The loop becomes the active one, unless another thread is training."""
+        self.last_report_at = now
+        if loop is not self.active:
+            training = self.running.get("train", loop)
+            self.active = loop if loop.thread == training.thread else training
 
-    def hear(self, loop: Loop, now: float) -> None:
-        self.heard = now
-        if loop is not self.leading:
-            train = self.running.get("train", loop)
-            self.leading = loop if loop.thread == train.thread else train
+    def note_update(self) -> None:
+        self._updates += 1
 
-    def count(self, loop: Loop, steps: int, now: float) -> None:
-        phase = self.phases[loop.phase]
-        if now - self.heard > self._longest_pause:
-            self._longest_pause = now - self.heard
-        self.hear(loop, now)
-        phase.steps += steps
-        phase.last_step = now
-        loop.done += steps
+    def note_new_model(self) -> None:
+        self.first_loss = FirstLoss()
+
+    def set_inferred_steps(self, steps: int) -> None:
+        self.inferred_steps = steps
+
+    def count_steps(self, loop: Loop, steps: int, now: float) -> None:
+        self._longest_pause = max(self._longest_pause, now - self.last_report_at)
+        self.note_report(loop, now)
+        self.phases[loop.phase].add_steps(steps, now)
+        loop.add_steps(steps)
         self._on_step(now, loop)
 
-    def time(self, loop: Loop, steps: int, seconds: float) -> None:
-        """`seconds` is for all the steps together."""
-        self.phases[loop.phase].durations.add(seconds, steps)
-        loop.latest_seconds = seconds
-        if loop.first_seconds is None:
-            loop.first_seconds = seconds
+    def time_steps(self, loop: Loop, steps: int, total_seconds: float) -> None:
+        self.phases[loop.phase].durations.add(total_seconds, steps)
+        loop.note_step_time(total_seconds)
 
-    def report(self, phase: PhaseName, report: ReportedValues, is_in_step: bool = False) -> None:
-        loop, state = self.running.get(phase), self.phases[phase]
-        where = report.location or (loop.location if loop else None)
-        state.set_values(report.values, state.steps + is_in_step, where)
-        if phase == "train" and not self.first_loss.has_moved and "loss" in report.values:
-            self.first_loss.report(report.values["loss"], self.updates, not report.location, where)
+    def set_values(self, name: PhaseName, report: ReportedValues, is_in_step: bool = False) -> None:
+        """With `is_in_step`, they belong to a step that has not been counted yet."""
+        loop, phase = self.running.get(name), self.phases[name]
+        location = report.location or (loop.location if loop else None)
+        phase.set_values(report.values, phase.steps + is_in_step, location)
+        if name == "train" and not self.first_loss.has_changed and "loss" in report.values:
+            is_mean = report.location is None  # Keras logs the running mean
+            self.first_loss.add(report.values["loss"], self._updates, is_mean, location)
 
-    def follow(self, thread: int, reading: StackInfo | None, now: float, is_working: bool) -> None:
-        """Most loops report their steps, but not that they have been left. None is the reading
-        of a thread that has ended."""
+    def check_stack(self, thread: int, stack: StackInfo | None, now: float, is_busy: bool) -> None:
+        """Ends the loops that this thread has left. `stack` is None if the thread has ended.
+
+        Most loops report their steps, but not their end.
+        """
         for loop in [each for each in self.running.values() if each.thread == thread]:
-            position = loop.position(reading) if reading else "outside"
-            if position == "unknown" and not loop.end_is_seen and not is_working:
-                patience = max(_UNSEEN_SECONDS, _PATIENCE * self._longest_pause)
-                position = "outside" if now - self.heard > patience else position
+            position = loop.position(stack) if stack else "outside"
+            if position == "unknown" and not loop.reports_end and not is_busy:
+                timeout = max(_UNSEEN_SECONDS, _UNSEEN_PAUSES * self._longest_pause)
+                if now - self.last_report_at > timeout:
+                    position = "outside"
             if position == "outside" or (position == "around" and loop.source == "steps"):
                 self.end(loop, now)
             elif position == "around" and loop.source != "keras":
-                loop.is_between_epochs, loop.step_began = True, None
-                self.leading = self.running.get("train", loop)
-
-
-class Rows:
-    def __init__(self) -> None:
-        self._declared: float | None = None  # by the data that the latest fit was given
-        self._awaits_declaration = False
-        self._of_calls: list[tuple[int, bool]] = []  # in this step, each with whether it trains
-        self._rows = 0.0
-        self._known = self._counted = 0  # steps
-
-    @property
-    def per_step(self) -> float | None:
-        is_known = self._known > (1 - _MOST_UNKNOWN) * self._counted
-        return self._rows / self._known if is_known else None
-
-    def fit_begins(self) -> None:
-        self._declared, self._awaits_declaration = None, True
-
-    def declare(self, rows: float) -> None:
-        """0 if it is unknown. A fit's first data are for training, and any others to validate."""
-        if self._awaits_declaration:
-            self._declared, self._awaits_declaration = rows or None, False
-
-    def call_ends(self, rows: int, graph: Graph | None) -> None:
-        if len(self._of_calls) < _MOST_CALLS:
-            self._of_calls.append((rows, bool(graph and graph.has_gradients)))
-
-    def stepped(self, total: int, is_keras: bool) -> None:
-        """Several calls in one step may have had the same batch, or one each."""
-        steps, self._counted = total - self._counted, total
-        calls, self._of_calls = self._of_calls, []
-        sizes = [rows for rows, trains in calls if trains] or [rows for rows, _ in calls]
-        seen = sizes[0] if steps == len(sizes) == 1 else None
-        if rows := seen or (self._declared if is_keras else None):
-            self._rows += rows * steps
-            self._known += steps
+                loop.enter("between epochs")
+                self.active = self.running.get("train", loop)

@@ -1,4 +1,4 @@
-"""Reads from a stack what its thread is doing between doors, and in which of the user's loops."""
+"""Works out from a stack what its thread is doing, and which of the user's loops it is in."""
 
 import functools
 import re
@@ -13,8 +13,8 @@ from tfmetrics._types._observations import Activity, ClassifiedSample, Detail, W
 _MOST_FRAMES = 12
 _TRAINER = r"keras/src/(backend/\w+/trainer|engine/training)\.py"
 
-# Each is matched against the start of "file:function;" for the frames of TensorFlow and Keras.
-_SIGNS = {
+# Tags for the frames of TensorFlow and Keras. Each pattern matches the start of "file:function;".
+_TAGS = {
     "keras loop": _TRAINER + ":(fit|evaluate|predict);",
     "keras step": _TRAINER + ":(one_step_on_data|step_function|train_function);",
     "callback": r"keras/src/callbacks|tensorflow/python/ops/summary_ops",
@@ -31,28 +31,34 @@ _SIGNS = {
     "PyDataset": r"keras/src/(trainers/data_adapters/py_dataset_adapter|engine/data_adapter)",
     "PyDataset workers": r"keras/src/.*:get_index;",
 }
-_PATTERNS = {sign: re.compile(pattern) for sign, pattern in _SIGNS.items()}
+_PATTERNS = {tag: re.compile(pattern) for tag, pattern in _TAGS.items()}
 _LOADERS: tuple[Detail, ...] = ("PyDataset workers", "PyDataset", "generator", "py_function")
-# These start the user's code afresh, whatever loop they have been started in themselves.
+# Test runners and notebooks call the user's code. A loop outside them is not the user's.
 _RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
-_OUR_START = "tfmetrics/autostart/sitecustomize.py"  # the libraries that it imports are no user's
+_OUR_START = "tfmetrics/autostart/sitecustomize.py"  # what it imports is not the user's code
 _WAITING_IN = re.compile(r"/(threading|queue|selectors|socket|ssl|subprocess|connection|pool)\.py$")
 
 
 class LoopExtent(NamedTuple):
-    """A loop: one in the user's code, or with lines of 0 a call of Keras's."""
+    """The lines of a loop in the user's code. Keras's fit, evaluate and predict have none."""
 
     file: str
     function: str
     first: int = 0
     last: int = 0
 
+    @property
+    def is_keras(self) -> bool:
+        return not self.first
+
 
 class StackInfo(NamedTuple):
-    classified: ClassifiedSample  # by the stack alone; "python" if it shows nothing else
+    """What a stack shows by itself, without the events of its thread."""
+
+    classified: ClassifiedSample  # its activity is "python" if the stack shows no other
     loader: Detail  # how the user's code was called, if tf.data or Keras did that to get a batch
     loops: tuple[LoopExtent, ...]  # that the thread is in, the outermost first
-    fetching_for: frozenset[LoopExtent]  # those that are waiting for their next item
+    fetching_loops: frozenset[LoopExtent]  # those that are waiting for their next item
     root: tuple[str, str]  # the file and function of the outermost frame
 
     @property
@@ -65,20 +71,20 @@ def analyze(stack: Stack) -> StackInfo:
     runner = next((i for i, frame in enumerate(stack) if _RUNNERS.search(frame.file)), len(stack))
     ours = next((i for i, frame in enumerate(stack) if frame.file.endswith(_OUR_START)), -1)
     own = [position for position in _stacks.own_positions(stack) if ours < position < runner]
-    signs_at = [_signs(frame.file, frame.function) for frame in stack]
+    tags_at = [_tags(frame.file, frame.function) for frame in stack]
     below = stack[: min(own, default=None)]  # what the user's innermost line has called
     importing = [i for i, frame in enumerate(below) if frame.file.startswith("<frozen importlib")]
     if importing:  # importing TensorFlow is not running it
-        signs_at[: importing[-1]] = [frozenset()] * importing[-1]
-    signs, called = frozenset().union(*signs_at), frozenset().union(*signs_at[: len(below)])
-    if signs_at[:1] == [{"keras loop"}]:  # it frees an iterator, which waits for its threads
-        signs |= {"pipeline"}
+        tags_at[: importing[-1]] = [frozenset()] * importing[-1]
+    tags, called = frozenset().union(*tags_at), frozenset().union(*tags_at[: len(below)])
+    if tags_at[:1] == [{"keras loop"}]:  # it frees an iterator, which waits for its threads
+        tags |= {"pipeline"}
     in_framework = any(frame.origin == "framework" for frame in below)
     frames = tuple(stack[position].location for position in reversed(own[:_MOST_FRAMES]))
-    loops = dict(_loops(stack, max(own, default=-1), signs_at))
+    loops = dict(_loops(stack, max(own, default=-1), tags_at))
     return StackInfo(
-        ClassifiedSample(*_activity(signs, called, in_framework), frames, _waits_on(stack, own)),
-        _loader(signs_at, own),
+        ClassifiedSample(*_activity(tags, called, in_framework), frames, _waits_on(stack, own)),
+        _loader(tags_at, own),
         tuple(loops),
         frozenset(extent for extent, is_fetching in loops.items() if is_fetching),
         (stack[-1].file, stack[-1].function) if stack else ("", ""),
@@ -86,26 +92,26 @@ def analyze(stack: Stack) -> StackInfo:
 
 
 @functools.lru_cache(maxsize=4096)
-def _signs(file: str, function: str) -> frozenset[str]:
+def _tags(file: str, function: str) -> frozenset[str]:
     name = f"{file}:{function};"
-    return frozenset(sign for sign, pattern in _PATTERNS.items() if pattern.match(name))
+    return frozenset(tag for tag, pattern in _PATTERNS.items() if pattern.match(name))
 
 
 def _activity(
-    signs: frozenset[str], called: frozenset[str], in_framework: bool
+    tags: frozenset[str], called: frozenset[str], in_framework: bool
 ) -> tuple[Activity, Detail]:
     if "result" in called:
         return "compute", "result"
-    if "callback" in signs:
+    if "callback" in tags:
         return "python", "framework" if "keras loop" in called else ""
-    if "pipeline" in signs:
+    if "pipeline" in tags:
         return "input", "setup"
-    if "building" in signs:
+    if "building" in tags:
         return "tracing", ""
-    if "graph" in signs:
+    if "graph" in tags:
         return "compute", "graph"
-    if "keras step" in signs or ("op" in called and "keras loop" not in called):
-        return "compute", "run_eagerly" if signs & {"keras step", "function"} else "eager"
+    if "keras step" in tags or ("op" in called and "keras loop" not in called):
+        return "compute", "run_eagerly" if tags & {"keras step", "function"} else "eager"
     if "function" in called:
         return "compute", "graph"
     return "python", "framework" if in_framework else ""
@@ -118,19 +124,19 @@ def _waits_on(stack: Stack, own: list[int]) -> WaitsOn:
     return "sleep" if uses == "sleep" else "other" if uses == "wait" else ""
 
 
-def _loader(signs_at: list[frozenset[str]], own: list[int]) -> Detail:
-    callers = frozenset().union(*signs_at[own[0] :]) if own else frozenset()
+def _loader(tags_at: list[frozenset[str]], own: list[int]) -> Detail:
+    callers = frozenset().union(*tags_at[own[0] :]) if own else frozenset()
     return "" if "building" in callers else next((each for each in _LOADERS if each in callers), "")
 
 
 def _loops(
-    stack: Stack, outermost_own: int, signs_at: list[frozenset[str]]
+    stack: Stack, outermost_own: int, tags_at: list[frozenset[str]]
 ) -> Iterator[tuple[LoopExtent, bool]]:
     """Each with whether it waits for an item. Those of whatever started the user's code, such as
     a test runner or a notebook's kernel, are left out."""
     for position in reversed(range(len(stack))):
         frame = stack[position]
-        if "keras loop" in signs_at[position]:
+        if "keras loop" in tags_at[position]:
             yield LoopExtent(frame.file, frame.function), False
         for lines in frame.loops if position <= outermost_own else ():
             is_fetching = lines == frame.loops[-1] and _takes_item(frame, stack[:position])

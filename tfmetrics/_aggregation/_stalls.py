@@ -1,51 +1,63 @@
-"""How long the leading thread has got nothing done, and where it stands."""
+"""Measures how long the tracked thread has made no progress, and where it is stuck."""
 
 import collections
 
 from tfmetrics._aggregation._loops import Loop
-from tfmetrics._types._events import Door
+from tfmetrics._aggregation._spans import SpanKinds
+from tfmetrics._types import _events
 from tfmetrics._types._observations import Stall, StallLocation
 
-_PATIENCE = 3  # a step is overdue after this many times the first or the latest step's time
-QUIET_SECONDS = 2  # and never sooner than this
-_OTHER_WORK: set[Door] = {"save", "restore", "load", "trace"}
+QUIET_SECONDS = 2  # a shorter pause is never a stall
+_OVERDUE_FACTOR = 3  # a step is overdue after this many times the first or the latest step's time
+_FILE_SPANS = {_events.SaveSpan, _events.RestoreSpan, _events.LoadSpan}
 
 
 class StallTracker:
+    """Remembers the last progress, and the longest pause that has ended in each location."""
+
     def __init__(self) -> None:
-        self.latest = 0.0
+        self.last_progress_at = 0.0
         self._longest: dict[StallLocation, float] = collections.defaultdict(float)
 
-    def resume(self, now: float, place: StallLocation) -> None:
-        """After a standstill of more than QUIET_SECONDS."""
-        self._longest[place] = max(self._longest[place], now - self.latest)
-        self.latest = now
+    def note_activity(self, now: float) -> None:
+        self.last_progress_at = now
+
+    def note_stall(self, now: float, location: StallLocation) -> None:
+        """A pause of more than QUIET_SECONDS has ended, so one that long is normal there."""
+        self._longest[location] = max(self._longest[location], now - self.last_progress_at)
 
     def forget_steps(self) -> None:
         self._longest.pop("a step", None)
 
-    def stall(self, now: float, place: StallLocation, is_overdue: bool) -> Stall:
-        longest = max(self._longest[place], self._longest["a step"])
-        return Stall(place, now - self.latest, longest, is_overdue)
+    def stall(self, now: float, location: StallLocation, is_overdue: bool) -> Stall:
+        longest = max(self._longest[location], self._longest["a step"])
+        return Stall(location, now - self.last_progress_at, longest, is_overdue)
 
-    def is_overdue(self, now: float, loop: Loop, doors: tuple[Door, ...]) -> bool:
-        is_evaluating = loop.phase == "train" and ("evaluate" in doors or "predict" in doors)
-        if loop.first_seconds is None or loop.is_between_epochs or is_evaluating:
+    def is_overdue(self, now: float, loop: Loop, spans: SpanKinds) -> bool:
+        """Whether the loop's current step takes much longer than its earlier ones."""
+        is_evaluating = _events.EvaluateSpan in spans or _events.PredictSpan in spans
+        if loop.first_step_seconds is None or loop.state == "between epochs":
             return False
-        usual = max(loop.first_seconds, loop.latest_seconds)
-        is_late = now - self.latest > max(QUIET_SECONDS, _PATIENCE * usual)
-        return is_late and _OTHER_WORK.isdisjoint(doors)
+        if loop.phase == "train" and is_evaluating:
+            return False
+        if _events.TraceSpan in spans or not _FILE_SPANS.isdisjoint(spans):
+            return False
+        usual = max(loop.first_step_seconds, loop.last_step_seconds)
+        return now - self.last_progress_at > max(QUIET_SECONDS, _OVERDUE_FACTOR * usual)
 
 
-def place_of(loop: Loop | None, doors: tuple[Door, ...], is_between_epochs: bool) -> StallLocation:
-    if "trace" in doors:
-        return ""  # it takes as long as it takes, and never waits
-    if not _OTHER_WORK.isdisjoint(doors):
+def stall_location(loop: Loop | None, spans: SpanKinds, is_between_epochs: bool) -> StallLocation:
+    """Empty where no progress is due."""
+    if _events.TraceSpan in spans:
+        return ""  # a trace can take any time, and never waits for anything
+    if not _FILE_SPANS.isdisjoint(spans):
         return "a save"
+    if loop and loop.state == "between epochs":
+        return "between epochs"
     if loop:
-        return (
-            "between epochs" if loop.is_between_epochs else "a step" if loop.done else "first step"
-        )
-    if "fit" in doors:
+        return "a step" if loop.done else "first step"
+    if _events.FitSpan in spans:
         return "first step"
-    return "a call" if doors else "between epochs" if is_between_epochs else ""
+    if spans:
+        return "a call"
+    return "between epochs" if is_between_epochs else ""

@@ -29,9 +29,10 @@ def capture_call_site() -> CallSite:
 
 
 def learn_shapes(is_async: bool) -> None:
-    """To ask a tensor that is not ready waits for it, and TensorFlow 2.16 keeps the GIL meanwhile.
+    """Fills in `shape_getters` for the libraries that have been imported.
 
-    So where there may be such tensors, only a shape that the call itself has asked for is read.
+    Asking an unfinished tensor for its shape waits for the device, and TensorFlow 2.16 keeps the
+    GIL meanwhile. So with an asynchronous device, only a shape that the call has cached is read.
     """
     if array := imported("numpy").get("ndarray"):
         shape_getters[id(array)] = (operator.attrgetter("shape"),)

@@ -1,6 +1,6 @@
-"""The work of MetricsCallback. It imports no Keras, so it serves Keras 3 and tf_keras alike.
+"""The methods of MetricsCallback. This module imports no Keras, so it suits Keras 3 and tf_keras.
 
-Where probes see Keras's loop, it adds only the values. Elsewhere it gives their events too.
+If the probes see Keras's loop, the callback adds only the values. Otherwise it emits all events.
 """
 
 import functools
@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from tfmetrics._instrumentation import _call_sites, _keras
-from tfmetrics._instrumentation._event_queue import mark
+from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._probe_spec import is_inside
 from tfmetrics._instrumentation._table import HOOK_GROUPS
 from tfmetrics._runtime._faults import log_fault
-from tfmetrics._types._events import Mark, PhaseName, ReportedValues
+from tfmetrics._types import _events
+from tfmetrics._types._events import Event, PhaseName, ReportedValues
 
 _Logs: TypeAlias = Mapping[str, Any] | None
 
@@ -31,9 +32,9 @@ def _contained(method: Callable[..., None]) -> Callable[..., None]:
 
 
 class Hooks:
-    """To be mixed with a Callback class."""
+    """A mixin for a Callback class."""
 
-    # This and `_supports_tf_logs` keep either Keras from waiting for the device on our account.
+    # This and `_supports_tf_logs` keep Keras from waiting for the device because of us.
     async_safe = True
 
     def __init__(self, watch: Callable[[], bool]) -> None:
@@ -42,7 +43,7 @@ class Hooks:
         self._supports_tf_logs = True
         self._watch = watch
         self._is_probed: dict[PhaseName, bool] = {}  # for each phase that has begun
-        self._has_looked = False
+        self._has_site = False
 
     def _implements_train_batch_hooks(self) -> bool:
         # Under a parameter server, tf_keras refuses callbacks that have them.
@@ -57,23 +58,23 @@ class Hooks:
 
     @_contained
     def on_epoch_begin(self, epoch: int, logs: _Logs = None) -> None:
-        if self._tells("train"):
-            mark("epoch begins", _keras.epoch_of(self, epoch))
+        if self._is_unprobed("train"):
+            emit(_events.EpochStarted, _keras.epoch_of(self, epoch))
 
     @_contained
     def on_train_batch_begin(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch begins", "train")
+        self._emit_batch(_events.BatchStarted, "train")
 
     @_contained
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch ends", "train")
-        mark("values", _keras.batch_values(self, logs))
+        self._emit_batch(_events.BatchEnded, "train")
+        emit(_events.ValuesRecorded, _keras.batch_values(self, logs))
 
     @_contained
     def on_epoch_end(self, epoch: int, logs: _Logs = None) -> None:
-        if self._tells("train"):
-            mark("epoch ends", _keras.epoch_of(self, epoch))
-        mark("values", _keras.epoch_values(self, logs))
+        if self._is_unprobed("train"):
+            emit(_events.EpochEnded, _keras.epoch_of(self, epoch))
+        emit(_events.ValuesRecorded, _keras.epoch_values(self, logs))
 
     @_contained
     def on_train_end(self, logs: _Logs = None) -> None:
@@ -85,16 +86,20 @@ class Hooks:
 
     @_contained
     def on_test_batch_begin(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch begins", "evaluate")
+        self._emit_batch(_events.BatchStarted, "evaluate")
 
     @_contained
     def on_test_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch ends", "evaluate")
-        mark("values", ReportedValues("evaluate", _keras.scalars(logs, may_wait=False)))
+        self._emit_batch(_events.BatchEnded, "evaluate")
+        emit(
+            _events.ValuesRecorded, ReportedValues("evaluate", _keras.scalars(logs, may_wait=False))
+        )
 
     @_contained
     def on_test_end(self, logs: _Logs = None) -> None:
-        mark("values", ReportedValues("evaluate", _keras.scalars(logs, may_wait=True)))
+        emit(
+            _events.ValuesRecorded, ReportedValues("evaluate", _keras.scalars(logs, may_wait=True))
+        )
         self._end("evaluate")
 
     @_contained
@@ -103,32 +108,33 @@ class Hooks:
 
     @_contained
     def on_predict_batch_begin(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch begins", "predict")
+        self._emit_batch(_events.BatchStarted, "predict")
 
     @_contained
     def on_predict_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        self._mark("batch ends", "predict")  # its logs are the model's outputs
+        self._emit_batch(_events.BatchEnded, "predict")  # its logs are the model's outputs
 
     @_contained
     def on_predict_end(self, logs: _Logs = None) -> None:
         self._end("predict")
 
     def _begin(self, phase: PhaseName) -> None:
-        self._is_probed[phase], self._has_looked = is_inside(HOOK_GROUPS[phase]), False
-        mark("keras reports", _keras.pass_of(self, phase), self._is_probed[phase])
+        self._is_probed[phase], self._has_site = is_inside(HOOK_GROUPS[phase]), False
+        keras_pass = _keras.pass_of(self, phase)._replace(is_also_probed=self._is_probed[phase])
+        emit(_events.CallbackLoopStarted, keras_pass)
 
-    def _tells(self, phase: PhaseName) -> bool:
-        """Whether the events of this phase are ours to give."""
+    def _is_unprobed(self, phase: PhaseName) -> bool:
+        """Whether the callback must emit the events of this phase itself."""
         if phase not in self._is_probed:  # a custom loop may call only some of the hooks
             self._begin(phase)
         return not self._is_probed[phase]
 
-    def _mark(self, kind: Mark, phase: PhaseName) -> None:
-        if self._tells(phase):
+    def _emit_batch(self, kind: type[Event[PhaseName]], phase: PhaseName) -> None:
+        if self._is_unprobed(phase):
             # A custom loop that calls the hooks has been entered only now.
-            mark(kind, phase, None if self._has_looked else _call_sites.capture_call_site())
-            self._has_looked = True
+            emit(kind, phase, None if self._has_site else _call_sites.capture_call_site())
+            self._has_site = True
 
     def _end(self, phase: PhaseName) -> None:
         if self._is_probed.pop(phase, True) is False:
-            mark("keras ends", phase)
+            emit(_events.KerasLoopEnded, phase)

@@ -1,4 +1,4 @@
-"""Names what is called, as its user does."""
+"""Gives each model and function the name by which the user knows it."""
 
 import itertools
 import os
@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tfmetrics._instrumentation import _call_sites
-from tfmetrics._instrumentation._event_queue import mark
+from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
 from tfmetrics._introspection._objects import ByIdentity, fields, is_a
-from tfmetrics._types._events import Callee, ModelCall
+from tfmetrics._types._events import Callee, FirstCall, ModelCall
 
 SESSION = Callee("", "", "Session.run")
 
@@ -20,10 +20,13 @@ _MOST_OBJECTS = 2000  # of a loaded SavedModel, that are searched for functions
 
 
 class _Model(NamedTuple):
+    """What is known of a Keras model."""
+
     name: str
     version: str
     instance: int
-    subjects: dict[tuple[str, bool], Callee | ModelCall]
+    callees: dict[str, Callee]  # of the methods that have been called
+    loop_calls: dict[str, ModelCall]
     is_loaded: bool = False
 
 
@@ -35,10 +38,10 @@ _instances = itertools.count()
 
 
 def of_function(arguments: Arguments, _: Keywords) -> Callee:
-    """At the first call of a tf.function or a concrete function."""
+    """Runs at the first call of a tf.function or a concrete function."""
     function = arguments[0]
     if loaded := _loaded_functions.get(function):
-        mark("first call", loaded, _call_sites.capture_call_site())
+        emit(FirstCall, loaded, _call_sites.capture_call_site())
         return functions.set(function, loaded)
     own = fields(function)
     if is_a(wrapped := own.get("_python_function"), "Model"):
@@ -51,19 +54,31 @@ def of_function(arguments: Arguments, _: Keywords) -> Callee:
     return functions.set(function, Callee("", "", name))
 
 
-def of_layer(arguments: Arguments, keywords: Keywords) -> Callee | ModelCall | None:
-    """Only a model counts, and not while it is wired into another."""
+def of_layer(arguments: Arguments, keywords: Keywords) -> Callee | None:
+    """Only a model's call counts, and not while it is built into another model."""
     if _models.get(layer := arguments[0]) is None and not is_a(layer, "Model"):
         return plain_layers.set(layer, None)
     first = next(iter([*arguments[1:2], *(keywords or {}).values()]), None)
     while type(first) in (list, tuple, dict) and first:
         first = next(iter(first.values() if isinstance(first, dict) else first))
-    return None if is_a(first, "KerasTensor") else _subject(layer, "__call__", is_loop=False)
+    return None if is_a(first, "KerasTensor") else _callee(layer, "__call__")
 
 
-def of_method(function: str, is_loop: bool = False) -> Callable[[Arguments, Keywords], object]:
-    """A method of a Keras model. fit, evaluate and predict are loops."""
-    return lambda arguments, _: _subject(arguments[0], function, is_loop)
+def of_method(method: str) -> Callable[[Arguments, Keywords], Callee]:
+    """For a method of a Keras model that makes one call."""
+    return lambda arguments, _: _callee(arguments[0], method)
+
+
+def of_loop_method(method: str) -> Callable[[Arguments, Keywords], ModelCall]:
+    """For fit, evaluate and predict. It returns the same object each time, as a probe needs to
+    limit how often it captures the call site."""
+
+    def get_subject(arguments: Arguments, _: Keywords) -> ModelCall:
+        model = _model(arguments[0])
+        call = ModelCall(_callee(arguments[0], method), model.instance)
+        return model.loop_calls.setdefault(method, call)
+
+    return get_subject
 
 
 def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
@@ -79,7 +94,7 @@ def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
 
 def name_keras_model(source: Callee, _: Arguments, model: object) -> None:
     if source.model and is_a(model, "Model"):
-        _models.set(model, _Model(source.model, source.version, next(_instances), {}, True))
+        _models.set(model, _Model(source.model, source.version, next(_instances), {}, {}, True))
     name_saved_model(source, (), {"root": model})
 
 
@@ -107,15 +122,15 @@ def _model(model: Any) -> _Model:
     if known := _models.get(model):
         return known
     name = fields(model).get("name") or fields(model).get("_name")
-    return _models.set(model, _Model(name if type(name) is str else "", "", next(_instances), {}))
+    return _models.set(
+        model, _Model(name if type(name) is str else "", "", next(_instances), {}, {})
+    )
 
 
-def _subject(owner: object, function: str, is_loop: bool) -> Callee | ModelCall:
+def _callee(owner: object, method: str) -> Callee:
     model = _model(owner)
-    if (subject := model.subjects.get((function, is_loop))) is None:
-        callee = Callee(model.name, model.version, function)
-        subject = ModelCall(callee, model.instance) if is_loop else callee
-        model.subjects[function, is_loop] = subject
-        if model.is_loaded and function in ("__call__", "predict", "predict_on_batch"):
-            mark("first call", callee, _call_sites.capture_call_site())
-    return subject
+    if (callee := model.callees.get(method)) is None:
+        callee = model.callees[method] = Callee(model.name, model.version, method)
+        if model.is_loaded and method in ("__call__", "predict", "predict_on_batch"):
+            emit(FirstCall, callee, _call_sites.capture_call_site())
+    return callee

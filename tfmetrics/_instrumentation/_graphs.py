@@ -1,4 +1,4 @@
-"""Tells from its ops whether a graph trains, and whether it fetches its own batches."""
+"""Works out from its ops whether a graph trains, and whether it fetches its own batches."""
 
 import re
 import threading
@@ -9,7 +9,7 @@ from tfmetrics._instrumentation._probe_spec import Arguments, Keywords, switch
 from tfmetrics._introspection import _stacks
 from tfmetrics._introspection._objects import ByIdentity, fields
 from tfmetrics._runtime import _unpatched
-from tfmetrics._types._events import Graph
+from tfmetrics._types._events import Graph, NoSubject
 from tfmetrics._types._findings import Location
 
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradient_tape|gradients(?:_\d+)?)/")
@@ -28,8 +28,10 @@ _MOST_RUNS = 64  # different ones that are remembered for a Session
 
 
 class _SessionRuns(NamedTuple):
-    ops: int
-    runs: dict[tuple[int, ...], Graph]
+    """What is known of a tf.compat.v1.Session."""
+
+    ops: int  # in its graph at its last run
+    runs: dict[tuple[int, ...], Graph]  # by the ids of the ops that were asked for
 
 
 functions: ByIdentity[Graph | None] = ByIdentity()
@@ -37,7 +39,7 @@ _sessions: ByIdentity[_SessionRuns] = ByIdentity()
 
 
 def of_function(arguments: Arguments, _: Keywords) -> Graph | None:
-    """None for one that there is nothing to say of."""
+    """None for a graph that neither trains nor fetches, so that it makes no event."""
     graph = fields(arguments[0])["_func_graph"]
     found = _graph_of(_with_called(graph, graph.get_operations()))
     if found.has_gradients and found.changes_variables:
@@ -62,17 +64,17 @@ def of_session_run(arguments: Arguments, _: Keywords) -> Graph | None:
 
 
 def await_assign(subject: object, arguments: Arguments, gradients: object) -> None:
-    """A loop with no optimizer changes its variables itself. Only the first change is of use."""
+    """A loop without an optimizer assigns to its variables itself. Only the first one matters."""
     switch(True, "assign")
 
 
-def first_assign(arguments: Arguments, _: Keywords) -> str:
+def first_assign(arguments: Arguments, _: Keywords) -> NoSubject:
     switch(False, "assign")
     return ""
 
 
-def of_first_replica(arguments: Arguments, _: Keywords) -> str | None:
-    """An eager strategy runs the same step in a thread for each replica."""
+def of_first_replica(arguments: Arguments, _: Keywords) -> NoSubject | None:
+    """An eager strategy runs the same step in one thread for each replica. Only one counts."""
     thread = vars(threading)["_active"].get(_unpatched.get_ident())
     return None if fields(thread).get("replica_id") else ""
 
@@ -87,7 +89,7 @@ def _graph_of(ops: Iterable[Any]) -> Graph:
 
 
 def _with_called(graph: Any, ops: Iterable[Any], skips: tuple[str, ...] = ()) -> Iterator[Any]:
-    """With the ops of the functions, loops and branches that these ops call, at any depth."""
+    """These ops, and those of the functions, loops and branches that they call, at any depth."""
     waiting, seen = [(graph, ops)], set()
     while waiting:
         graph, ops = waiting.pop()

@@ -8,24 +8,26 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from tfmetrics._instrumentation import _call_sites, _event_queue, _keras
-from tfmetrics._instrumentation._probe_spec import GROUPS, ProbeSpec, mask, switch
-from tfmetrics._instrumentation._table import FIRST_USE, HIDDEN_INSIDE, TABLE
+from tfmetrics._instrumentation._probe_spec import GROUP_NAMES, ProbeSpec, mask, switch
+from tfmetrics._instrumentation._table import FIRST_USE, GROUPS, TABLE
 from tfmetrics._introspection._objects import fields
 from tfmetrics._runtime import _imports
 from tfmetrics._runtime._faults import debug, log_fault, raise_if_from_signal_handler
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
-from tfmetrics._types._events import Event
+from tfmetrics._types._events import CallSpan, PredictSpan, Span
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
 
-_EMITS = {"before": 1, "after": 2, "door": 3}
+_EMITS_BEFORE, _EMITS_AFTER = 1, 2  # as in probe.c
 _ON_DEMAND = ("notes", "result", "assign", "values")
 
 
 class _Patch(NamedTuple):
-    row: ProbeSpec
+    """A probe that is in place."""
+
+    spec: ProbeSpec[Any]
     owner: Any
     name: str
     probe: object
@@ -38,19 +40,19 @@ class Probes:
     def __init__(self) -> None:
         self._lock = Lock()
         self._is_installed = False
-        self._waiting: dict[str, list[ProbeSpec]] = {}  # by module
+        self._waiting: dict[str, list[ProbeSpec[Any]]] = {}  # by module
         self._patches: list[_Patch] = []
         self._failed: set[str] = set()
 
     def install(self) -> None:
-        """Imports none of the modules. Until `record`, the probes only take notes."""
+        """Imports none of the modules. The probes make no events until `record` is called."""
         with self._lock:
             if self._is_installed:
                 return
             self._is_installed = True
             class_name = vars(type)["__name__"].__get__  # past any metaclass
             _native.connect_probes(
-                _event_queue.events, Event, _call_sites.shape_getters, class_name, types.MethodType
+                _event_queue.events, _call_sites.shape_getters, class_name, types.MethodType
             )
             switch(True, "notes")
             self._add(TABLE)
@@ -61,8 +63,8 @@ class Probes:
             self._add([FIRST_USE])
 
     def record(self, is_on: bool, with_keras_values: bool = False) -> None:
-        """Events must be made only while a thread of ours takes them off the queue."""
-        switch(is_on, *(group for group in GROUPS if group not in _ON_DEMAND))
+        """Turns the events on or off. They must be off while our monitor thread is not running."""
+        switch(is_on, *(group for group in GROUP_NAMES if group not in _ON_DEMAND))
         switch(is_on and _call_sites.has_seen_async, "result")
         switch(is_on and with_keras_values, "values")
         if not is_on:
@@ -74,31 +76,31 @@ class Probes:
             if not self._is_installed:
                 return
             self._is_installed = False
-            switch(False, *GROUPS)
+            switch(False, *GROUP_NAMES)
             _imports.cancel_after_import(self._install_in)
             self._waiting.clear()
             self._patches = [each for each in reversed(self._patches) if not _undo(each)][::-1]
         debug("removed the probes")
 
     def missing(self) -> list[str]:
-        """The probes that have failed, and those whose module this release does not have."""
+        """The probes that have failed, and those whose module is missing from this version."""
         self._catch_up()
         absent = {
-            row.name
-            for module, rows in list(self._waiting.items())
+            spec.name
+            for module, specs in list(self._waiting.items())
             if imported(module.partition(".")[0]).get("__version__") and module not in sys.modules
-            for row in rows
-            if not row.is_optional
+            for spec in specs
+            if not spec.is_optional
         }
         return sorted(self._failed | absent)
 
-    def _add(self, rows: Iterable[ProbeSpec]) -> None:
-        in_place = {id(patch.row) for patch in self._patches}
-        for row in rows:
-            if id(row) not in in_place:
-                if row.module not in self._waiting:
-                    _imports.after_import(row.module, self._install_in)
-                self._waiting.setdefault(row.module, []).append(row)
+    def _add(self, specs: Iterable[ProbeSpec[Any]]) -> None:
+        in_place = {id(patch.spec) for patch in self._patches}
+        for spec in specs:
+            if id(spec) not in in_place:
+                if spec.module not in self._waiting:
+                    _imports.after_import(spec.module, self._install_in)
+                self._waiting.setdefault(spec.module, []).append(spec)
         self._catch_up()
 
     def _catch_up(self) -> None:
@@ -108,19 +110,19 @@ class Probes:
 
     def _install_in(self, module: str) -> None:
         with self._lock:
-            for row in self._waiting.pop(module, ()):
+            for spec in self._waiting.pop(module, ()):
                 try:
-                    if not row.backends or _keras.backend() in row.backends:
-                        self._patch(row)
+                    if not spec.backends or _keras.backend() in spec.backends:
+                        self._patch(spec)
                 except Exception as error:
                     raise_if_from_signal_handler(error)
-                    if not row.is_optional:
-                        self._report(row, error)
+                    if not spec.is_optional:
+                        self._report(spec, error)
             _call_sites.learn_shapes(_call_sites.has_seen_async)
 
-    def _patch(self, row: ProbeSpec) -> None:
-        *classes, name = row.attribute.split(".")
-        owner = sys.modules[row.module]
+    def _patch(self, spec: ProbeSpec[Any]) -> None:
+        *classes, name = spec.attribute.split(".")
+        owner = sys.modules[spec.module]
         for names in classes:
             owner = fields(owner)[next(filter(fields(owner).get, names.split("|")), names)]
         context = sys.modules.get("tensorflow.python.eager.context")
@@ -130,36 +132,48 @@ class Probes:
         )
         probe = _native.Probe(
             getattr(owner, name),
-            row.kind,
-            row.subject,
-            row.subjects,
-            row.before and self._contained(row.before, row),
-            row.after and self._contained(row.after, row),
-            self._contained(_call_sites.capture_call_site, row) if row.looks else None,
-            is_eager if row.only_eager else None,
-            group=GROUPS.index(row.group),
-            hidden_by=mask(*HIDDEN_INSIDE[row.group]),
-            emits=_EMITS[row.emits] if row.kind else 0,
-            counts_rows=row.kind in ("call", "predict"),
+            spec.event,
+            spec.subject,
+            spec.known_subjects,
+            spec.get_subject and self._contained(spec.get_subject, spec),
+            spec.on_return and self._contained(spec.on_return, spec),
+            self._contained(_call_sites.capture_call_site, spec) if spec.captures_site else None,
+            is_eager if spec.only_eager else None,
+            group=GROUP_NAMES.index(spec.group),
+            silent_inside=mask(*GROUPS[spec.group].silent_inside),
+            emits=_emits(spec),
+            reads_batch_size=spec.event in (CallSpan, PredictSpan),
         )
         replaced = vars(owner).get(name)
         setattr(owner, name, probe)
-        self._patches.append(_Patch(row, owner, name, probe, replaced))
-        debug(f"installed a probe on {row.name}")
+        self._patches.append(_Patch(spec, owner, name, probe, replaced))
+        debug(f"installed a probe on {spec.name}")
 
-    def _contained(self, hook: Callable[..., object], row: ProbeSpec) -> Callable[..., object]:
+    def _contained(
+        self, hook: Callable[..., object], spec: ProbeSpec[Any]
+    ) -> Callable[..., object]:
+        """Keeps a fault of the hook from reaching the program."""
+
         def contained(*arguments: object) -> object:
             try:
                 return hook(*arguments)
             except Exception as error:
-                self._report(row, error)
+                self._report(spec, error)
                 return None
 
         return contained
 
-    def _report(self, row: ProbeSpec, error: Exception) -> None:
-        log_fault(f"probe {row.name}", f"cannot watch {row.name}", error)
-        self._failed.add(row.name)
+    def _report(self, spec: ProbeSpec[Any], error: Exception) -> None:
+        log_fault(f"probe {spec.name}", f"cannot watch {spec.name}", error)
+        self._failed.add(spec.name)
+
+
+def _emits(spec: ProbeSpec[Any]) -> int:
+    if spec.event is None:
+        return 0
+    if issubclass(spec.event, Span):
+        return _EMITS_BEFORE | _EMITS_AFTER
+    return _EMITS_BEFORE if spec.when == "before" else _EMITS_AFTER
 
 
 def _undo(patch: _Patch) -> bool:

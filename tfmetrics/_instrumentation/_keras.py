@@ -1,4 +1,4 @@
-"""Reads a Keras loop from a callback or from a list of them, in Keras 3 and tf_keras alike.
+"""Reads the state of a Keras loop from a callback or a CallbackList, in Keras 3 and tf_keras.
 
 Only plain attributes are read. Properties such as `model` and `learning_rate` run code: under JAX
 the first syncs the state, and the second calls the user's schedule.
@@ -7,15 +7,14 @@ the first syncs the state, and the second calls the user's schedule.
 import math
 import numbers
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from tfmetrics._instrumentation import _call_sites
-from tfmetrics._instrumentation._event_queue import mark
+from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
 from tfmetrics._introspection._objects import fields, is_a, is_frameworks
 from tfmetrics._runtime import _clock
-from tfmetrics._types._events import Epoch, KerasPass, PhaseName, ReportedValues
+from tfmetrics._types._events import BatchSizeSeen, Epoch, KerasPass, PhaseName, ReportedValues
 from tfmetrics.reader._devices import is_eager
 
 _DEVICE_READ_SECONDS = 5
@@ -24,12 +23,12 @@ _PLAIN = (int, float, bool, str, type(None))
 _device_read_due = 0.0
 
 _BATCHING = ("_BatchDataset", "_ParallelBatchDataset", "_PaddedBatchDataset")
-# A map could change the number of rows, but hardly any does.
-_KEEPING_ROWS = ("UnaryUnchangedStructureDataset", "_MapDataset", "_ParallelMapDataset")
+# A map could change the batch size, but hardly any does.
+_KEEPING_SIZE = ("UnaryUnchangedStructureDataset", "_MapDataset", "_ParallelMapDataset")
 
 
 def backend() -> str:
-    """That of Keras 3."""
+    """The backend of Keras 3."""
     return str(fields(sys.modules.get("keras.src.backend.config")).get("_BACKEND", "tensorflow"))
 
 
@@ -48,10 +47,6 @@ def pass_of(callback: object, phase: PhaseName) -> KerasPass:
     )
 
 
-def pass_of_hook(phase: PhaseName, arguments: Arguments, _: Keywords) -> KerasPass:
-    return pass_of(arguments[0], phase)
-
-
 def epoch_of(callback: object, number: object) -> Epoch:
     global _device_read_due
     _device_read_due = 0.0  # a scheduler may change the learning rate between epochs
@@ -64,7 +59,7 @@ def epoch_of(callback: object, number: object) -> Epoch:
 
 
 def batch_values(callback: object, logs: object) -> ReportedValues:
-    """A tensor on a device is read only now and then, since that waits for it."""
+    """A tensor on a device is read only every few seconds, since reading waits for the device."""
     global _device_read_due
     if (now := _clock.monotonic()) < _device_read_due:
         return ReportedValues("train", scalars(logs, may_wait=False))
@@ -80,11 +75,11 @@ def epoch_values(callback: object, logs: object) -> ReportedValues:
 
 
 def scalars(logs: object, may_wait: bool) -> dict[str, float]:
-    """Keras 3 has made floats of them. tf_keras leaves them on their device."""
+    """The numbers in the logs. Keras 3 has made floats of them, and tf_keras leaves tensors."""
     found = {}
     entries: Any = logs if issubclass(type(logs), dict) else {}
     for name, value in dict.items(entries):
-        if type(value) is not float:  # which is by far the quickest to tell
+        if type(value) is not float:  # the usual case is checked first, for speed
             would_wait = _call_sites.has_seen_async and is_a(value, "_EagerTensorBase")
             value = None if would_wait and not may_wait else _number(value)
         if type(name) is str and value is not None:
@@ -92,17 +87,30 @@ def scalars(logs: object, may_wait: bool) -> dict[str, float]:
     return found
 
 
-def hook(read: Callable[[object, Any], object], name: str) -> Callable[[Arguments, Keywords], Any]:
-    """For a probe on a method of a callback: gives `read` the callback, and this argument."""
-    position = {"epoch": 1, "logs": 2, "last logs": 1}[name]
-    keyword = name.split()[-1]
+def begin_hook(phase: PhaseName, arguments: Arguments, _: Keywords) -> KerasPass:
+    """This and the next four give the subject of a probe on a method of a callback."""
+    return pass_of(arguments[0], phase)
 
-    def before(arguments: Arguments, keywords: Keywords) -> object:
-        if len(arguments) > position:
-            return read(arguments[0], arguments[position])
-        return read(arguments[0], (keywords or {}).get(keyword))
 
-    return before
+def epoch_number_hook(arguments: Arguments, keywords: Keywords) -> Epoch:
+    return epoch_of(arguments[0], _argument(arguments, keywords, 1, "epoch"))
+
+
+def batch_hook(arguments: Arguments, keywords: Keywords) -> ReportedValues:
+    return batch_values(arguments[0], _argument(arguments, keywords, 2, "logs"))
+
+
+def epoch_hook(arguments: Arguments, keywords: Keywords) -> ReportedValues:
+    return epoch_values(arguments[0], _argument(arguments, keywords, 2, "logs"))
+
+
+def test_end_hook(arguments: Arguments, keywords: Keywords) -> ReportedValues:
+    logs = _argument(arguments, keywords, 1, "logs")
+    return ReportedValues("evaluate", scalars(logs, may_wait=True))
+
+
+def _argument(arguments: Arguments, keywords: Keywords, position: int, name: str) -> object:
+    return arguments[position] if len(arguments) > position else (keywords or {}).get(name)
 
 
 def _model(callback: object) -> object:
@@ -120,7 +128,7 @@ def _steps_per_execution(model: dict[str, Any]) -> int:
 
 
 def _optimizer(callback: object) -> dict[str, Any]:
-    """Its attributes. Empty under JAX, where the loop has taken the variables' values away."""
+    """The optimizer's attributes. Empty under JAX, whose loop takes the variables' values away."""
     model = _model(callback)
     if "jax_state_sync" in dir(type(model)):
         return {}
@@ -143,7 +151,7 @@ def _learning_rate(optimizer: dict[str, Any]) -> float | None:
 
 
 def _is_formula(rate: object) -> bool:
-    """One of Keras's own schedules, made of plain numbers, that draws no random one."""
+    """Whether it is one of Keras's own schedules, made of plain numbers and not random."""
     kind = type(rate)
     if (
         not is_a(rate, "LearningRateSchedule")
@@ -161,7 +169,7 @@ def count(value: object) -> int | None:
 
 
 def _number(value: Any) -> float | None:
-    """Of a plain number, or of a scalar tensor or variable. None for anything else."""
+    """The value of a plain number, or of a scalar tensor or variable. None for anything else."""
     if type(value) in (int, float, bool) or _is_numpy(value):
         return float(value)
     if not is_frameworks(type(value)) or not is_a(value, "_EagerTensorBase", "Variable"):
@@ -183,16 +191,16 @@ def _is_numpy(value: object) -> bool:
 
 
 def note_batch_size(_: object, arguments: Arguments, result: object) -> None:
-    """After Keras has wrapped the data in an EpochIterator."""
+    """Reads it from the data, for steps that fetch their batches inside their graph."""
     adapter = fields(fields(arguments[0]).get("data_adapter"))
     size, samples = count(adapter.get("_batch_size")), count(adapter.get("_num_samples"))
     if size and samples:
-        mark("batch size", samples / math.ceil(samples / size))  # the last batch may be short
+        emit(BatchSizeSeen, samples / math.ceil(samples / size))  # the last batch may be short
     else:
-        mark("batch size", size or _of_dataset(adapter.get("_dataset")) or 0)
+        emit(BatchSizeSeen, size or _of_dataset(adapter.get("_dataset")) or 0)
 
 
 def _of_dataset(dataset: Any) -> int | None:
-    while is_a(dataset, *_KEEPING_ROWS):
+    while is_a(dataset, *_KEEPING_SIZE):
         dataset = fields(dataset).get("_input_dataset")
     return count(fields(dataset).get("_batch_size")) if is_a(dataset, *_BATCHING) else None

@@ -1,15 +1,15 @@
-"""What a row of the table of probes declares, and the switches of their groups."""
+"""What an entry in the table of probes declares, and the switches of their groups."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Literal, TypeAlias, get_args
 
-from tfmetrics._types._events import Kind
+from tfmetrics._types._events import Event, Subject
 
-# Probes are switched on and off by group, and some groups say nothing inside others.
+# Probes are switched on and off by group. GROUPS in _table.py describes each.
 Group: TypeAlias = Literal[
-    "notes",
+    "notes",  # must be the first, which is the only one that stays on in a forked child
     "call",
     "graph",
     "fetch",
@@ -24,28 +24,35 @@ Group: TypeAlias = Literal[
     "predict hooks",
     "values",
 ]
-Arguments: TypeAlias = tuple[Any, ...]
+Arguments: TypeAlias = tuple[Any, ...]  # of the wrapped call; for a method, `self` comes first
 Keywords: TypeAlias = dict[str, Any] | None
 
+GROUP_NAMES: tuple[Group, ...] = get_args(Group)
 _NATIVE = "tfmetrics._native"
-GROUPS: tuple[Group, ...] = get_args(Group)
 
 
 @dataclass(frozen=True)
-class ProbeSpec:
+class ProbeSpec(Generic[Subject]):
+    """One function of TensorFlow or Keras to wrap, and the event that a call of it makes.
+
+    The hooks run in the program's thread, so they must be quick and must run none of its code.
+    """
+
     module: str
-    attribute: str  # such as "Model.fit"; "|" divides the names that a class has had
+    attribute: str  # such as "Model.fit"; "|" separates the names that a class has had
     group: Group
-    kind: Kind | None = None  # None for a probe that only takes notes
-    subject: object = ""
-    emits: Literal["door", "before", "after"] = "door"  # a door, or else a mark at that moment
-    before: Callable[[Arguments, Keywords], object] | None = None  # gives the subject, or None
-    subjects: dict[int, Any] | None = None  # spares `before`, by the id of the first argument
-    after: Callable[[Any, Arguments, Any], object] | None = None  # subject, arguments, result
-    looks: bool = False  # at its stack, now and then
-    only_eager: bool = False  # while a graph is built, nothing runs
+    event: type[Event[Subject]] | None = None  # None for a probe that only runs its hooks
+    _: KW_ONLY
+    # The event's subject is this constant, or the result of `get_subject`. None skips the call.
+    subject: Subject | None = None
+    get_subject: Callable[[Arguments, Keywords], Subject | None] | None = None
+    known_subjects: Mapping[int, Subject | None] | None = None  # a cache, by id(first argument)
+    on_return: Callable[[Subject, Arguments, Any], object] | None = None  # also gets the result
+    when: Literal["before", "after"] = "before"  # the call; a Span is always emitted at both
+    captures_site: bool = False  # fills in the event's `site`, a few times a second at most
+    only_eager: bool = False  # skips the calls that only build a graph
     backends: tuple[str, ...] = ()  # of Keras 3 under which it is installed; by default all
-    is_optional: bool = False  # not every release has it, or imports its module
+    is_optional: bool = False  # not every version has this function, or imports its module
 
     @property
     def name(self) -> str:
@@ -53,7 +60,7 @@ class ProbeSpec:
 
 
 def mask(*groups: Group) -> int:
-    return sum(1 << GROUPS.index(group) for group in set(groups))
+    return sum(1 << GROUP_NAMES.index(group) for group in set(groups))
 
 
 def switch(is_on: bool, *groups: Group) -> None:

@@ -1,31 +1,43 @@
-"""The one table of all that is hooked in the host. `make generate` copies it to docs/host.md."""
+"""Every function that tfmetrics wraps. `make generate` copies the list to docs/host.md."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfmetrics._instrumentation import _callees, _graphs, _keras
-from tfmetrics._instrumentation._probe_spec import Group, ProbeSpec
-from tfmetrics._types._events import PhaseName, ReportedValues
+from tfmetrics._instrumentation._probe_spec import Arguments, Group, Keywords, ProbeSpec
+from tfmetrics._types import _events
+from tfmetrics._types._events import Callee, Event, NoSubject, PhaseName, ReportedValues
 from tfmetrics.reader import _pipelines, _traces
 from tfmetrics.reader.profiler import _scopes, _slot
 
-# Nothing runs while a function is traced, and all that a save or a load does is a part of it.
-_ALWAYS: tuple[Group, ...] = ("trace", "files")
-HIDDEN_INSIDE: dict[Group, tuple[Group, ...]] = {
-    "notes": (),
-    "call": ("call", *_ALWAYS),
-    "graph": _ALWAYS,
-    "fetch": ("fetch", *_ALWAYS),
-    "result": ("result", *_ALWAYS),
-    "update": ("update", *_ALWAYS),
-    "assign": ("update", *_ALWAYS),
-    "trace": _ALWAYS,
-    "files": _ALWAYS,
-    "keras": _ALWAYS,
-    "train hooks": ("train hooks",),  # a list of callbacks may hold another
-    "evaluate hooks": ("evaluate hooks",),
-    "predict hooks": ("predict hooks",),
-    "values": (),
+_Specs: TypeAlias = Iterator[ProbeSpec[Any]]
+
+
+class GroupInfo(NamedTuple):
+    purpose: str  # for the manual
+    silent_inside: tuple[Group, ...]  # its probes do nothing inside a probe of these groups
+
+
+# Nothing runs while a function is traced, and all that a save or a load does is part of it.
+_OPAQUE: tuple[Group, ...] = ("trace", "files")
+GROUPS: dict[Group, GroupInfo] = {
+    "call": GroupInfo("Calls", ("call", *_OPAQUE)),
+    "graph": GroupInfo("Whether a call trains", _OPAQUE),
+    "fetch": GroupInfo("Waits for input", ("fetch", *_OPAQUE)),
+    "result": GroupInfo("Waits for a device", ("result", *_OPAQUE)),
+    "update": GroupInfo("Steps of an eager loop", ("update", *_OPAQUE)),
+    "assign": GroupInfo("Steps of an eager loop", ("update", *_OPAQUE)),
+    "trace": GroupInfo("Tracing", _OPAQUE),
+    "files": GroupInfo("Saves and loads", _OPAQUE),
+    "keras": GroupInfo("Keras's loops", _OPAQUE),
+    # A list of callbacks may contain another list.
+    "train hooks": GroupInfo("Keras's steps", ("train hooks",)),
+    "evaluate hooks": GroupInfo("Keras's steps", ("evaluate hooks",)),
+    "predict hooks": GroupInfo("Keras's steps", ("predict hooks",)),
+    "values": GroupInfo("Keras's loss and metrics", ()),
+    "notes": GroupInfo("The lines and names that findings and profiles show", ()),
 }
 HOOK_GROUPS: dict[PhaseName, Group] = {
     "train": "train hooks",
@@ -35,82 +47,67 @@ HOOK_GROUPS: dict[PhaseName, Group] = {
 
 _TF = "tensorflow.python."
 _FUNCTIONS = _TF + "eager.polymorphic_function."
-_ONLY_TF = ("tensorflow",)
-
-_call = functools.partial(ProbeSpec, group="call", kind="call", looks=True, only_eager=True)
-_function_call = functools.partial(
-    _call, before=_callees.of_function, subjects=_callees.functions.by_id
-)
-_session_call = functools.partial(_call, subject=_callees.SESSION, only_eager=False)
-_graph = functools.partial(ProbeSpec, group="graph", kind="graph", emits="before")
-_fetch = functools.partial(ProbeSpec, group="fetch", kind="fetch", only_eager=True)
-_result = functools.partial(ProbeSpec, group="result", kind="result")
-_update = functools.partial(
-    ProbeSpec,
-    group="update",
-    kind="update",
-    before=_graphs.of_first_replica,
-    looks=True,
-    only_eager=True,
-)
-_save = functools.partial(ProbeSpec, group="files", kind="save", subject="tensorflow")
-_keras_save = functools.partial(_save, subject="keras")
-_restore = functools.partial(ProbeSpec, group="files", kind="restore")
-_load = functools.partial(
-    ProbeSpec,
-    group="files",
-    kind="load",
-    before=_callees.of_path,
-    after=_callees.name_keras_model,
-    looks=True,
-)
 
 
-def _tensorflow() -> Iterator[ProbeSpec]:
+def _tensorflow() -> _Specs:
     concrete, session = _FUNCTIONS + "concrete_function", _TF + "client.session"
-    yield _function_call(_FUNCTIONS + "polymorphic_function", "Function.__call__")
-    yield _function_call(concrete, "ConcreteFunction.__call__")
-    yield _graph(
+    for module, name in (
+        (_FUNCTIONS + "polymorphic_function", "Function"),
+        (concrete, "ConcreteFunction"),
+    ):
+        call = _call(module, f"{name}.__call__", _callees.of_function)
+        yield replace(call, known_subjects=_callees.functions.by_id)
+    for name in ("BaseSession.run", "BaseSession._Callable.__call__"):
+        yield ProbeSpec(
+            session, name, "call", _events.CallSpan, subject=_callees.SESSION, captures_site=True
+        )
+    yield ProbeSpec(
         concrete,
         "ConcreteFunction._call_flat",
-        before=_graphs.of_function,
-        subjects=_graphs.functions.by_id,
+        "graph",
+        _events.GraphRun,
+        get_subject=_graphs.of_function,
+        known_subjects=_graphs.functions.by_id,
         only_eager=True,
     )
-    yield _session_call(session, "BaseSession.run")
-    yield _session_call(session, "BaseSession._Callable.__call__")
-    yield _graph(session, "BaseSession._do_run", before=_graphs.of_session_run)
-
-    tracing = _FUNCTIONS + "tracing_compilation", "_create_concrete_function"
-    yield ProbeSpec(*tracing, "notes", after=_traces.note)
-    yield ProbeSpec(*tracing, "trace", "trace")
-
-    for method in ("_next_internal", "get_next_as_optional"):
-        yield _fetch(_TF + "data.ops.iterator_ops", f"OwnedIterator.{method}")
-    datasets = _TF + "data.ops.dataset_ops"
-    yield ProbeSpec(datasets, "DatasetV2.__init__", "notes", after=_pipelines.note_origin)
-    # Every kind of iterator calls this on its dataset.
     yield ProbeSpec(
-        datasets, "DatasetV2._apply_debug_options", "notes", after=_pipelines.note_opening
+        session,
+        "BaseSession._do_run",
+        "graph",
+        _events.GraphRun,
+        get_subject=_graphs.of_session_run,
     )
 
-    yield ProbeSpec(_slot.NATIVE, "ProfilerSession.start", "notes", before=_slot.give_way)
+    tracing = _FUNCTIONS + "tracing_compilation", "_create_concrete_function"
+    yield _note(*tracing, _traces.note)
+    yield _plain(*tracing, "trace", _events.TraceSpan)
+
+    for method in ("_next_internal", "get_next_as_optional"):
+        fetch = _plain(
+            _TF + "data.ops.iterator_ops", f"OwnedIterator.{method}", "fetch", _events.FetchSpan
+        )
+        yield replace(fetch, only_eager=True)
+    datasets = _TF + "data.ops.dataset_ops"
+    yield _note(datasets, "DatasetV2.__init__", _pipelines.note_origin)
+    # Every kind of iterator calls this method on its dataset.
+    yield _note(datasets, "DatasetV2._apply_debug_options", _pipelines.note_opening)
+
+    yield ProbeSpec(_slot.NATIVE, "ProfilerSession.start", "notes", get_subject=_slot.give_way)
 
     yield _result(_TF + "framework.ops", "_EagerTensorBase._numpy")
     yield _result(_TF + "eager.executor", "Executor.wait")
     yield _result(_TF + "eager.context", "Context.sync_executors")
 
-    tape = _TF + "eager.backprop", "GradientTape.gradient"
-    yield _update(*tape, kind="gradient", after=_graphs.await_assign)
+    gradient = _update(_TF + "eager.backprop", "GradientTape.gradient")
+    yield replace(gradient, event=_events.GradientSpan, on_return=_graphs.await_assign)
     yield _update(_TF + "training.optimizer", "Optimizer.apply_gradients")
     for method in ("assign", "assign_add", "assign_sub"):
-        variable = _TF + "ops.resource_variable_ops", f"ResourceVariable.{method}"
         yield ProbeSpec(
-            *variable,
+            _TF + "ops.resource_variable_ops",
+            f"ResourceVariable.{method}",
             "assign",
-            "assign",
-            emits="before",
-            before=_graphs.first_assign,
+            _events.VariableAssigned,
+            get_subject=_graphs.first_assign,
             only_eager=True,
         )
 
@@ -122,99 +119,169 @@ def _tensorflow() -> Iterator[ProbeSpec]:
     yield _save(_TF + "saved_model.save", "save_and_return_nodes")
     yield _restore(checkpoints, "TrackableSaver.restore")
     yield _restore(_TF + "training.saver", "Saver.restore")
-    yield _load(_TF + "saved_model.load", "load_partial", after=_callees.name_saved_model)
+    load = _load(_TF + "saved_model.load", "load_partial")
+    yield replace(load, on_return=_callees.name_saved_model)
 
 
-def _model_methods(module: str, owner: str, is_optional: bool = False) -> Iterator[ProbeSpec]:
-    row = functools.partial(ProbeSpec, module, is_optional=is_optional, looks=True)
-    for kind in ("fit", "evaluate", "predict"):
-        subject = _callees.of_method(kind, is_loop=True)
-        yield row(f"{owner}.{kind}", "keras", kind, before=subject)
-    for method in ("train_on_batch", "test_on_batch", "predict_on_batch"):
-        yield row(f"{owner}.{method}", "call", "call", before=_callees.of_method(method))
-    subject = _callees.of_method("test_on_batch", is_loop=True)
-    yield row(f"{owner}.test_on_batch", "keras", "evaluate", before=subject, looks=False)
-
-
-def _callback_list(module: str) -> Iterator[ProbeSpec]:
-    def row(method: str, phase: PhaseName) -> "functools.partial[ProbeSpec]":
-        name, group = f"CallbackList.on_{method}", HOOK_GROUPS[phase]
-        return functools.partial(ProbeSpec, module, name, group, subject=phase, emits="before")
-
-    for phase, word in zip(HOOK_GROUPS, ("train", "test", "predict"), strict=True):
-        begins = functools.partial(_keras.pass_of_hook, phase)
-        yield row(f"{word}_begin", phase)("keras begins", before=begins)
-        # The callbacks themselves are no part of a step.
-        yield row(f"{word}_batch_begin", phase)("batch begins", emits="after")
-        yield row(f"{word}_batch_end", phase)("batch ends", looks=phase != "predict")
-        yield row(f"{word}_end", phase)("keras ends", emits="after")
-    epoch = _keras.hook(_keras.epoch_of, "epoch")
-    yield row("epoch_begin", "train")("epoch begins", before=epoch, emits="after")
-    yield row("epoch_end", "train")("epoch ends", before=epoch)
-    result = _keras.hook(
-        lambda _, logs: ReportedValues("evaluate", _keras.scalars(logs, True)), "last logs"
-    )
-    yield _values(module, "CallbackList.on_test_end", before=result)
-
-
-_values = functools.partial(ProbeSpec, group="values", kind="values", emits="before")
-_batch_values = _keras.hook(_keras.batch_values, "logs")
-_epoch_values = _keras.hook(_keras.epoch_values, "logs")
-
-
-def _keras_3() -> Iterator[ProbeSpec]:
+def _keras_3() -> _Specs:
     for backend, name in (("tensorflow", "TensorFlow"), ("jax", "JAX"), ("torch", "Torch")):
-        trainer = f"keras.src.backend.{backend}.trainer"
-        yield from _model_methods(trainer, f"Trainer|{name}Trainer", is_optional=True)
-    yield from _callback_list("keras.src.callbacks.callback_list")
+        methods = _model_methods(f"keras.src.backend.{backend}.trainer", f"Trainer|{name}Trainer")
+        yield from (replace(each, is_optional=True) for each in methods)
+    yield from _callback_hooks("keras.src.callbacks.callback_list")
     for module in ("core", "ops.core"):  # it has moved in 3.16
-        scope = f"keras.src.backend.tensorflow.{module}", "name_scope.__enter__"
-        yield ProbeSpec(*scope, "notes", after=_scopes.note, is_optional=True)
-    data = "keras.src.trainers.epoch_iterator", "EpochIterator.__init__"
-    yield ProbeSpec(*data, "keras", after=_keras.note_batch_size, is_optional=True)
-    # Every fit has a History, which gets the logs as floats, with what other callbacks have added.
-    yield _values("keras.src.callbacks.history", "History.on_train_batch_end", before=_batch_values)
-    yield _values("keras.src.callbacks.history", "History.on_epoch_end", before=_epoch_values)
-    # The compilers of the other backends trace through these three.
-    yield _call(
-        "keras.src.layers.layer",
-        "Layer.__call__",
-        before=_callees.of_layer,
-        subjects=_callees.plain_layers.by_id,
-        backends=_ONLY_TF,
+        scope = _note(
+            f"keras.src.backend.tensorflow.{module}", "name_scope.__enter__", _scopes.note
+        )
+        yield replace(scope, is_optional=True)
+    data = _note(
+        "keras.src.trainers.epoch_iterator", "EpochIterator.__init__", _keras.note_batch_size
     )
-    yield _update("keras.src.optimizers.base_optimizer", "BaseOptimizer.apply", backends=_ONLY_TF)
-    logs = "keras.src.utils.python_utils", "pythonify_logs"
-    yield _result(*logs, backends=("tensorflow", "jax"), only_eager=True, is_optional=True)
+    yield replace(data, group="keras", is_optional=True)
+    # Every fit has a History. It gets the logs as floats, with what other callbacks have added.
+    yield _values("keras.src.callbacks.history", "History.on_train_batch_end", _keras.batch_hook)
+    yield _values("keras.src.callbacks.history", "History.on_epoch_end", _keras.epoch_hook)
 
-    for method in ("save", "save_weights"):
-        yield _keras_save("keras.src.models.model", f"Model.{method}")
+    # These three are limited to some backends, since the others' compilers trace through them.
+    layer = _call("keras.src.layers.layer", "Layer.__call__", _callees.of_layer)
+    yield replace(layer, known_subjects=_callees.plain_layers.by_id, backends=("tensorflow",))
+    update = _update("keras.src.optimizers.base_optimizer", "BaseOptimizer.apply")
+    yield replace(update, backends=("tensorflow",))
+    logs = _result("keras.src.utils.python_utils", "pythonify_logs")
+    yield replace(logs, backends=("tensorflow", "jax"), only_eager=True, is_optional=True)
+
+    yield _save("keras.src.models.model", "Model.save", "keras")
+    yield _save("keras.src.models.model", "Model.save_weights", "keras")
     yield _save("keras.src.models.model", "Model.export")
     yield _restore("keras.src.models.model", "Model.load_weights")
-    yield _keras_save("keras.src.saving.saving_lib", "save_model")
-    yield _keras_save("keras.src.saving.saving_lib", "save_weights_only")
+    yield _save("keras.src.saving.saving_lib", "save_model", "keras")
+    yield _save("keras.src.saving.saving_lib", "save_weights_only", "keras")
     yield _load("keras.src.saving.saving_lib", "load_model")
-    yield _keras_save("keras.src.legacy.saving.legacy_h5_format", "save_model_to_hdf5")
+    yield _save("keras.src.legacy.saving.legacy_h5_format", "save_model_to_hdf5", "keras")
     yield _load("keras.src.legacy.saving.legacy_h5_format", "load_model_from_hdf5")
 
 
-def _tf_keras() -> Iterator[ProbeSpec]:
+def _tf_keras() -> _Specs:
     models, callbacks = "tf_keras.src.engine.training", "tf_keras.src.callbacks"
     yield from _model_methods(models, "Model")
-    yield from _callback_list(callbacks)
-    yield _values(callbacks, "CallbackList.on_train_batch_end", before=_batch_values)
-    yield _values(callbacks, "History.on_epoch_end", before=_epoch_values)
-    yield _call(models, "Model.__call__", before=_callees.of_layer)
+    yield from _callback_hooks(callbacks)
+    yield _values(callbacks, "CallbackList.on_train_batch_end", _keras.batch_hook)
+    yield _values(callbacks, "History.on_epoch_end", _keras.epoch_hook)
+    yield _call(models, "Model.__call__", _callees.of_layer)
     yield _update("tf_keras.src.optimizers.optimizer", "_BaseOptimizer.apply_gradients")
     yield _update("tf_keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2.apply_gradients")
 
     yield _restore(models, "Model.load_weights")
     for module, weights in (("saving_lib", "save_weights_only"), ("legacy.save", "save_weights")):
-        yield _keras_save(f"tf_keras.src.saving.{module}", "save_model")
-        yield _keras_save(f"tf_keras.src.saving.{module}", weights)
+        yield _save(f"tf_keras.src.saving.{module}", "save_model", "keras")
+        yield _save(f"tf_keras.src.saving.{module}", weights, "keras")
         yield _load(f"tf_keras.src.saving.{module}", "load_model")
 
 
-TABLE: tuple[ProbeSpec, ...] = (*_tensorflow(), *_keras_3(), *_tf_keras())
-# Only under `run --children`, which watches a child from the first call of any probe on.
-FIRST_USE = ProbeSpec(_TF + "eager.context", "Context.ensure_initialized", "notes", subject=None)
+def _model_methods(module: str, owner: str) -> _Specs:
+    spans = {
+        "fit": _events.FitSpan,
+        "evaluate": _events.EvaluateSpan,
+        "predict": _events.PredictSpan,
+    }
+    for method, span in spans.items():
+        subject = _callees.of_loop_method(method)
+        yield ProbeSpec(
+            module, f"{owner}.{method}", "keras", span, get_subject=subject, captures_site=True
+        )
+    for method in ("train_on_batch", "test_on_batch", "predict_on_batch"):
+        call = _call(module, f"{owner}.{method}", _callees.of_method(method))
+        yield replace(call, only_eager=False)
+    subject = _callees.of_loop_method("test_on_batch")  # its time counts as evaluation
+    yield ProbeSpec(
+        module, f"{owner}.test_on_batch", "keras", _events.EvaluateSpan, get_subject=subject
+    )
+
+
+def _callback_hooks(module: str) -> _Specs:
+    for (phase, group), word in zip(HOOK_GROUPS.items(), ("train", "test", "predict"), strict=True):
+        hook = f"CallbackList.on_{word}"
+        describe = functools.partial(_keras.begin_hook, phase)
+        yield ProbeSpec(
+            module, f"{hook}_begin", group, _events.KerasLoopStarted, get_subject=describe
+        )
+        yield ProbeSpec(
+            module, f"{hook}_end", group, _events.KerasLoopEnded, subject=phase, when="after"
+        )
+        # A step starts after the callbacks have run, and ends before they run again.
+        yield ProbeSpec(
+            module, f"{hook}_batch_begin", group, _events.BatchStarted, subject=phase, when="after"
+        )
+        ended = ProbeSpec(module, f"{hook}_batch_end", group, _events.BatchEnded, subject=phase)
+        yield replace(ended, captures_site=phase != "predict")
+    hook, epoch = "CallbackList.on_epoch", _keras.epoch_number_hook
+    yield ProbeSpec(
+        module,
+        f"{hook}_begin",
+        "train hooks",
+        _events.EpochStarted,
+        get_subject=epoch,
+        when="after",
+    )
+    yield ProbeSpec(module, f"{hook}_end", "train hooks", _events.EpochEnded, get_subject=epoch)
+    yield _values(module, "CallbackList.on_test_end", _keras.test_end_hook)
+
+
+def _plain(
+    module: str, name: str, group: Group, event: type[Event[NoSubject]]
+) -> ProbeSpec[NoSubject]:
+    return ProbeSpec(module, name, group, event, subject="")
+
+
+def _note(
+    module: str, name: str, hook: Callable[[NoSubject, Arguments, Any], object]
+) -> ProbeSpec[NoSubject]:
+    return ProbeSpec(module, name, "notes", subject="", on_return=hook)
+
+
+def _call(
+    module: str, name: str, callee: Callable[[Arguments, Keywords], Callee | None]
+) -> ProbeSpec[Callee]:
+    return ProbeSpec(
+        module,
+        name,
+        "call",
+        _events.CallSpan,
+        get_subject=callee,
+        captures_site=True,
+        only_eager=True,
+    )
+
+
+def _result(module: str, name: str) -> ProbeSpec[NoSubject]:
+    return _plain(module, name, "result", _events.ResultSpan)
+
+
+def _update(module: str, name: str) -> ProbeSpec[NoSubject]:
+    spec = _plain(module, name, "update", _events.UpdateSpan)
+    return replace(spec, get_subject=_graphs.of_first_replica, captures_site=True, only_eager=True)
+
+
+def _save(
+    module: str, name: str, library: Literal["keras", "tensorflow"] = "tensorflow"
+) -> ProbeSpec[Any]:
+    return ProbeSpec(module, name, "files", _events.SaveSpan, subject=library)
+
+
+def _restore(module: str, name: str) -> ProbeSpec[NoSubject]:
+    return _plain(module, name, "files", _events.RestoreSpan)
+
+
+def _load(module: str, name: str) -> ProbeSpec[Callee]:
+    spec = ProbeSpec(module, name, "files", _events.LoadSpan, get_subject=_callees.of_path)
+    return replace(spec, on_return=_callees.name_keras_model, captures_site=True)
+
+
+def _values(
+    module: str, name: str, read: Callable[[Arguments, Keywords], ReportedValues]
+) -> ProbeSpec[ReportedValues]:
+    return ProbeSpec(module, name, "values", _events.ValuesRecorded, get_subject=read)
+
+
+TABLE: tuple[ProbeSpec[Any], ...] = (*_tensorflow(), *_keras_3(), *_tf_keras())
+# `run --children` watches a child from its first call of any probe. Every eager op makes this call.
+FIRST_USE: ProbeSpec[Any] = ProbeSpec(_TF + "eager.context", "Context.ensure_initialized", "notes")

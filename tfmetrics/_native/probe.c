@@ -1,33 +1,34 @@
-// A wrapper that stamps the calls of a function.
+// A wrapper that makes an event for each call of a function.
 //
 // It is in C so that it has no frame: tracebacks and the stacklevel of warnings are as without it.
 // It has no attributes of its own either, so `inspect` and AutoGraph see the function it wraps.
 #include "native.h"
 #include <structmember.h>
 
-enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kLookSlots = 251, kDeepestNesting = 3 };
+enum { kOnEntry = 1, kOnExit = 2, kGroups = 16, kSiteSlots = 251, kDeepestNesting = 3 };
 enum { kEventFields = 7 };
 // Reached only if our own thread has stopped. Calls then pass unseen, and memory stays bounded.
 enum { kLongestQueue = 200000 };
-static const double kLookSeconds = 0.25, kLongestLookSeconds = 2, kLookCostShare = 0.002;
+static const double kSiteSeconds = 0.25, kLongestSiteSeconds = 2, kSiteCostShare = 0.002;
 
 typedef struct {
   PyObject_HEAD
-  PyObject *original, *kind, *subject, *subjects, *before, *after, *look, *is_eager, *weak_refs;
-  int group, hidden_by, emits, counts_rows;
+  PyObject *original, *event_type, *subject, *subjects, *get_subject, *on_return, *capture_site,
+      *is_eager, *weak_refs;
+  int group, silent_inside, emits, reads_batch_size;
 } Probe;
 
-static PyObject *queue, *append, *event_type, *shape_getters, *class_name, *method_type;
+static PyObject *queue, *append, *shape_getters, *class_name, *method_type;
 static PyObject* on_first_use;
 static int enabled_groups;
-static double look_due[kLookSlots], look_cost[kLookSlots];
+static double site_due[kSiteSlots], site_cost[kSiteSlots];
 
-// Counts, and no stack, since greenlets leave doors in any order.
+// Counts instead of a stack, since greenlets end their calls in any order.
 static _Thread_local struct {
   int depth[kGroups], groups;
 } inside;
 
-// Borrowed. By address, since hashing the host's object could run the host's code.
+// Borrowed. By address, since hashing the program's object could run its code.
 static PyObject* ByAddress(PyObject* table, void* address) {
   PyObject* key = PyLong_FromVoidPtr(address);
   PyObject* found = key ? PyDict_GetItem(table, key) : NULL;
@@ -36,17 +37,18 @@ static PyObject* ByAddress(PyObject* table, void* address) {
   return found;
 }
 
-// Steals `end`. An event can be in no cycle, so the collector is spared from walking it.
-static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* error,
-                 PyObject* value) {
-  PyObject* fields[kEventFields] = {Py_NewRef(self->kind),
-                                    Py_NewRef(subject),
+// Steals `end`. The fields are those of _types/_events.py. An event can be in no reference cycle, so
+// the garbage collector need not track it.
+static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, PyObject* site,
+                 PyObject* error, PyObject* batch_size) {
+  PyObject* fields[kEventFields] = {Py_NewRef(subject),
                                     PyLong_FromUnsignedLong(PyThread_get_thread_ident()),
                                     PyFloat_FromDouble(start),
                                     end,
+                                    Py_NewRef(site ? site : Py_None),
                                     Py_NewRef(error ? error : Py_None),
-                                    Py_NewRef(value ? value : Py_None)};
-  PyObject* event = PyType_GenericAlloc((PyTypeObject*)event_type, kEventFields);
+                                    Py_NewRef(batch_size ? batch_size : Py_None)};
+  PyObject* event = PyType_GenericAlloc((PyTypeObject*)self->event_type, kEventFields);
   int is_whole = event != NULL;
   for (int at = 0; at < kEventFields; at++) {
     is_whole &= fields[at] != NULL;
@@ -61,30 +63,30 @@ static void Emit(Probe* self, PyObject* subject, double start, PyObject* end, Py
   PyErr_Clear();
 }
 
-// By the first of the getters that gives a shape.
+// Uses the first of the getters that returns a shape.
 static PyObject* FirstDimension(PyObject* array, PyObject* getters) {
   PyObject* shape = NULL;
   for (Py_ssize_t at = 0; !shape && at < PyTuple_Size(getters); at++) {
     shape = PyObject_CallFunctionObjArgs(PyTuple_GetItem(getters, at), array, NULL);
     if (!shape) PyErr_Clear();
   }
-  PyObject* rows = shape && PyTuple_Size(shape) > 0 ? PyTuple_GetItem(shape, 0) : NULL;
-  Py_XINCREF(rows);
+  PyObject* size = shape && PyTuple_Size(shape) > 0 ? PyTuple_GetItem(shape, 0) : NULL;
+  Py_XINCREF(size);
   Py_XDECREF(shape);
   PyErr_Clear();
-  return rows;
+  return size;
 }
 
 // The length of the first array or tensor in a nest of plain lists, tuples and dicts, or NULL.
-static PyObject* Rows(PyObject* nest) {
+static PyObject* BatchSize(PyObject* nest) {
   for (int depth = 0; nest && depth <= kDeepestNesting; depth++) {
     PyObject* getters = ByAddress(shape_getters, Py_TYPE(nest));
     Py_ssize_t first = 0;
     if (getters) {
       Py_INCREF(getters);  // they may be replaced while one of them waits
-      PyObject* rows = FirstDimension(nest, getters);
+      PyObject* size = FirstDimension(nest, getters);
       Py_DECREF(getters);
-      return rows;
+      return size;
     } else if (PyList_CheckExact(nest)) {
       nest = PyList_Size(nest) ? PyList_GetItem(nest, 0) : NULL;
     } else if (PyTuple_CheckExact(nest)) {
@@ -96,19 +98,19 @@ static PyObject* Rows(PyObject* nest) {
   return NULL;
 }
 
-static PyObject* RowsOfCall(PyObject* args, PyObject* kwargs) {
-  PyObject *rows = NULL, *argument;
-  for (Py_ssize_t at = 1; !rows && at < PyTuple_Size(args); at++) {
-    rows = Rows(PyTuple_GetItem(args, at));
+static PyObject* BatchSizeOfCall(PyObject* args, PyObject* kwargs) {
+  PyObject *size = NULL, *argument;
+  for (Py_ssize_t at = 1; !size && at < PyTuple_Size(args); at++) {
+    size = BatchSize(PyTuple_GetItem(args, at));
   }
-  for (Py_ssize_t at = 0; !rows && kwargs && PyDict_Next(kwargs, &at, NULL, &argument);) {
-    rows = Rows(argument);
+  for (Py_ssize_t at = 0; !size && kwargs && PyDict_Next(kwargs, &at, NULL, &argument);) {
+    size = BatchSize(argument);
   }
-  return rows;
+  return size;
 }
 
 static int IsWatched(Probe* self) {
-  if (!(enabled_groups >> self->group & 1) || inside.groups & self->hidden_by) return 0;
+  if (!(enabled_groups >> self->group & 1) || inside.groups & self->silent_inside) return 0;
   return !self->emits || PyObject_Size(queue) <= kLongestQueue;
 }
 
@@ -120,9 +122,9 @@ static int IsEager(Probe* self) {
   return is_eager != Py_False;
 }
 
-// None if there is nothing to tell. Asking TensorFlow for its mode costs most, so it comes last.
+// None if the call makes no event. Asking TensorFlow for its mode costs most, so it comes last.
 static PyObject* Subject(Probe* self, PyObject* args, PyObject* kwargs) {
-  PyObject* known = self->before == Py_None ? self->subject : NULL;
+  PyObject* known = self->get_subject == Py_None ? self->subject : NULL;
   if (!known && self->subjects != Py_None && PyTuple_Size(args)) {
     known = ByAddress(self->subjects, PyTuple_GetItem(args, 0));
   }
@@ -133,19 +135,19 @@ static PyObject* Subject(Probe* self, PyObject* args, PyObject* kwargs) {
     return Py_NewRef(Py_None);
   }
   if (known) return known;
-  return PyObject_CallFunctionObjArgs(self->before, args, kwargs ? kwargs : Py_None, NULL);
+  return PyObject_CallFunctionObjArgs(self->get_subject, args, kwargs ? kwargs : Py_None, NULL);
 }
 
-static PyObject* Look(Probe* self, PyObject* subject) {
-  const size_t slot = (size_t)subject % kLookSlots;
-  double* due = &look_due[slot];
-  const double began = self->look == Py_None ? 0 : Now();
+static PyObject* CaptureSiteIfDue(Probe* self, PyObject* subject) {
+  const size_t slot = (size_t)subject % kSiteSlots;
+  double* due = &site_due[slot];
+  const double began = self->capture_site == Py_None ? 0 : Now();
   if (began <= *due) return Py_NewRef(Py_None);
-  PyObject* site = PyObject_CallNoArgs(self->look);
-  // The first look at a stack costs far more than the next, so the cheaper of two counts.
-  const double cost = Now() - began, affordable = Py_MIN(cost, look_cost[slot]) / kLookCostShare;
-  look_cost[slot] = cost;
-  *due = began + Py_MIN(Py_MAX(affordable, kLookSeconds), kLongestLookSeconds);
+  PyObject* site = PyObject_CallNoArgs(self->capture_site);
+  // The first capture of a stack costs far more than the next, so the cheaper of two counts.
+  const double cost = Now() - began, affordable = Py_MIN(cost, site_cost[slot]) / kSiteCostShare;
+  site_cost[slot] = cost;
+  *due = began + Py_MIN(Py_MAX(affordable, kSiteSeconds), kLongestSiteSeconds);
   return site;
 }
 
@@ -164,13 +166,13 @@ static void EmitExit(Probe* self, PyObject* subject, double start, PyObject* arg
   if (self->emits & kOnEntry) {
     PyObject* error = type ? PyObject_CallFunctionObjArgs(class_name, type, NULL) : NULL;
     PyErr_Clear();
-    // Only now, when the call has asked for the shapes itself.
-    PyObject* rows = self->counts_rows ? RowsOfCall(args, kwargs) : NULL;
-    Emit(self, subject, start, PyFloat_FromDouble(Now()), error, rows);
-    Py_XDECREF(rows);
+    // Only after the call, which has cached the shapes by now.
+    PyObject* size = self->reads_batch_size ? BatchSizeOfCall(args, kwargs) : NULL;
+    Emit(self, subject, start, PyFloat_FromDouble(Now()), NULL, error, size);
+    Py_XDECREF(size);
     Py_XDECREF(error);
   } else if (!type) {
-    Emit(self, subject, Now(), Py_NewRef(Py_None), NULL, NULL);
+    Emit(self, subject, Now(), Py_NewRef(Py_None), NULL, NULL, NULL);
   }
   PyErr_Restore(type, exception, traceback);
 }
@@ -192,16 +194,16 @@ static PyObject* Call(Probe* self, PyObject* args, PyObject* kwargs) {
     Py_DECREF(subject);
     return PyObject_Call(self->original, args, kwargs);
   }
-  PyObject* site = subject ? Look(self, subject) : NULL;
+  PyObject* site = subject ? CaptureSiteIfDue(self, subject) : NULL;
   PyObject* result = NULL;
   if (site) {
     const double start = Now();
-    if (self->emits & kOnEntry) Emit(self, subject, start, Py_NewRef(Py_None), NULL, site);
+    if (self->emits & kOnEntry) Emit(self, subject, start, Py_NewRef(Py_None), site, NULL, NULL);
     result = CallInside(self, args, kwargs);
     if (self->emits & kOnExit) EmitExit(self, subject, start, args, kwargs);
   }
-  if (result && self->after != Py_None) {
-    PyObject* done = PyObject_CallFunctionObjArgs(self->after, subject, args, result, NULL);
+  if (result && self->on_return != Py_None) {
+    PyObject* done = PyObject_CallFunctionObjArgs(self->on_return, subject, args, result, NULL);
     if (!done) Py_CLEAR(result);
     Py_XDECREF(done);
   }
@@ -227,47 +229,49 @@ static int SetAttribute(Probe* self, PyObject* name, PyObject* value) {
 
 static PyObject* Represent(Probe* self) { return PyObject_Repr(self->original); }
 
-// As a function is pickled and copied: by its name.
+// A probe is pickled and copied by its name, like a function.
 static PyObject* Reduce(Probe* self, PyObject* protocol) {
   return PyObject_GetAttrString(self->original, "__qualname__");
 }
 
 static PyObject* New(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
-  static char* names[] = {"original", "kind",  "subject",   "subjects", "before",      "after", "look",
-                          "is_eager", "group", "hidden_by", "emits",    "counts_rows", NULL};
+  static char* names[] = {"original", "event_type", "subject", "subjects", "get_subject",
+                          "on_return", "capture_site", "is_eager", "group", "silent_inside",
+                          "emits", "reads_batch_size", NULL};
   Probe given;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "OOOOOOOOiiip", names, &given.original,
-                                   &given.kind, &given.subject, &given.subjects, &given.before,
-                                   &given.after, &given.look, &given.is_eager, &given.group,
-                                   &given.hidden_by, &given.emits, &given.counts_rows)) {
+  if (!PyArg_ParseTupleAndKeywords(
+          args, kwargs, "OOOOOOOOiiip", names, &given.original, &given.event_type, &given.subject,
+          &given.subjects, &given.get_subject, &given.on_return, &given.capture_site,
+          &given.is_eager, &given.group, &given.silent_inside, &given.emits,
+          &given.reads_batch_size)) {
     return NULL;
   }
   if (!queue || given.group < 0 || given.group >= kGroups) {
-    return PyErr_Format(PyExc_ValueError, "connect() comes first, and groups go up to %d", kGroups);
+    return PyErr_Format(PyExc_ValueError, "connect_probes() comes first, and groups go up to %d", kGroups);
   }
   Probe* self = (Probe*)PyType_GenericAlloc(type, 0);
   if (!self) return NULL;
   self->original = Py_NewRef(given.original);
-  self->kind = Py_NewRef(given.kind);
+  self->event_type = Py_NewRef(given.event_type);
   self->subject = Py_NewRef(given.subject);
   self->subjects = Py_NewRef(given.subjects);
-  self->before = Py_NewRef(given.before);
-  self->after = Py_NewRef(given.after);
-  self->look = Py_NewRef(given.look);
+  self->get_subject = Py_NewRef(given.get_subject);
+  self->on_return = Py_NewRef(given.on_return);
+  self->capture_site = Py_NewRef(given.capture_site);
   self->is_eager = Py_NewRef(given.is_eager);
   self->group = given.group;
-  self->hidden_by = given.hidden_by;
+  self->silent_inside = given.silent_inside;
   self->emits = given.emits;
-  self->counts_rows = given.counts_rows;
-  return Py_NewRef((PyObject*)self);  // never freed: the host may hold it for as long as it likes
+  self->reads_batch_size = given.reads_batch_size;
+  return Py_NewRef((PyObject*)self);  // never freed: the program may keep it for any time
 }
 
 static PyObject* Connect(PyObject* module, PyObject* args) {
-  if (!PyArg_ParseTuple(args, "OOO!OO", &queue, &event_type, &PyDict_Type, &shape_getters,
-                        &class_name, &method_type)) {
+  if (!PyArg_ParseTuple(args, "OO!OO", &queue, &PyDict_Type, &shape_getters, &class_name,
+                        &method_type)) {
     return queue = NULL;
   }
-  Py_INCREF(args);  // keeps them for good
+  Py_INCREF(args);  // keeps them alive
   append = PyObject_GetAttrString(queue, "append");
   return append ? Py_NewRef(Py_None) : (queue = NULL);
 }

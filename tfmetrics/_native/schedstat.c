@@ -1,7 +1,7 @@
 // Reads what the scheduler knows of this process's threads.
 //
-// They keep the GIL. Python would give it up for each thread of hundreds, and each time take it
-// back from the host. With it, no Python of the host's forks or closes descriptors meanwhile.
+// These functions keep the GIL. Python would release it for each of hundreds of threads, and take it
+// back from the program each time. It also keeps the program from forking or closing descriptors.
 #include "native.h"
 #include <dirent.h>
 #include <fcntl.h>

@@ -227,7 +227,7 @@ class TimeSpent:
 
     def __init__(self) -> None:
         watcher = current().watch()
-        watcher.recorder.look_closely()
+        watcher.recorder.restart_sampling()
         self._before = watcher.time_estimate()
 
     def read(self) -> dict[str, float]:
