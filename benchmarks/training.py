@@ -69,9 +69,11 @@ def without_outliers(values: list[float]) -> list[float]:
     return sorted(values)[len(values) // 20 : -len(values) // 20]
 
 
-def lost_per_block(job: Job, steps: int, blocks: Blocks) -> tuple[float, float, float]:
+def lost_per_block(
+    job: Job, steps: int, blocks: Blocks, *callbacks: Any
+) -> tuple[float, float, float]:
     """Seconds lost in a block that is on, their margin, and the seconds of a block that is off."""
-    job.step_rate(steps + 1, blocks)
+    job.step_rate(steps + 1, *callbacks, blocks)
     off, on = blocks.seconds
     lost = without_outliers([b - a for a, b in zip(off, on, strict=True)])
     return *mean_and_margin(lost), statistics.mean(off)
@@ -112,13 +114,46 @@ def watched_call() -> None:
     turn_probes(True)
 
 
+class ByHand(keras.callbacks.Callback):  # type: ignore[misc]  # Keras has no types
+    """What a user would write instead: steps, their duration and the loss, in prometheus_client."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        registry = prometheus_client.CollectorRegistry()
+        self._steps = prometheus_client.Counter("steps", "", ["phase"], registry=registry)
+        self._seconds = prometheus_client.Histogram("seconds", "", ["phase"], registry=registry)
+        self._values = prometheus_client.Gauge("value", "", ["phase", "name"], registry=registry)
+        self._is_on, self._started = False, 0.0
+
+    def turn(self, on: bool) -> None:
+        self._is_on = on
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if self._is_on:
+            self._started = time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._is_on:
+            self._seconds.labels("train").observe(time.perf_counter() - self._started)
+            self._steps.labels("train").inc()
+            self._values.labels("train", "loss").set(logs["loss"])
+
+
 def watched(job: Job, our_threads: Callable[[], float]) -> None:
     began, used = time.monotonic(), our_threads()
     job.step_rate(round(10 * job.step_rate(200)))
     # Our threads run in all blocks, so their whole CPU time is counted as lost on top.
     threads = (our_threads() - used) / (time.monotonic() - began)
     lost, margin, step = lost_per_block(job, STEPS, Blocks(1, turn_probes))
+    turn_probes(False)
+    peer = ByHand()
+    peer_lost, peer_margin, _ = lost_per_block(job, STEPS, Blocks(1, peer.turn), peer)
     turn_probes(True)
+    ours = lost + threads * step
+    detail = f"{ours * 1e6:.0f} ± {margin * 1e6:.0f} µs against "
+    detail += f"{peer_lost * 1e6:.0f} ± {peer_margin * 1e6:.0f} µs"
+    name = f"cost of a step of {step * 1e3:.1f} ms, watched / by hand with prometheus_client"
+    report(name, ours / peer_lost, detail, most=1)
     name = f"step rate at {step * 1e3:.1f} ms a step, watched / not watched"
     detail = f"± {margin / step:.4f}; a step loses {lost * 1e6:.0f} µs; threads take {threads:.4f}"
     report(name, step / (step + lost) - threads, detail, least=0.99)
