@@ -1,4 +1,4 @@
-"""How soon the Monitor finds a fault that only the registry shows, as the registry grows."""
+"""How soon the monitor finds a fault that only the registry shows, as the registry grows."""
 
 import itertools
 import subprocess
@@ -10,7 +10,7 @@ from benchmarks import measure
 
 
 def recompile(cells: int) -> None:
-    """Prints the seconds to the finding, and the mean time between the Monitor's samples."""
+    """Prints the seconds to the finding, and the mean time between the monitor's samples."""
     import tensorflow as tf
 
     measure.fill_registry(cells)
@@ -34,7 +34,7 @@ def in_fresh_process(cells: int) -> list[float]:
 if sys.argv[1:]:
     recompile(int(sys.argv[1]))
 else:
-    names = ["time to find recompiling", "time between the Monitor's samples"]
+    names = ["time to find recompiling", "time between the monitor's samples"]
     for name, large, small in zip(names, *map(in_fresh_process, (100_000, 0)), strict=True):
         detail = f"{large:.2f} / {small:.2f} s"
         measure.report(f"{name}: with 100,000 more cells / without", large / small, detail)

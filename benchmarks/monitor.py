@@ -1,6 +1,6 @@
-"""The CPU time of the Monitor beside a Keras job with 200 threads and two stand-in GPUs.
+"""The CPU time of the monitor beside a Keras job with 200 threads and two stand-in GPUs.
 
-python -m benchmarks.monitor [MINUTES [WIDTH]]. The Monitor's memory is full after five minutes.
+python -m benchmarks.monitor [MINUTES [WIDTH]]. The monitor's memory is full after five minutes.
 Our threads also add up the probes' events. That grows with the rate of steps and not with the
 machine, and benchmarks/training.py counts it against that rate. So it is given apart.
 """
@@ -38,7 +38,7 @@ def again_with_gpus() -> None:
 
 
 def time_probe_events() -> list[float]:
-    """Times each stretch of events, less those of the sampler and the Monitor."""
+    """Times each stretch of events, less those of the sampler and the monitor."""
     used = [0.0]
 
     def timed(work: Callable[..., None], sign: int) -> Callable[..., None]:

@@ -14,7 +14,7 @@ from benchmarks.job import Job
 from tfmetrics.keras import MetricsCallback
 
 ROUNDS, SCRAPES_PER_ROUND, SCRAPERS = 10, 2000, 4
-WARM_UP_ROUNDS = 5  # the Monitor fills its window of five minutes
+WARM_UP_ROUNDS = 5  # the monitor fills its window of five minutes
 MOST_MIB = 5
 
 

@@ -30,7 +30,7 @@ def litter(depth: int) -> None:
 def main(seconds: float) -> None:
     samples = [0]
 
-    def sample() -> None:  # beside the Monitor's own, and far more often
+    def sample() -> None:  # beside the monitor's own, and far more often
         while True:
             _native.sleep(0.001)
             _native.stacks(None)

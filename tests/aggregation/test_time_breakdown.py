@@ -1,4 +1,4 @@
-"""The time budget, with default options, against each job's own clock."""
+"""The time breakdown, with default options, against each job's own clock."""
 
 import json
 

@@ -21,7 +21,7 @@ marks, device_began, kept = [], [], []
 
 
 def mark():
-    """The accounts are compared from the first call to the second."""
+    """The figures are compared from the first call to the second."""
     marks.append((time.monotonic(), own.copy(), tfmetrics.status()))
 
 
