@@ -1,1 +1,1 @@
-"""The Monitor, and the checks that it runs."""
+"""The monitor, and the checks that it runs."""

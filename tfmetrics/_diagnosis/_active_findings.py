@@ -1,4 +1,4 @@
-"""When a finding comes and goes. It takes more to raise one than to keep it, for every check."""
+"""Tracks which findings are active, with hysteresis so that they do not flap."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping
@@ -8,55 +8,60 @@ from typing import TypeAlias
 from tfmetrics._introspection import _source_code
 from tfmetrics._types._findings import SEVERITIES, Finding
 
-# While a finding holds, the shares that its check asks for are this much of the usual ones.
-KEEPING_FACTOR = 0.6
-# It clears, or becomes milder, only when its check has not found it for this long. A cause that
-# comes back seldom was found over a long span, and gets half of that.
+# While a finding is active, the thresholds of its check are multiplied by this.
+HYSTERESIS = 0.6
+# A finding clears or is downgraded after it has been absent for this long, or for half of the
+# window in which it was found if that is longer.
 CLEARING_SECONDS = 24
-_MOST_PAST = 50
+_MAX_PAST = 50
 
 FindingKey: TypeAlias = tuple[str, str]  # kind and subject
 
 
 @dataclass(frozen=True)
 class ActiveFindings:
+    """The findings that are active (`held`), and those that have cleared (`past`)."""
+
     held: Mapping[FindingKey, Finding] = field(default_factory=dict)
     past: Mapping[FindingKey, Finding] = field(default_factory=dict)
-    confirmed: Mapping[FindingKey, float] = field(
-        default_factory=dict
-    )  # when it was last found as it is
+    # When each active finding was last found at its current severity.
+    confirmed: Mapping[FindingKey, float] = field(default_factory=dict)
 
     def advanced(
         self, findings: Iterable[Finding], age: float, now: float, lingering: Collection[str]
     ) -> "ActiveFindings":
-        """`age` is the time in which a cause could have shown, and `now` the date. Kinds that are
-        not `lingering` are facts, which clear as soon as they are over."""
+        """Return the state after a round of checks.
+
+        `age` is the clock for clearing findings, and `now` is Unix time. Kinds that are not in
+        `lingering` clear as soon as they are no longer found.
+        """
         found = {(each.kind, each.subject): each for each in findings}
         gone = {key: each for key, each in self.held.items() if key not in found}
-        held, confirmed = {}, {}
+        active, confirmed = {}, {}
 
         def lingers(key: FindingKey) -> bool:
-            patience = max(CLEARING_SECONDS, self.held[key].evidence.get("span_seconds", 0) / 2)
-            return key[0] in lingering and age - self.confirmed[key] < patience
+            delay = max(CLEARING_SECONDS, self.held[key].evidence.get("span_seconds", 0) / 2)
+            return key[0] in lingering and age - self.confirmed[key] < delay
 
         for key, finding in found.items():
-            # With more evidence, a finding may name a better subject. It is still the same one.
+            # A finding may get a better subject as evidence grows, and keeps its identity.
             old = key if key in self.held else next((old for old in gone if old[0] == key[0]), None)
             earlier = self.held[old] if old else None
             gone.pop(old or key, None)
-            held[key], confirmed[key] = _dated(finding, earlier, now), age
-            if old and earlier and rank(earlier) < rank(finding):
+            active[key], confirmed[key] = _dated(finding, earlier, now), age
+            if old and earlier and severity_rank(earlier) < severity_rank(finding):
                 if lingers(old):
-                    held[key] = dataclasses.replace(held[key], severity=earlier.severity)
+                    active[key] = dataclasses.replace(active[key], severity=earlier.severity)
                     confirmed[key] = self.confirmed[old]
                 else:
-                    gone[key] = earlier  # so that the run's record keeps its worst
-        for key in [key for key in gone if key not in held and lingers(key)]:
-            held[key], confirmed[key] = gone.pop(key), self.confirmed[key]
-        return ActiveFindings(held, _with_past(held, dict(self.past), gone), confirmed)
+                    gone[key] = earlier  # the past keeps the highest severity
+        for key in [key for key in gone if key not in active and lingers(key)]:
+            active[key], confirmed[key] = gone.pop(key), self.confirmed[key]
+        return ActiveFindings(active, _with_past(active, dict(self.past), gone), confirmed)
 
 
-def rank(finding: Finding) -> int:
+def severity_rank(finding: Finding) -> int:
+    """A sort key that puts the most severe finding first."""
     return SEVERITIES.index(finding.severity)
 
 
@@ -70,17 +75,25 @@ def _dated(finding: Finding, earlier: Finding | None, now: float) -> Finding:
 
 
 def _with_past(
-    held: dict[FindingKey, Finding],
+    active: dict[FindingKey, Finding],
     past: dict[FindingKey, Finding],
     gone: Mapping[FindingKey, Finding],
 ) -> dict[FindingKey, Finding]:
-    """One that has come back, as grave as it was, leaves the past and keeps its first date."""
+    """Move the findings in `gone` to `past`.
+
+    A past finding that is active again, at the same severity or higher, leaves `past` and keeps its
+    `first_seen`.
+    """
     for key, finding in gone.items():
         kept = past.pop(key, finding)
-        worst = finding if rank(finding) <= rank(kept) else kept
+        worst = finding if severity_rank(finding) <= severity_rank(kept) else kept
         past[key] = dataclasses.replace(worst, first_seen=kept.first_seen)
-    for key in [key for key in past if key in held and rank(held[key]) <= rank(past[key])]:
-        held[key] = dataclasses.replace(held[key], first_seen=past.pop(key).first_seen)
-    while len(past) > _MOST_PAST:
-        del past[max(past, key=lambda key: rank(past[key]))]
+    for key in [
+        key
+        for key in past
+        if key in active and severity_rank(active[key]) <= severity_rank(past[key])
+    ]:
+        active[key] = dataclasses.replace(active[key], first_seen=past.pop(key).first_seen)
+    while len(past) > _MAX_PAST:
+        del past[max(past, key=lambda key: severity_rank(past[key]))]
     return past

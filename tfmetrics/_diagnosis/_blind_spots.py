@@ -1,41 +1,65 @@
-"""What is not measured in a run, and what would measure it."""
+"""Messages that say what tfmetrics cannot measure in a run, and how to fix that."""
 
 from tfmetrics._types._observations import BlindSpot, Observation
 
 _SENTENCES: dict[BlindSpot, str] = {
-    "passive": "No probe is installed, so calls, traces and most of the time budget are not "
-    "measured. Run without the option passive to measure them.",
+    "passive": (
+        "No probe is installed, so calls, traces and most of the time breakdown are not "
+        "measured. Turn off the passive option to measure them."
+    ),
     "disabled": "Nothing is measured, because TFMETRICS_DISABLE is set.",
-    "stopped": "Calls and Keras steps were not measured for {} after tfmetrics.stop(), so the time "
-    "breakdown is wrong for that long. Use server.close() to stop only the outputs.",
-    "probes": "These probes are not in place, so the time budget may be wrong: {}. A newer "
-    "release of tfmetrics may know this TensorFlow.",
-    "backend": "Keras runs on {}, whose input, compiling and device are not seen, so only steps, "
-    "values and saves are measured. Its TensorFlow backend is measured in full.",
-    "device": "The device works while Python goes on, and the loop reads no result, so input and "
-    "python may be time in which the device was busy. Read the loss every few seconds to tell.",
-    "loss": "The loss of fit is not read, so one that is NaN or never moves goes unnoticed. Pass "
-    "--keras, or set TFMETRICS_KERAS=1.",
-    "steps": "The training loop is inside a tf.function, so each call of that counts as one step. "
-    "To count its updates, call tfmetrics.record_step(steps=n) after it.",
-    "gpus": "The GPUs are not measured, because their driver does not answer, or for a reason that "
-    "the log has. If nvidia-smi hangs or fails too, the machine needs its administrator.",
-    "gil": "Other threads keep the GIL busy, and this system does not show how long training waits "
-    "for it, so that counts as compute. It is measured where /proc/self/syscall can be read.",
-    "children": "Child processes use TensorFlow, and their work is in none of these figures. "
-    "Pass --children to tfmetrics run to watch them too.",
+    "stopped": (
+        "Calls and Keras steps were not measured for {} after tfmetrics.stop(), so the time "
+        "breakdown is wrong for that period. Use server.close() to stop only the outputs."
+    ),
+    "probes": (
+        "The time breakdown may be wrong, because these probes could not be installed: {}. A "
+        "newer release of tfmetrics may support this version of TensorFlow."
+    ),
+    "backend": (
+        "Keras runs on {}, so only steps, reported values and saves are measured. Input, "
+        "compilation and device time are measured only with the TensorFlow backend."
+    ),
+    "device": (
+        "The device runs asynchronously and the loop reads no result, so time counted as input "
+        "or python may overlap with work on the device. Read the loss every few seconds so that "
+        "tfmetrics can separate them."
+    ),
+    "loss": (
+        "The loss of fit() is not recorded, so a NaN or constant loss is not detected. Pass "
+        "--keras, or set TFMETRICS_KERAS=1."
+    ),
+    "steps": (
+        "The training loop is inside a tf.function, so each call of that function counts as one "
+        "step. To count the real steps, call tfmetrics.record_step(steps=n) after each call."
+    ),
+    "gpus": (
+        "The GPUs are not measured, because the driver does not answer or reading it failed (see "
+        "the log). If nvidia-smi also hangs or fails, contact the machine's administrator."
+    ),
+    "gil": (
+        "Other threads keep the GIL busy, and the time that training waits for it is counted as "
+        "compute. Measuring that wait requires a readable /proc/self/syscall."
+    ),
+    "children": (
+        "Child processes use TensorFlow, and their work is not included in these figures. Pass "
+        "--children to tfmetrics run to measure them too."
+    ),
     "profile": "{}",
-    "source": "The Monitor cannot read its {}, so those figures are out of date. The log has the "
-    "reason.",
+    "source": (
+        "The monitor cannot read its {} data, so those figures are out of date. See the log for "
+        "the reason."
+    ),
 }
 
 
-def of(sample: Observation) -> dict[BlindSpot, str]:
-    concerns = {**dict.fromkeys(sample.job.blind, ""), **sample.blind}
-    if sample.gpus.is_silent:
-        concerns["gpus"] = ""
-    if sample.gpus.tell_utilization:  # which says whether the device is busy
-        concerns.pop("device", None)
+def of(observation: Observation) -> dict[BlindSpot, str]:
+    """The message of each blind spot that applies to an observation."""
+    details = {**dict.fromkeys(observation.job.blind, ""), **observation.blind}
+    if observation.gpus.is_silent:
+        details["gpus"] = ""
+    if observation.gpus.has_utilization:  # utilization shows when the device is busy
+        details.pop("device", None)
     return {
-        spot: text.format(concerns[spot]) for spot, text in _SENTENCES.items() if spot in concerns
+        spot: text.format(details[spot]) for spot, text in _SENTENCES.items() if spot in details
     }

@@ -1,4 +1,4 @@
-"""What a file in checks/ declares, and the findings that the user has muted."""
+"""The declaration of a check, and the muting of findings."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,33 +9,37 @@ from tfmetrics._types._findings import Finding
 from tfmetrics._types._observations import BlindSpot
 from tfmetrics._types._status import Json
 
-# The blind spots beside which the time budget cannot be trusted.
+# The blind spots that make the time breakdown unreliable.
 WHOLE_BREAKDOWN: tuple[BlindSpot, ...] = ("passive", "probes", "backend")
 
 
 @dataclass(frozen=True)
 class Check:
+    """One kind of finding, and the function that detects it."""
+
     kind: str
-    title: str
+    title: str  # the headline of its findings and its alert
     alert: str  # the name of its Prometheus alert
-    means: str
+    means: str  # the description of that alert
     run: Callable[[Window], Iterable[Finding]] = lambda window: ()
-    reads: tuple[str, ...] = ()  # paths in TensorFlow's registry
-    yields_to: tuple[str, ...] = ()  # kinds that explain it; beside one of them it is only info
-    needs: tuple[BlindSpot, ...] = ()  # beside any of these blind spots, it is not run
-    # Its finding is a fact, and no share of the time. It shows at once, and clears at once.
+    reads: tuple[str, ...] = ()  # the paths that it needs from TensorFlow's registry
+    yields_to: tuple[str, ...] = ()  # while one of these kinds warns, this one is only info
+    needs: tuple[BlindSpot, ...] = ()  # it is skipped while any of these blind spots applies
+    # The finding is a state, such as a NaN loss, so it is raised and cleared without delay.
     is_immediate: bool = False
-    # Run by `serve` on the status and the `fate` of each worker. A finding's subject is a key.
+    # For checks across workers: `serve` passes each worker's status, by the worker's name.
     compare: Callable[[Mapping[str, Json]], Iterable[Finding]] = lambda statuses: ()
 
 
 @dataclass(frozen=True)
 class Mutes:
-    accepted: frozenset[str] = frozenset()
+    """The findings that the user has muted. They are downgraded to info."""
+
+    muted: frozenset[str] = frozenset()
 
     @classmethod
     def parse(cls, texts: Collection[str], checks: Iterable[Check]) -> "Mutes":
-        """Each is a kind, or "kind:subject"."""
+        """Parse values of the form "kind" or "kind:subject"."""
         kinds = sorted(check.kind for check in checks)
         for text in texts:
             if text.partition(":")[0].strip() not in kinds:
@@ -43,7 +47,7 @@ class Mutes:
         return cls(frozenset(":".join(map(str.strip, text.split(":", 1))) for text in texts))
 
     def apply(self, finding: Finding) -> Finding:
-        if self.accepted.isdisjoint((finding.kind, f"{finding.kind}:{finding.subject}")):
+        if self.muted.isdisjoint((finding.kind, f"{finding.kind}:{finding.subject}")):
             return finding
         return replace(finding, severity="info", evidence={**finding.evidence, "muted": 1})
 

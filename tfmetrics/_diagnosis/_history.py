@@ -1,4 +1,4 @@
-"""What the Monitor remembers of a run, in bounded space."""
+"""The monitor's history of a run, in bounded memory."""
 
 import collections
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from tfmetrics._types._observations import Observation
 from tfmetrics._types._status import Point
 
 WINDOW_SECONDS = 300
-MOST_POINTS = 600
+MAX_POINTS = 600
 
-# With more of its cores idle than this, a job that waits does so for its own threads.
+# If more than this share of the cores is idle, other processes are not what the job waits for.
 _SPARE_SHARE = 0.25
 
 
 class History:
-    """The samples of the last minutes, and points that are evenly spread over all before."""
+    """The observations of the last few minutes, and evenly spaced points for the time before."""
 
     def __init__(self) -> None:
         self._recent: collections.deque[tuple[Observation, Point]] = collections.deque()
@@ -33,54 +33,56 @@ class History:
         return self._recent[-1][0] if self._recent else None
 
     def window(self, fresh: Observation) -> Window:
-        """With a sample that is not kept."""
+        """A window that ends with `fresh`, which is not added to the history."""
         recent = [*self._recent, (fresh, self._point(fresh))]
         points = self._older + [point for _, point in recent]
-        return Window([sample for sample, _ in recent], points)
+        return Window([observation for observation, _ in recent], points)
 
-    def keep(self, sample: Observation) -> None:
-        self._recent.append((sample, self._point(sample)))
-        if sample.runtime:
-            self._counters = {path: sample.runtime.counters.get(path, 0) for path in self._counters}
-        while self._recent[0][0].time < sample.time - WINDOW_SECONDS:
+    def keep(self, observation: Observation) -> None:
+        self._recent.append((observation, self._point(observation)))
+        if observation.runtime:
+            self._counters = {
+                path: observation.runtime.counters.get(path, 0) for path in self._counters
+            }
+        while self._recent[0][0].time < observation.time - WINDOW_SECONDS:
             _, point = self._recent.popleft()
             if not self._older or point.time - self._older[-1].time >= self._spacing:
                 self._older.append(point)
-        if len(self._older) > MOST_POINTS:
+        if len(self._older) > MAX_POINTS:
             self._older = self._older[::2]
             self._spacing = (self._older[-1].time - self._older[0].time) / len(self._older)
 
-    def _point(self, sample: Observation) -> Point:
-        job = sample.job
-        counters = sample.runtime.counters if sample.runtime else self._counters
+    def _point(self, observation: Observation) -> Point:
+        job = observation.job
+        counters = observation.runtime.counters if observation.runtime else self._counters
         return Point(
-            sample.time,
+            observation.time,
             job.time,
             job.steps.get("train", 0),
             job.last_step,
             job.loss,
-            sum(function.traces for function in sample.functions),
+            sum(function.traces for function in observation.functions),
             int(counters.get(_paths.COMPILATIONS, 0)),
-            sample.usage.resident_bytes,
-            sample.device_bytes,
+            observation.usage.resident_bytes,
+            observation.device_bytes,
             job.stage,
             job.epoch,
             job.saves + int(counters.get(_paths.CHECKPOINT_WRITES, 0)),
             job.input_overhead,
-            sample.usage.neighbour_seconds,
-            sample.usage.spare_seconds,
-            sample.usage.cpu_seconds,
-            *self._lost_until(sample),
-            sample.gpus.seconds,
-            sample.gpus.busy_seconds,
+            observation.usage.neighbour_seconds,
+            observation.usage.spare_seconds,
+            observation.usage.cpu_seconds,
+            *self._lost_until(observation),
+            observation.gpus.seconds,
+            observation.gpus.busy_seconds,
         )
 
-    def _lost_until(self, sample: Observation) -> tuple[float, float]:
-        """To a quota, and to the neighbours."""
+    def _lost_until(self, observation: Observation) -> tuple[float, float]:
+        """The total seconds lost to a CPU quota, and to other processes."""
         if not self._recent:
             return 0.0, 0.0
         before, point = self._recent[-1]
-        wanted, seconds = demand(before, sample), sample.time - before.time
+        wanted, seconds = demand(before, observation), observation.time - before.time
         return (
             point.lost_to_quota + wanted.lost(wanted.held_by_quota) * seconds,
             point.lost_to_neighbours + wanted.lost(wanted.held_by_neighbours) * seconds,
@@ -88,22 +90,27 @@ class History:
 
 
 class Demand(NamedTuple):
-    """In cores, as the mean from one sample to a later one."""
+    """The job's mean demand for CPU between two observations, in cores."""
 
     used: float = 0.0
-    waiting: float = 0.0  # threads that were ready, for whatever reason
-    held_by_quota: float = 0.0  # this and the next are parts of `waiting`
-    held_by_neighbours: float = 0.0
+    waiting: float = 0.0  # threads that were runnable but not running
+    held_by_quota: float = 0.0  # the part of `waiting` that a CPU quota caused
+    held_by_neighbours: float = 0.0  # the part that other processes caused
 
     def lost(self, cores: float) -> float:
-        """The share of the time that being denied these cores has cost. Work that would have run
-        side by side loses less, and a job that mostly sleeps loses no more than it waited."""
+        """The share of the time that the job lost by being denied these cores.
+
+        Parallel work loses proportionally less, and a mostly idle job loses at most its wait.
+        """
         return cores / max(1.0, self.used + self.held_by_quota + self.held_by_neighbours)
 
 
 def demand(first: Observation, last: Observation) -> Demand:
-    """Threads also wait for each other. So no more of their wait is laid on a quota than it has
-    held back, and no more on the neighbours than they have used."""
+    """Attribute the job's wait for cores to a quota and to other processes.
+
+    Threads also wait for each other. The wait attributed to a quota is therefore capped at the
+    throttled time, and the wait attributed to other processes at their CPU time.
+    """
     before, after, seconds = first.usage, last.usage, last.time - first.time
     if before.wait_seconds is None or after.wait_seconds is None or seconds <= 0:
         return Demand()

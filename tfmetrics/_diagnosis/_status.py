@@ -1,4 +1,4 @@
-"""Derives a Status and its verdict from what the Monitor has seen."""
+"""Builds a Status, including the overall state, from the monitor's history."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from tfmetrics._types._observations import ACTIVITIES, CallCount
 from tfmetrics._types._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
 
 _RECENT_SECONDS = 30
-_RATE_SECONDS = 5  # a step rate is taken over at least this long
+_RATE_SECONDS = 5  # the shortest window for a step rate
 _ENDED: dict[How, Literal["exit", "exception"] | None] = {
     "exit": "exit",
     "exception": "exception",
@@ -25,9 +25,9 @@ _ENDED: dict[How, Literal["exit", "exception"] | None] = {
 EVIDENCE_SECONDS = 20  # of steps or calls, before a job is called healthy
 _IDLE_SECONDS = 2.5
 _IDLE_SHARE = 0.9
-_UNASKED_SECONDS = 60  # a service waits between its requests, and is idle only after this long
+_SERVICE_IDLE_SECONDS = 60  # a service counts as idle after this long without a request
 _WAITING_SECONDS = 5
-_MOST_LOST = 0.2  # of the time, to input, tracing and compiling, in a job that is called healthy
+_MAX_LOST_SHARE = 0.2  # a healthy job's share of input, tracing and compiling
 
 
 def status(
@@ -73,7 +73,7 @@ def status(
 
 
 def step_rate(points: Sequence[Point], index: int) -> float | None:
-    """From the end of one step to the end of a later one, so that it holds for long steps too."""
+    """The steps/s at a point, measured between step ends so that long steps are accurate too."""
     now = points[index]
     if not now.steps:
         return None
@@ -90,7 +90,7 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
     if earlier is None or now.last_step <= earlier.last_step:
         return None
     between = (now.last_step - earlier.last_step) / (now.steps - earlier.steps)
-    # Keras reports several steps at once, so the wait is held against the time between reports.
+    # Keras reports several steps at once, so compare with the time between reports.
     is_waiting = now.time - now.last_step > max(
         1.5 * (now.last_step - earlier.last_step), 2 * between
     )
@@ -111,7 +111,10 @@ def _call_total(count: CallCount) -> CallTotal:
 
 
 def _steady(window: Window) -> Steady | None:
-    """It ends with a step: freeing an iterator can take TensorFlow as long as the loop took."""
+    """The totals after warm-up.
+
+    They end at a step, because freeing an iterator can take TensorFlow as long as the loop did.
+    """
     first, last = window.now.job.warm_up, window.now.job.stepped
     if not first or not last or not (steps := last.steps["train"] - first.steps["train"]):
         return None
@@ -133,8 +136,8 @@ def _machine(window: Window) -> Machine | None:
         return Machine(usage.cores, usage.limit_bytes, None, None)
     used = min(usage.cores, (last.cpu_seconds - first.cpu_seconds) / seconds)
     starved = min(1.0, (last.starved - first.starved) / seconds)
-    is_told = usage.wait_seconds is not None
-    return Machine(usage.cores, usage.limit_bytes, used, starved if is_told else None)
+    is_wait_known = usage.wait_seconds is not None
+    return Machine(usage.cores, usage.limit_bytes, used, starved if is_wait_known else None)
 
 
 def _progress(window: Window) -> Progress | None:
@@ -142,11 +145,11 @@ def _progress(window: Window) -> Progress | None:
     total = _exit_summary.real_total(job.total)
     if total is None or job.done > total:
         return None
-    # Over minutes, so that the evaluations and saves to come are allowed for.
-    first = next((each for each in window.samples if each.job.done > 0), window.now)
+    # Estimate over minutes, so that evaluations and saves are included.
+    first = next((each for each in window.observations if each.job.done > 0), window.now)
     steps = job.done - first.job.done
     is_same_loop = steps > 0 and first.job.total == total
-    if is_same_loop and all(each.job.done <= job.done for each in window.samples):
+    if is_same_loop and all(each.job.done <= job.done for each in window.observations):
         left = (total - job.done) * (window.now.time - first.time) / steps
         return Progress(job.done, total, left)
     rate = step_rate(window.points, len(window.points) - 1) if job.steps.get("train") else None
@@ -155,13 +158,13 @@ def _progress(window: Window) -> Progress | None:
 
 
 def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
-    """`time`, `starved` and the activities are in seconds. Those and the counts are totals."""
+    """The points as columns. Counts are cumulative, as are the seconds of each activity."""
     columns: dict[str, list[float | None]] = {
         "time": [round(each.time, 2) for each in points],
         **{name: [round(each.breakdown[name], 2) for each in points] for name in ACTIVITIES},
         "starved": [round(each.starved, 2) for each in points],
-        "step_rate": [_short(step_rate(points, index)) for index in range(len(points))],
-        "loss": [_short(each.loss) for each in points],
+        "step_rate": [_rounded(step_rate(points, index)) for index in range(len(points))],
+        "loss": [_rounded(each.loss) for each in points],
         "loss_not_finite": [int(not math.isfinite(each.loss or 0)) for each in points],
     }
     for name in ("steps", "traces", "compilations", "memory", "device_memory", "epoch", "saves"):
@@ -169,12 +172,12 @@ def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
     return {name: tuple(values) for name, values in columns.items()}
 
 
-def _short(value: float | None) -> float | None:
+def _rounded(value: float | None) -> float | None:
     return float(f"{value:.5g}") if value is not None and math.isfinite(value) else None
 
 
 class Verdict:
-    """Remembers how far a job has come, since it is too early to tell only once."""
+    """Decides the overall state of a job. A job is in the state "too_early" at most once."""
 
     def __init__(self) -> None:
         self._has_evidence = False
@@ -182,18 +185,20 @@ class Verdict:
         self._latest: State = "starting"
 
     def advance(self, window: Window, findings: Sequence[Finding]) -> None:
-        """At each tick. Nothing else changes what is remembered, so reading the state cannot."""
+        """Update at a tick. This is the only method that changes the verdict's memory."""
         if window.now.job.started is not None and not _is_idle(window):
-            self._has_evidence |= _is_grave(findings) or not _is_unsure(window)
+            is_conclusive = _has_problem(findings) or not _is_unsure(window)
+            self._has_evidence |= is_conclusive
         before, self._latest = self._latest, self.state(window, findings)
-        if self._latest == "problem" or (before == "too_early" and self._latest != "too_early"):
+        has_just_left = before == "too_early" and self._latest != "too_early"
+        if has_just_left or self._latest == "problem":
             self._has_left_too_early = True
 
     def state(self, window: Window, findings: Sequence[Finding]) -> State:
-        if _is_grave(findings):
+        if _has_problem(findings):
             return "problem"
         if window.now.job.started is None:
-            # A server's parent never works, and would keep all of its workers at "starting".
+            # A server's parent does no work, and would keep the whole group at "starting".
             return "idle" if window.now.has_workers else "starting"
         if _is_idle(window):
             return "idle"
@@ -202,25 +207,25 @@ class Verdict:
         return "starting" if self._has_left_too_early else "too_early"
 
 
-def _is_grave(findings: Sequence[Finding]) -> bool:
+def _has_problem(findings: Sequence[Finding]) -> bool:
     return any(finding.severity != "info" for finding in findings)
 
 
 def _is_idle(window: Window) -> bool:
     job = window.now.job
-    if job.workload == "inference" and window.now.time - job.last_call < _UNASKED_SECONDS:
+    if job.workload == "inference" and window.now.time - job.last_call < _SERVICE_IDLE_SECONDS:
         return False
     return window.share(_IDLE_SECONDS, "idle") > _IDLE_SHARE
 
 
 def _is_unsure(window: Window) -> bool:
-    """A finding takes some time to be sure of."""
+    """Whether a problem could exist that no check has had time to confirm."""
     job = window.now.job
     is_young = window.now.time - (job.started or 0) < EVIDENCE_SECONDS
-    still = job.stall
-    is_waiting = bool(still.place) and still.seconds > max(_WAITING_SECONDS, 2 * still.longest)
+    stall = job.stall
+    is_waiting = bool(stall.place) and stall.seconds > max(_WAITING_SECONDS, 2 * stall.longest)
     has_no_step = job.workload == "training" and not any(job.steps.values())
-    lost = window.waiting(_RECENT_SECONDS) + window.share(
+    lost = window.input_wait_share(_RECENT_SECONDS) + window.share(
         _RECENT_SECONDS / 2, "tracing", "compiling"
     )
-    return is_young or is_waiting or has_no_step or lost > _MOST_LOST
+    return is_young or is_waiting or has_no_step or lost > _MAX_LOST_SHARE

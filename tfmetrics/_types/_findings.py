@@ -1,4 +1,4 @@
-"""What tfmetrics says about a job."""
+"""Findings: the problems that tfmetrics reports about a job."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, get_args
 from tfmetrics._types._mappings import Frozen
 
 Severity: TypeAlias = Literal["critical", "warning", "info"]
-SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # the gravest first
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # most severe first
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Location:
 
 @dataclass(frozen=True, slots=True)
 class Finding(Frozen):
-    """Something that is wrong with a job, and what to change."""
+    """A problem with a job, with advice on how to fix it."""
 
     kind: str
     severity: Severity
@@ -40,4 +40,9 @@ class Finding(Frozen):
 
     def __str__(self) -> str:
         place = f" at {self.location}" if self.location else ""
-        return f"{self.kind} ({self.severity}){place}: {self.summary} {self.advice}"
+        headline = (
+            f"{self.title} ({self.kind}, {self.severity})"
+            if self.title
+            else f"{self.kind} ({self.severity})"
+        )
+        return f"{headline}{place}: {self.summary} {self.advice}"

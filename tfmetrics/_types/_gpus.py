@@ -1,4 +1,4 @@
-"""What is known of a job's GPUs. None stands for what a device does not support."""
+"""Readings of a job's GPUs. A value is None if the device does not support it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from tfmetrics._types._formatting import energy
 
 Throttle: TypeAlias = Literal["power_cap", "thermal", "power_brake", "hardware"]
 ErrorKind: TypeAlias = Literal["ecc_corrected", "ecc_uncorrected", "xid", "lost"]
-# Why TensorFlow has no GPU: it is a build for CPUs, CUDA has not started, or it lacks libraries.
+# Why TensorFlow has no GPU: a CPU-only build, CUDA did not initialize, or missing libraries.
 Obstacle: TypeAlias = Literal["", "build", "cuda", "libraries"]
 
 
 class GpuReading(NamedTuple):
-    """Of the whole device, whichever process uses it. Counts are the driver's, since its start."""
+    """One reading of a whole device, across all processes. Counts run from the driver's start."""
 
     uuid: str
     name: str
@@ -25,19 +25,19 @@ class GpuReading(NamedTuple):
     joules: float | None = None
     celsius: int | None = None
     throttles: tuple[Throttle, ...] | None = None
-    clock_share: float | None = None  # of its highest
+    clock_share: float | None = None  # of the maximum clock speed
     is_power_limit_lowered: bool = False
-    xid: int | None = None  # the latest
+    xid: int | None = None  # the latest Xid error
 
 
 class Gpu(NamedTuple):
-    """The totals count from the job's first reading of it."""
+    """A GPU's latest reading, with totals since the job first read it."""
 
-    number: int | None  # TensorFlow's; None for one that it was given but does not have
+    number: int | None  # TensorFlow's index; None if the GPU is visible but TensorFlow lacks it
     now: GpuReading
     errors: Mapping[ErrorKind, int]
     joules: float | None = None
-    seconds: float = 0.0  # in which its utilisation was known
+    seconds: float = 0.0  # the time for which its utilization was known
     busy_seconds: float = 0.0
 
     def __str__(self) -> str:
@@ -45,31 +45,35 @@ class Gpu(NamedTuple):
 
 
 class Gpus(NamedTuple):
+    """All GPUs that are visible to the job."""
+
     every: tuple[Gpu, ...] = ()
     obstacle: Obstacle = ""
-    is_silent: bool = False  # the driver, so that the readings are old
-    seconds: float = 0.0  # this and the next: of whichever own GPU was busiest at each moment
+    is_silent: bool = False  # the driver does not answer, so the readings are stale
+    # These two totals follow whichever of TensorFlow's GPUs was busiest at each reading.
+    seconds: float = 0.0
     busy_seconds: float = 0.0
 
     @property
     def own(self) -> list[Gpu]:
+        """The GPUs that TensorFlow has."""
         return [each for each in self.every if each.number is not None]
 
     @property
-    def tell_utilization(self) -> bool:
+    def has_utilization(self) -> bool:
         known = [each.now.utilization is not None for each in self.own]
         return bool(known) and all(known) and not self.is_silent
 
     def after(
         self, seconds: float, readings: list[tuple[int | None, GpuReading]], obstacle: Obstacle
     ) -> "Gpus":
-        """With new readings, which stand for the seconds since the last."""
+        """Add new readings, which cover the `seconds` since the previous ones."""
         before = {each.now.uuid: each for each in self.every}
         every = tuple(
             _after(before.get(now.uuid), seconds, number, now) for number, now in readings
         )
         fresh = Gpus(every, obstacle, False, self.seconds, self.busy_seconds)
-        if not fresh.tell_utilization or not self.own:
+        if not fresh.has_utilization or not self.own:
             return fresh
         busiest = max(each.now.utilization or 0.0 for each in fresh.own)
         return fresh._replace(
@@ -79,7 +83,7 @@ class Gpus(NamedTuple):
 
 @dataclass(frozen=True)
 class GpuTotal:
-    """Of a whole run, for its summary and its report."""
+    """A GPU's totals for a whole run, as shown in the summary and the report."""
 
     gpu: int
     name: str
@@ -94,8 +98,8 @@ class GpuTotal:
 
     def __str__(self) -> str:
         busy, joules = self.utilization, self.energy_joules
-        used = "its utilisation is not known" if busy is None else f"busy {busy:.0%} of the time"
-        drawn = "" if joules is None else f", and drew {energy(joules)}"
+        used = "utilization unknown" if busy is None else f"busy for {busy:.0%} of the run"
+        drawn = "" if joules is None else f", used {energy(joules)}"
         return f"GPU {self.gpu} ({self.name}): {used}{drawn}."
 
 

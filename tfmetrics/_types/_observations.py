@@ -1,4 +1,4 @@
-"""What the Monitor observes. Every time is in seconds since the start of the process."""
+"""The data that the monitor observes. Times are in seconds since the process started."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,17 +25,21 @@ ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
 Detail: TypeAlias = Literal[
     "",
-    "graph",  # of compute, like the next three
+    # Details of compute:
+    "graph",
     "eager",
     "run_eagerly",
-    "result",  # it waits for one
-    "setup",  # of input: a pipeline is built or freed
-    "plain",  # of input that is no tf.data pipeline
-    "long",  # of input: a wait as long as many steps
-    "framework",  # of python, outside the user's code
-    "unseen",  # of python that had ended before its stack could be read
-    "gil",  # of input or python: a wait for the thread whose frames these are
-    "generator",  # of a loader, like the rest
+    "result",  # waiting for a result
+    # Details of input:
+    "setup",  # building or freeing a pipeline
+    "plain",  # a loader that does not use tf.data
+    "long",  # a wait as long as many steps
+    # Details of python:
+    "framework",  # outside the user's code
+    "unseen",  # it ended before its stack could be sampled
+    "gil",  # waiting for the GIL (also for input); the frames are those of its holder
+    # Details of loader:
+    "generator",
     "py_function",
     "PyDataset",
     "PyDataset workers",
@@ -64,16 +68,18 @@ BlindSpot: TypeAlias = Literal[
 
 @dataclass(frozen=True, slots=True)
 class ClassifiedSample:
-    """What a sample of one thread's stack showed."""
+    """One sample of a thread's stack, with the activity that it shows."""
 
-    activity: Activity | Literal["loader", "thread"]  # those two for any but the leading thread
+    activity: Activity | Literal["loader", "thread"]  # the last two are for background threads
     detail: Detail = ""
-    frames: tuple[Location, ...] = ()  # the user's, the outermost first
+    frames: tuple[Location, ...] = ()  # user code only, outermost first
     waits_on: WaitsOn = ""
 
 
 @dataclass(frozen=True, slots=True)
 class BadLoss:
+    """The first NaN or infinite value of a loss."""
+
     name: str
     value: str  # "nan", "inf" or "-inf"
     step: int
@@ -87,11 +93,13 @@ class ConstantLoss(NamedTuple):
 
     value: float
     reports: int
-    updates: int  # of variables, since the first report
+    updates: int  # variable updates since the first report
     location: Location | None
 
 
 class ShortEpoch(NamedTuple):
+    """An epoch that ended long before its expected number of steps."""
+
     number: int  # from 1
     steps: int
     expected: int
@@ -99,80 +107,86 @@ class ShortEpoch(NamedTuple):
 
 
 class RepeatedCalls(NamedTuple):
-    """The calls of `fit`, or of `predict`, on a model that has had one before."""
+    """Totals for the calls of `fit` or `predict` on a model, excluding the first call."""
 
     calls: int = 0
-    executions: int = 0  # of their graphs
-    setup_seconds: float = 0.0  # all their time outside those
-    location: Location | None = None  # of the latest
+    executions: int = 0  # graph executions in those calls
+    setup_seconds: float = 0.0  # the time in those calls outside graph executions
+    location: Location | None = None  # of the latest call
 
 
 class GraphGrowth(NamedTuple):
-    runs: int = 0  # of a Session, before which its graph had gained ops
+    """Totals for the ops that were added to a Session's graph between runs."""
+
+    runs: int = 0  # Session runs that followed new ops
     ops: int = 0
-    location: Location | None = None  # that made the latest op
+    location: Location | None = None  # the line that created the latest op
 
 
 class CallCount(NamedTuple):
+    """Totals for the calls of one function of one model."""
+
     callee: Callee
     calls: int
     errors: int
     seconds: float
-    per_second: float | None = None  # from the start of the first to the end of the latest
+    per_second: float | None = None  # calls/s from the first call to the latest
     median_seconds: float | None = None
     p99_seconds: float | None = None
-    latest_error: str = ""  # its class
+    latest_error: str = ""  # the exception's class name
     location: Location | None = None  # of a recent call
     first_began: float | None = None
 
 
 class RunningCall(NamedTuple):
+    """A call that has not returned yet."""
+
     callee: Callee
     seconds: float
-    longest: float | None  # of its calls that have ended
+    longest: float | None  # the seconds of the function's slowest completed call
     location: Location | None
 
 
 class Reloads(NamedTuple):
-    """The loads of a model that had been loaded before, by a thread that then made a call."""
+    """Totals for repeated loads of a model, by threads that then called it."""
 
     loads: int = 0
     seconds: float = 0.0
-    model: str = ""  # this and the next are of the latest
+    model: str = ""  # `model` and `location` describe the latest load
     location: Location | None = None
 
 
 class ColdStart(NamedTuple):
-    """A slow first call after a load, which came the way that the later calls came."""
+    """A slow first call after a load, made from the same call site as the later calls."""
 
     callee: Callee
     seconds: float
     usual_seconds: float
     time: float
-    is_again: bool  # it was so after an earlier load too
+    is_again: bool  # an earlier load also had a cold start
     location: Location | None  # of the load
 
 
 class Stall(NamedTuple):
-    """The time since TensorFlow last finished any work for the leading thread."""
+    """The time since TensorFlow last finished any work for the tracked thread."""
 
-    place: StallLocation = ""  # "" where none is due
+    place: StallLocation = ""  # "" if no work is expected
     seconds: float = 0.0
-    longest: float = 0.0  # that has ended, in such a place
-    is_overdue: bool = False  # by the time that earlier steps took
+    longest: float = 0.0  # the longest completed wait in the same kind of place
+    is_overdue: bool = False  # compared with the duration of earlier steps
 
 
 @dataclass(frozen=True, slots=True)
 class JobSnapshot(Frozen):
-    """What the accounts hold at one moment."""
+    """The aggregator's figures at one moment."""
 
     time: Mapping[str, float] = field(default_factory=lambda: dict.fromkeys(ACTIVITIES, 0.0))
     input_overhead: float = 0.0  # the part of input that no faster stage would save
     steps: Mapping[str, int] = field(default_factory=dict)  # by phase
     workload: Workload | None = None
     started: float | None = None  # when the first loop began, or calls began to recur
-    warm_up: "JobSnapshot | None" = None  # as it stood when the first training steps had ended
-    stepped: "JobSnapshot | None" = None  # likewise, at the end of one of the latest training steps
+    warm_up: "JobSnapshot | None" = None  # the snapshot after the first training steps
+    stepped: "JobSnapshot | None" = None  # the snapshot at the end of a recent training step
     stage: int = 0  # counts the different loops that have trained
     last_step: float = 0.0  # when the latest training step ended
     last_call: float = 0.0
@@ -182,26 +196,27 @@ class JobSnapshot(Frozen):
     loss: float | None = None
     bad_loss: BadLoss | None = None
     constant_loss: ConstantLoss | None = None
-    short_epochs: tuple[ShortEpoch, ...] = ()  # among the latest
-    done: int = 0  # steps of the running loop, and how many it will make if that is known
-    total: int | None = None
-    last_loop: tuple[int, int | None] | None = None  # the same of the latest that trained
+    short_epochs: tuple[ShortEpoch, ...] = ()  # among the recent epochs
+    done: int = 0  # completed steps of the running loop
+    total: int | None = None  # its total steps, if known
+    last_loop: tuple[int, int | None] | None = (
+        None  # `done` and `total` of the latest training loop
+    )
     location: Location | None = None  # of that loop
     stall: Stall = field(default_factory=Stall)
     calls: tuple[CallCount, ...] = ()
-    oldest_call: RunningCall | None = None  # of all threads
+    oldest_call: RunningCall | None = None  # across all threads
     reloads: Reloads = field(default_factory=Reloads)
     cold_start: ColdStart | None = None  # the latest
     fits: RepeatedCalls = field(default_factory=RepeatedCalls)
     predictions: RepeatedCalls = field(default_factory=RepeatedCalls)
     graph_growth: GraphGrowth = field(default_factory=GraphGrowth)
-    fetches_in_graph: bool = False  # so that no stack shows the wait for input
+    fetches_in_graph: bool = False  # if so, stack samples cannot show the wait for input
     blind: frozenset[BlindSpot] = frozenset()
-    classified_samples: tuple[
-        tuple[ClassifiedSample, float], ...
-    ] = ()  # with their seconds, since the last sample
+    # The stack samples since the previous observation, each with the seconds that it stands for.
+    classified_samples: tuple[tuple[ClassifiedSample, float], ...] = ()
     rows_per_step: float | None = None
-    latest_line: Location | None = None  # at which a stack sample found the training thread
+    latest_line: Location | None = None  # where the training thread was last sampled
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,12 +226,12 @@ class Function:
     name: str
     definition: Location | None
     traces: int
-    call: Location | None  # this and the rest are of the latest trace
+    call: Location | None  # this and the following fields describe the latest trace
     cause: str  # "first", "value", "shape", "dtype", "object", "anew" or "new model"
     argument: str = ""
     change: str = ""  # such as "from 3 to 4"
     uses_xla: bool = False
-    reduces_retracing: bool = False  # it has been given that flag
+    reduces_retracing: bool = False  # it was created with reduce_retracing=True
 
     @property
     def place(self) -> Location | None:
@@ -225,27 +240,31 @@ class Function:
 
     @property
     def explanation(self) -> str:
+        """Why the function was last traced, as a clause that follows "because"."""
         change = f" ({self.change})" if self.change else ""
         return {
             "first": "it was called for the first time",
-            "anew": "it is made anew each time, and a new tf.function starts with no traces",
-            "new model": "it is made anew for each new model",
+            "anew": "a new tf.function is created each time, with an empty trace cache",
+            "new model": "each new model creates its own tf.function",
             "value": f"the Python value of its argument {self.argument} changes{change}",
-            "object": f"its argument {self.argument} is another Python object each time",
+            "object": f"its argument {self.argument} is a different Python object each time",
         }.get(self.cause, f"the {self.cause} of its argument {self.argument} changes{change}")
 
     @property
     def advice(self) -> str:
         if self.cause == "shape" and (self.reduces_retracing or not self.definition):
-            return f"Give {self.argument} the same shape in every call, or one of a few."
+            return (
+                f"Give {self.argument} the same shape in every call, or pad it to one of a few "
+                "shapes."
+            )
         if self.cause == "anew" and not self.definition:
             return (
-                "The framework makes it for this line, as after each compile(). Do that once, "
-                "outside the loop, and use the result again."
+                "The framework creates a new tf.function for this line, for example after each "
+                "compile(). Do that once, outside the loop, and reuse the result."
             )
         return {
             "first": "Call it once beforehand, with tensors of the same shapes and types.",
-            "anew": "Apply tf.function once, outside the loop, and call that one object.",
+            "anew": "Apply tf.function once, outside the loop, and reuse the result.",
             "new model": "Each new model needs a trace of its own, so this is expected.",
             "shape": "Pass reduce_retracing=True to its tf.function.",
             "dtype": f"Give {self.argument} the same dtype in every call, with tf.cast.",
@@ -260,20 +279,21 @@ class Stage:
     label: str  # such as "map(decode)"
     location: Location | None = None
     is_parallel: bool = False
-    does: str = ""  # "python" or "storage", if that is what it runs or reads
-    size: int | None = None  # the elements of a cache in memory, or of a shuffle's buffer
-    element_bytes: int | None = None  # of those
+    does: str = ""  # "python" if it runs Python code, "storage" if it reads files
+    size: int | None = None  # the number of elements in an in-memory cache or a shuffle buffer
+    element_bytes: int | None = None  # the size of one such element
 
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    stages: tuple[Stage, ...]  # from the source on
+    """A tf.data pipeline that the job has iterated over."""
+
+    stages: tuple[Stage, ...]  # source first
     api: str  # the Keras method that iterates over it, if one does
     opened_at: Location | None
     opened: int  # iterators made for it so far
-    copied_to: tuple[
-        DeviceType, ...
-    ] = ()  # ahead of the steps, by a strategy or prefetch_to_device
+    # The devices to which a strategy or prefetch_to_device copies batches ahead of the steps.
+    copied_to: tuple[DeviceType, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,28 +312,30 @@ class RegistryReading(Frozen):
     """One reading of TensorFlow's registry."""
 
     counters: Mapping[str, float] = field(default_factory=dict)  # by path, summed over the cells
-    profiles: tuple[tuple[Node, ...], ...] = ()  # of the live iterators, from the source on
-    copied_to: tuple[DeviceType, ...] = ()  # as for the Pipeline that training takes from
+    profiles: tuple[tuple[Node, ...], ...] = ()  # of the live iterators, source first
+    copied_to: tuple[DeviceType, ...] = ()  # that of the training Pipeline
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The process's use of CPU and memory, and its limits."""
+
     cpu_seconds: float = 0.0
     resident_bytes: int = 0
     peak_bytes: int = 0
     free_bytes: int | None = None  # until the nearest limit
     limit: str = ""  # "container", "machine" or "address space"
-    # On the cores that the process may use: what others have used, and what nobody has.
+    # On the cores that the process may use: the CPU time of other processes, and the idle time.
     neighbour_seconds: float = 0.0
     spare_seconds: float = 0.0
     limit_bytes: int = 0  # the lowest limit, which need not be the nearest
-    cores: float = 0.0  # that it may use
-    wait_seconds: float | None = None  # of threads that were ready, where the kernel tells
+    cores: float = 0.0  # the number of cores that the process may use
+    wait_seconds: float | None = None  # run-queue wait of all threads, if the kernel reports it
     throttled_seconds: float = 0.0  # of its cgroups
 
 
 class Pools(NamedTuple):
-    """The threads that TensorFlow runs ops with."""
+    """The sizes of TensorFlow's thread pools."""
 
     intra_op: int
     inter_op: int
@@ -321,17 +343,17 @@ class Pools(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Observation:
-    """Each field after the first has a source of that name."""
+    """Everything that the monitor reads at one tick. Each field but `time` has its own source."""
 
     time: float
     job: JobSnapshot = field(default_factory=JobSnapshot)
     functions: tuple[Function, ...] = ()
-    pipelines: tuple[Pipeline, ...] = ()  # the one that was opened last comes last
+    pipelines: tuple[Pipeline, ...] = ()  # in the order they were opened
     runtime: RegistryReading | None = None  # None if the registry was not read this time
     device_bytes: int | None = None
     usage: Usage = field(default_factory=Usage)
-    blind: Mapping[BlindSpot, str] = field(default_factory=dict)  # each with what it concerns
-    is_forked_from_tensorflow: bool = False  # from a process in which TensorFlow had run
+    blind: Mapping[BlindSpot, str] = field(default_factory=dict)  # with each message's detail
+    is_forked_from_tensorflow: bool = False  # forked after TensorFlow had run
     has_workers: bool = False  # children that use TensorFlow, and are watched themselves
     pools: Pools | None = None
     gpus: Gpus = field(default_factory=Gpus)
@@ -341,8 +363,10 @@ class Observation:
 def never_falling(
     earlier: Mapping[str, float], estimate: Mapping[str, float]
 ) -> Mapping[str, float]:
-    """The next totals of a time breakdown. The time that has passed goes to the activities that
-    are behind their estimate, so whatever the earlier totals had in excess is made up for."""
+    """Move a time breakdown towards `estimate` without letting any total decrease.
+
+    The elapsed time goes to the activities that are below their estimate.
+    """
     if all(estimate[each] >= earlier[each] for each in earlier):
         return estimate
     behind = {each: max(0.0, estimate[each] - earlier[each]) for each in earlier}

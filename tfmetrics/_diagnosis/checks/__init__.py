@@ -1,4 +1,4 @@
-"""One file for each kind of finding. A file here with a CHECK is run, and gets an alert."""
+"""One module for each kind of finding. Each module's CHECK is run, and gets an alert."""
 
 import pkgutil
 

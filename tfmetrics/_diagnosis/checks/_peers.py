@@ -1,4 +1,4 @@
-"""What `serve` can tell of a worker from its status."""
+"""Derives a worker's step time and activity from its status, for the straggler check."""
 
 import bisect
 from collections.abc import Sequence
@@ -9,20 +9,21 @@ from typing import NamedTuple
 from tfmetrics._types._observations import ACTIVITIES
 from tfmetrics._types._status import Json
 
-SECONDS, LEAST_SECONDS = 30, 10
-LEAST_STEPS = 4  # two for each half; long steps take a longer time than SECONDS for that
-# The rest comes seldom, and often falls to one worker alone.
+SECONDS, MIN_SECONDS = 30, 10
+MIN_STEPS = 4  # two in each half; with long steps the window exceeds SECONDS
+# The other activities are infrequent, and often run on only one worker.
 PER_STEP = ("compute", "input", "python")
 _NOW_SECONDS = 8
 _ERRORS_OF_A_LOST_PEER = ("UnavailableError", "DeadlineExceededError", "AbortedError")
 
 
 class Pace(NamedTuple):
-    """The seconds of a recent step, by activity, and those of them that it waited for a core."""
+    """The seconds per recent step, by activity. "starved" is the part spent waiting for a core."""
 
     mean: dict[str, float]
-    lasting: dict[str, float]  # the lesser of two halves, so that one hiccup is left out
-    latest: dict[str, float]  # the later half, since the earlier may be from before a delay began
+    sustained: dict[str, float]  # the minimum of the window's two halves, to ignore a single spike
+    latest: dict[str, float]  # the later half, since a delay may have begun only recently
+    window: float  # the seconds over which `mean` was measured
 
     @property
     def seconds(self) -> float:
@@ -31,12 +32,18 @@ class Pace(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Peer:
+    """One worker behind `serve`, with its latest status."""
+
     name: str
     status: Json
 
     @property
     def title(self) -> str:
-        return f"Process {self.name}" if self.name.isdigit() else self.name.capitalize()
+        return self.label.capitalize()
+
+    @property
+    def label(self) -> str:
+        return f"process {self.name}" if self.name.isdigit() else self.name
 
     @property
     def rank(self) -> str | None:
@@ -55,8 +62,10 @@ class Peer:
         return next((each for each in self.status["findings"] if each["kind"] == kind), None)
 
     def is_in_step_with(self, other: "Peer", leeway: float) -> bool:
-        """Synchronous workers have ranks in one run, and have made the same number of steps. This
-        one's count may be `leeway` seconds older than the other's."""
+        """Whether both are synchronous workers: ranks of one run, with the same step count.
+
+        This worker's count may be up to `leeway` seconds older than the other's.
+        """
         runs = {each.status["run"]["labels"].get("run") for each in (self, other)}
         if len(runs) > 1 or not self.rank or other.rank in (None, self.rank):
             return False
@@ -67,9 +76,9 @@ class Peer:
         return bool(abs(steps[-1] - other._steps[-1]) <= max(made, reported))
 
     def pace(self) -> Pace | None:
-        """From the end of one step to that of a later one. None if it makes too few, or no more."""
+        """The recent time per step, or None if the worker has too few steps or has stopped."""
         times, steps, ends = self._times, self._steps, self._step_ends()
-        earlier = [each for each in ends if steps[ends[-1]] - steps[each] >= LEAST_STEPS]
+        earlier = [each for each in ends if steps[ends[-1]] - steps[each] >= MIN_STEPS]
         if not earlier:
             return None
         last = ends[-1]
@@ -77,16 +86,16 @@ class Peer:
             (each for each in earlier if times[each] >= times[last] - SECONDS), earlier[-1]
         )
         seconds = times[last] - times[first]
-        if seconds < LEAST_SECONDS or times[-1] - times[last] > seconds / 2:
+        if seconds < MIN_SECONDS or times[-1] - times[last] > seconds / 2:
             return None
         between = [each for each in ends if first < each < last]
         middle = between[len(between) // 2 :][:1]
         halves = [self._per_step(*pair) for pair in pairwise([first, *middle, last])]
-        lasting = {name: min(each[name] for each in halves) for name in halves[0]}
-        return Pace(self._per_step(first, last), lasting, halves[-1])
+        sustained = {name: min(each[name] for each in halves) for name in halves[0]}
+        return Pace(self._per_step(first, last), sustained, halves[-1], seconds)
 
     def activity(self) -> str:
-        """That which has taken most of its last seconds."""
+        """The activity that took most of the last few seconds."""
         timeline, first = self.status["timeline"], self._index_before(_NOW_SECONDS)
         return max(ACTIVITIES, key=lambda each: timeline[each][-1] - timeline[each][first])
 
@@ -101,7 +110,7 @@ class Peer:
         return steps
 
     def _step_ends(self) -> list[int]:
-        """The moments of the timeline before which a step had just ended."""
+        """The indexes in the timeline at which the step count rose."""
         return [i + 1 for i, (before, after) in enumerate(pairwise(self._steps)) if after > before]
 
     def _index_before(self, seconds: float) -> int:

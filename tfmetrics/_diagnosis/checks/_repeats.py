@@ -1,4 +1,4 @@
-"""What retracing and recompiling share: a count that keeps rising, and what it costs."""
+"""The rate and cost of repeated traces or compilations, for retracing and recompiling."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -13,13 +13,15 @@ SPREAD_SECONDS = 8
 SHARE = 0.15  # of the time; healthy jobs spend up to 4% on tracing
 
 
-class Recurrence(NamedTuple):
+class RepeatCost(NamedTuple):
+    """How often a function was traced or compiled in `seconds`, and the share of time it took."""
+
     times: int
     seconds: float
     share: float
 
     def severity(self, window: Window, bounded_by: int) -> Severity:
-        """Up to `bounded_by` times may be a fixed set, such as buckets of shapes."""
+        """A count of up to `bounded_by` is only info, since it may be a fixed set of shapes."""
         return (
             "warning" if self.times > bounded_by and window.exceeds(self.share, SHARE) else "info"
         )
@@ -27,20 +29,18 @@ class Recurrence(NamedTuple):
 
 def repeats(
     window: Window, counts: Sequence[tuple[float, int]], *activities: str
-) -> Recurrence | None:
-    """For a count that has risen often, and is still rising at about the same pace."""
+) -> RepeatCost | None:
+    """Measure a count that has risen often and is still rising at about its usual rate."""
     rises = [(start, end) for (start, a), (end, b) in pairwise(counts) if b > a]
     if not rises or (times := counts[-1][1] - counts[0][1]) < REPEATS:
         return None
     seconds, silence = rises[-1][1] - rises[0][0], window.now.time - rises[-1][1]
-    if (
-        len(rises) < 3
-        or seconds < SPREAD_SECONDS
-        or silence * window.hysteresis > 2 * seconds / len(rises) + 2
-    ):
+    interval = seconds / len(rises)
+    has_stopped = silence * window.hysteresis > 2 * interval + 2
+    if len(rises) < 3 or seconds < SPREAD_SECONDS or has_stopped:
         return None
-    # A set of shapes that is being used up comes ever more slowly, so the latest time decides.
-    latest = max(SPREAD_SECONDS, 2 * seconds / len(rises))
+    # New shapes from a finite set become ever rarer, so the most recent share caps the result.
+    latest = max(SPREAD_SECONDS, 2 * interval)
     spans = (latest, seconds + silence)
-    share = min(window.of_work(window.share(each, *activities), each) for each in spans)
-    return Recurrence(times, seconds, share)
+    share = min(window.share_of_busy_time(window.share(each, *activities), each) for each in spans)
+    return RepeatCost(times, seconds, share)

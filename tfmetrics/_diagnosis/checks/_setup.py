@@ -1,22 +1,25 @@
-"""What fit_in_loop and predict_in_loop share: many calls, whose set-up takes the time."""
+"""Detects repeated calls of fit() or predict() whose setup dominates the time."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._findings import Location
-from tfmetrics._types._observations import JobSnapshot, RepeatedCalls
+from tfmetrics._types._observations import JobSnapshot, Observation, RepeatedCalls
 
 SPANS = (12, 60)  # the longer one is for calls that are slow to set up
 CALLS = 10
 SHARE = 0.2  # of the time
-FEW_EXECUTIONS = 20  # in a call
+FEW_EXECUTIONS = 20  # graph executions per call
 
 
 class Setup(NamedTuple):
+    """The setup cost of the calls in one window."""
+
     calls: int
     executions: int
-    seconds: float  # in which those calls were made
+    seconds: float  # the length of the window
     share: float
     seconds_per_call: float
     location: Location | None
@@ -27,15 +30,18 @@ class Setup(NamedTuple):
 
 
 def costly_setup(window: Window, repeats: Callable[[JobSnapshot], RepeatedCalls]) -> Setup | None:
+    def was_called(start: Observation, end: Observation) -> bool:
+        return 0 < repeats(start.job).calls < repeats(end.job).calls
+
     for span in SPANS:
-        samples = window.last(span)
-        seconds = samples[-1].time - samples[0].time
-        first, middle, last = (repeats(samples[i].job) for i in (0, len(samples) // 2, -1))
+        observations = window.last(span)
+        seconds = observations[-1].time - observations[0].time
+        first, last = repeats(observations[0].job), repeats(observations[-1].job)
         calls, executions = last.calls - first.calls, last.executions - first.executions
-        if seconds < SPANS[0] - 1 or not 0 < first.calls < middle.calls < last.calls:
+        if seconds < SPANS[0] - 1 or not recurs(observations, span, was_called, parts=2):
             continue
         setup = last.setup_seconds - first.setup_seconds
-        share = window.of_work(setup / seconds, seconds)
+        share = window.share_of_busy_time(setup / seconds, seconds)
         is_often = window.exceeds(calls + 1, CALLS) and executions <= FEW_EXECUTIONS * calls
         if is_often and window.exceeds(share, SHARE):
             return Setup(calls, executions, seconds, share, setup / calls, last.location)

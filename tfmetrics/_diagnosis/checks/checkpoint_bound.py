@@ -1,34 +1,35 @@
-"""Saving takes much of the time."""
+"""Saving checkpoints takes a large share of the time."""
 
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._window import Window, where
+from tfmetrics._diagnosis._window import Window, common_location
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
 SHARE = 0.2
-ADVICE = "Save less often: after some minutes of training, rather than after each short epoch."
+ADVICE = "Save less often, for example every few minutes instead of after every short epoch."
 
 
 def _run(window: Window) -> Iterator[Finding]:
     is_training = window.now.job.workload == "training"
-    if is_training and (stretch := window.lasting("checkpoint", SHARE)):
+    if is_training and (sustained := window.sustained("checkpoint", SHARE)):
         yield Finding(
             CHECK.kind,
-            stretch.severity,
+            sustained.severity,
             "saving",
-            f"{stretch.share:.0%} of {duration(stretch.seconds)} went to saving or restoring.",
+            f"Saving or restoring took {sustained.share:.0%} of the last "
+            f"{duration(sustained.seconds)}.",
             ADVICE,
-            where(window.seen(stretch.seconds, "checkpoint"), least=0.9),
-            stretch.evidence,
+            common_location(window.stacks(sustained.seconds, "checkpoint"), min_share=0.9),
+            sustained.evidence,
         )
 
 
 CHECK = Check(
     "checkpoint_bound",
-    "Checkpoints take the time",
+    "Too much time in checkpoints",
     "TensorFlowCheckpointBound",
-    "The job spends much of its time saving.",
+    "The job spends a large share of its time saving checkpoints.",
     _run,
 )

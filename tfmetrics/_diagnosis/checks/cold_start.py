@@ -1,4 +1,4 @@
-"""A request has paid for the warm-up of a model that had just been loaded."""
+"""A request had to wait for a newly loaded model to warm up."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,8 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
-SHOWN_SECONDS = 600  # it is over at once, but should outlast an alert's wait
-ADVICE = "After this load, call the model once with a sample input, and only then let it serve."
+SHOWN_SECONDS = 600  # the event is brief, but the finding must outlast the alert's delay
+ADVICE = "After loading the model, call it once with a sample input before it serves requests."
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -16,12 +16,12 @@ def _run(window: Window) -> Iterator[Finding]:
     cold = job.cold_start
     if cold and job.workload == "inference" and window.now.time - cold.time < SHOWN_SECONDS:
         summary = (
-            f"The first call of {cold.callee} after its load took {duration(cold.seconds)}, and "
-            f"the next ones {duration(cold.usual_seconds)}. A request waited for it."
+            f"A request waited {duration(cold.seconds)} for the first call of {cold.callee} after "
+            f"the model was loaded. Later calls took {duration(cold.usual_seconds)}."
         )
         yield Finding(
             CHECK.kind,
-            "warning" if cold.is_again else "info",  # once may be the start of the service
+            "warning" if cold.is_again else "info",  # one cold start is normal at start-up
             cold.callee.model,
             summary,
             ADVICE,
@@ -32,9 +32,9 @@ def _run(window: Window) -> Iterator[Finding]:
 
 CHECK = Check(
     "cold_start",
-    "A cold start",
+    "Cold start",
     "TensorFlowColdStart",
-    "After each load of a model, a request waits for its warm-up.",
+    "Each time a model is loaded, a request has to wait for it to warm up.",
     _run,
     is_immediate=True,
 )

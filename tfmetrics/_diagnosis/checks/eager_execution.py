@@ -1,42 +1,42 @@
-"""The steps run op by op, and the ops are too small to make up for it."""
+"""Steps run eagerly, and the ops are so small that Python's overhead dominates."""
 
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
-from tfmetrics._diagnosis._window import Window, fraction, where, with_detail
+from tfmetrics._diagnosis._window import Window, common_location, fraction, with_detail
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
 SHARE = 0.5
-OPS_PER_SECOND = 2000  # at this rate, dispatching an op from Python rivals running it
+OPS_PER_SECOND = 2000  # at this rate, dispatching an op costs about as much as running it
 ADVICE = (
-    "Move the step into a function, and decorate it with @tf.function. If the loop is inside a "
-    "library, only an option of that library can do so."
+    "Move the step into a function decorated with @tf.function. If the loop is inside a library, "
+    "look for that library's option to run in graph mode."
 )
 ADVICE_FOR_FLAG = (
-    "Remove run_eagerly=True from compile(), or tf.config.run_functions_eagerly(True)."
+    "Remove run_eagerly=True from compile(), or remove tf.config.run_functions_eagerly(True)."
 )
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if not (stretch := window.lasting("compute", SHARE)):
+    if not (sustained := window.sustained("compute", SHARE)):
         return
-    seen = window.seen(stretch.seconds, "compute")
-    eager = with_detail(seen, "eager", "run_eagerly")
-    share = stretch.share * fraction(eager, seen)
-    ops = window.rate(stretch.seconds, _paths.RUNS) or 0
+    stacks = window.stacks(sustained.seconds, "compute")
+    eager = with_detail(stacks, "eager", "run_eagerly")
+    share = sustained.share * fraction(eager, stacks)
+    ops = window.rate(sustained.seconds, _paths.RUNS) or 0
     if window.exceeds(share, SHARE) and window.exceeds(ops / share, OPS_PER_SECOND):
         is_flag = fraction(with_detail(eager, "run_eagerly"), eager) > 0.5
         yield Finding(
             CHECK.kind,
-            stretch.severity,
+            sustained.severity,
             "run_eagerly" if is_flag else "no tf.function",
-            f"{share:.0%} of {duration(stretch.seconds)} went to running ops one by one from "
-            f"Python: {ops:,.0f} a second, at {duration(share / ops)} each.",
+            f"Running ops one at a time from Python took {share:.0%} of the last "
+            f"{duration(sustained.seconds)} ({ops:,.0f} ops/s, {duration(share / ops)} per op).",
             ADVICE_FOR_FLAG if is_flag else ADVICE,
-            where(eager, least=0.95),
-            {**stretch.evidence, "share": share, "ops_per_second": ops},
+            common_location(eager, min_share=0.95),
+            {**sustained.evidence, "share": share, "ops_per_second": ops},
         )
 
 
@@ -44,7 +44,7 @@ CHECK = Check(
     "eager_execution",
     "Eager execution",
     "TensorFlowEagerExecution",
-    "The steps run op by op, rather than as a graph.",
+    "Steps run eagerly, one op at a time, instead of as a graph.",
     _run,
     reads=(_paths.RUNS,),
     yields_to=("predict_in_loop", "fit_in_loop"),

@@ -1,4 +1,4 @@
-"""fit() is called for a few steps at a time, and its set-up takes the time."""
+"""fit() is called repeatedly for a few steps, so its setup dominates the time."""
 
 from collections.abc import Iterator
 
@@ -8,24 +8,24 @@ from tfmetrics._diagnosis.checks._setup import costly_setup
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
-ADVICE = "Call model.train_on_batch(x, y), or gather the rows and call fit once for all."
+ADVICE = "Call model.train_on_batch(x, y), or collect the samples and call fit() once."
 
 
 def _run(window: Window) -> Iterator[Finding]:
     if setup := costly_setup(window, lambda job: job.fits):
         summary = (
-            f"fit() was called {setup.calls:,} times in {duration(setup.seconds)}, for "
-            f"{setup.executions:,} steps in all. Each call spends "
-            f"{duration(setup.seconds_per_call)} outside its steps: {setup.share:.0%} of the time."
+            f"fit() was called {setup.calls:,} times in the last {duration(setup.seconds)}, for a "
+            f"total of {setup.executions:,} steps. Setup took {duration(setup.seconds_per_call)} "
+            f"per call, or {setup.share:.0%} of the non-idle time."
         )
         yield Finding(CHECK.kind, "warning", "fit", summary, ADVICE, setup.location, setup.evidence)
 
 
 CHECK = Check(
     "fit_in_loop",
-    "fit() in a loop",
+    "fit() called in a loop",
     "TensorFlowFitInLoop",
-    "The job calls fit() for a few steps at a time, and its set-up takes the time.",
+    "The job calls fit() for a few steps at a time, so much of its time goes to setup.",
     _run,
     needs=("backend",),
 )

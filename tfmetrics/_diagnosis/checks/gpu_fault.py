@@ -1,4 +1,4 @@
-"""A GPU has failed while the job had it. That stays true for the rest of the run."""
+"""A GPU failed while the job was using it. The finding stays until the run ends."""
 
 from collections.abc import Iterator
 
@@ -12,8 +12,8 @@ ADVICE = (
     "lines of dmesg to the machine's administrator."
 )
 ADVICE_FOR_XID = (
-    "Look the number up in NVIDIA's catalogue of Xid errors, and tell the machine's administrator. "
-    "If the job fails or stalls next, restart it on another machine."
+    "Look up the number in NVIDIA's catalogue of Xid errors, and report it to the machine's "
+    "administrator. If the job then fails or stalls, restart it on another machine."
 )
 
 
@@ -22,23 +22,26 @@ def _run(window: Window) -> Iterator[Finding]:
         severity: Severity = "critical"
         advice = ADVICE
         if gpu.errors.get("lost"):
-            says = "no longer answers its driver"
+            description = "no longer responds to the driver"
         elif count := gpu.errors.get("ecc_uncorrected"):
-            says = f"has had {counted(count, 'memory error')} that it could not correct"
+            description = f"has had {counted(count, 'uncorrectable memory error')} during this run"
         elif count := gpu.errors.get("xid"):
-            says = f"has reported {counted(count, 'error')}, the latest with Xid {gpu.now.xid}"
+            description = (
+                f"has reported {counted(count, 'error')} during this run, most recently Xid "
+                f"{gpu.now.xid}"
+            )
             severity, advice = "warning", ADVICE_FOR_XID
         else:
             continue
-        summary = f"{gpu} {says}. Its UUID is {gpu.now.uuid}."
+        summary = f"{gpu} {description}. Its UUID is {gpu.now.uuid}."
         yield Finding(CHECK.kind, severity, f"GPU {gpu.number}", summary, advice)
 
 
 CHECK = Check(
     "gpu_fault",
-    "A GPU has a fault",
+    "GPU fault",
     "TensorFlowGpuFault",
-    "A GPU of the job has been lost, or has reported errors.",
+    "One of the job's GPUs is unreachable or has reported errors.",
     _run,
     is_immediate=True,
 )

@@ -1,4 +1,4 @@
-"""A GPU's clock is held down by heat, or by its supply of power."""
+"""A GPU runs at a reduced clock speed because of heat or power."""
 
 import collections
 from collections.abc import Iterator
@@ -11,19 +11,22 @@ from tfmetrics._types._formatting import duration
 from tfmetrics._types._gpus import GpuReading, Throttle
 
 SECONDS = 60
-LOST = 0.1  # of its highest clock, on average
-_ELSEWHERE = "No change to the code helps, so move the job to another machine meanwhile."
-# The driver sets "hardware" beside the two before it, so it names the cause only when alone.
+LOST = 0.1  # the mean reduction, as a share of the maximum clock speed
+_ELSEWHERE = "Code changes will not help. Until then, run the job on another machine."
+# In order of precedence: the driver also sets "hardware" with either of the first two.
 CAUSES: dict[Throttle, tuple[str, str]] = {
     "thermal": ("it is too hot", f"Have the machine's fans and airflow checked. {_ELSEWHERE}"),
-    "power_brake": ("its power supply brakes it", f"Have the supply checked. {_ELSEWHERE}"),
+    "power_brake": (
+        "its power supply is throttling it",
+        f"Have the power supply checked. {_ELSEWHERE}",
+    ),
     "hardware": (
-        "its hardware slows it down",
+        "of a hardware slowdown",
         f"Have the machine's cooling and power supply checked. {_ELSEWHERE}",
     ),
     "power_cap": (
         "its power limit has been lowered",
-        "If that is not meant, have the limit raised with nvidia-smi --power-limit.",
+        "If that is unintended, raise the limit with nvidia-smi --power-limit.",
     ),
 }
 
@@ -31,24 +34,25 @@ CAUSES: dict[Throttle, tuple[str, str]] = {
 def _run(window: Window) -> Iterator[Finding]:
     for gpu in window.now.gpus.own:
         readings = [each.now for each in _gpus.history(window, gpu, SECONDS)]
-        held = [(each, cause) for each in readings if (cause := _cause(each))]
-        lost = sum(1 - (each.clock_share or 1) for each, _ in held) / max(1, len(readings))
+        throttled = [(each, cause) for each in readings if (cause := _cause(each))]
+        lost = sum(1 - (each.clock_share or 1) for each, _ in throttled) / max(1, len(readings))
         if window.exceeds(lost, LOST):
-            [(cause, _)] = collections.Counter(cause for _, cause in held).most_common(1)
-            says, advice = CAUSES[cause]
+            [(cause, _)] = collections.Counter(cause for _, cause in throttled).most_common(1)
+            description, advice = CAUSES[cause]
             yield Finding(
                 CHECK.kind,
-                "info" if cause == "power_cap" else "warning",  # somebody has chosen that limit
+                "info" if cause == "power_cap" else "warning",  # a lowered limit is deliberate
                 f"GPU {gpu.number}",
-                f"{gpu} ran {lost:.0%} below its highest clock over {duration(SECONDS)}, "
-                f"because {says}.",
+                f"{gpu} ran {lost:.0%} below its maximum clock speed over the last "
+                f"{duration(SECONDS)}, "
+                f"because {description}.",
                 advice,
                 evidence={"clock_lost": lost},
             )
 
 
 def _cause(reading: GpuReading) -> Throttle | None:
-    """A GPU at full load meets its usual power limit by design."""
+    """Why the GPU is throttled. Reaching the default power limit is normal and is ignored."""
     active = set(reading.throttles or ())
     if not reading.is_power_limit_lowered:
         active.discard("power_cap")
@@ -57,8 +61,8 @@ def _cause(reading: GpuReading) -> Throttle | None:
 
 CHECK = Check(
     "gpu_throttled",
-    "A GPU is throttled",
+    "GPU throttled",
     "TensorFlowGpuThrottled",
-    "A GPU of the job runs slowly, because of heat or its power supply.",
+    "One of the job's GPUs runs at a reduced clock speed because of heat or power.",
     _run,
 )

@@ -1,40 +1,44 @@
-"""The job has been given a GPU, and runs nothing on it."""
+"""A GPU is available to the job, but nothing runs on it."""
 
 from collections.abc import Iterator, Sequence
 
 from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _gpus
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import counted, duration
 from tfmetrics._types._gpus import Gpu, Obstacle
+from tfmetrics._types._observations import Observation
 
 SECONDS = 30
-COMPUTING = 0.3  # of the time; with less, a GPU may just be too seldom used for a reading to show
-_RELEASE = 'If it is meant for the CPU, set CUDA_VISIBLE_DEVICES="", and ask for no GPU.'
+COMPUTING = 0.3  # of the time; below this, the readings may miss brief use of a GPU
+_IF_CPU_INTENDED = (
+    'If the job should run on the CPU, set CUDA_VISIBLE_DEVICES="" and request no GPU.'
+)
 CAUSES: dict[Obstacle, tuple[str, str]] = {
     "build": (
-        "This TensorFlow is a build for CPUs.",
+        "This is a CPU-only build of TensorFlow.",
         'Replace it with pip install "tensorflow[and-cuda]".',
     ),
     "cuda": (
-        "CUDA has not started.",
-        "Look for cuInit or libcuda in TensorFlow's first lines of log. The driver may be too "
-        "old, or the container may lack its compute capability.",
+        "CUDA did not initialize.",
+        "Look for cuInit or libcuda at the start of TensorFlow's log. The driver may be too old, "
+        "or the container may lack the compute driver capability.",
     ),
     "libraries": (
-        "CUDA has started, but TensorFlow has taken no GPU.",
-        'It most likely lacks libraries, which pip install "tensorflow[and-cuda]" brings. With '
-        "TF_CPP_MAX_VLOG_LEVEL=1 its log names them.",
+        "CUDA initialized, but TensorFlow did not register a GPU.",
+        "CUDA libraries are probably missing. Install them with pip install "
+        '"tensorflow[and-cuda]", or set TF_CPP_MAX_VLOG_LEVEL=1 to log their names.',
     ),
     "": (
-        "TensorFlow has it, but puts no work on it.",
+        "TensorFlow has a GPU, but places no ops on it.",
         'Look for a tf.device("CPU") around the model.',
     ),
 }
 ADVICE_FOR_SOME = (
-    "Build and compile the model inside tf.distribute.MirroredStrategy().scope(). Or ask for "
-    "fewer GPUs, and name those in CUDA_VISIBLE_DEVICES."
+    "Build and compile the model inside tf.distribute.MirroredStrategy().scope(), or request "
+    "fewer GPUs and list them in CUDA_VISIBLE_DEVICES."
 )
 
 
@@ -43,20 +47,25 @@ def _run(window: Window) -> Iterator[Finding]:
     if job.started is None or window.now.time - job.started < SECONDS:
         return
     read = [_gpus.history(window, each, SECONDS) for each in gpus.every]
-    # Without TensorFlow on it, one that tells no utilisation is unused too.
+    # If TensorFlow has no GPU, one that reports no utilization also counts as unused.
     idle = [each[-1] for each in read if each and _is_idle(each, bool(gpus.obstacle))]
-    if not idle or not _works(window):
+    if not idle or not _is_working(window):
         return
     if len(idle) == len(read):
         cause, advice = CAUSES[gpus.obstacle]
         if gpus.obstacle or window.exceeds(window.share(SECONDS, "compute"), COMPUTING):
-            summary = f"The job runs on the CPU, beside {counted(len(idle), 'idle GPU')}. {cause}"
-            yield _finding(window, gpus.obstacle or "all", summary, f"{advice} {_RELEASE}", idle)
-    elif not gpus.obstacle:  # on a machine that others use, an idle GPU may be meant for them
+            summary = (
+                f"The job ran on the CPU for the last {duration(SECONDS)}, with "
+                f"{counted(len(idle), 'idle GPU')}. {cause}"
+            )
+            yield _finding(
+                window, gpus.obstacle or "all", summary, f"{advice} {_IF_CPU_INTENDED}", idle
+            )
+    elif not gpus.obstacle:  # on a shared machine, an idle GPU may belong to someone else
         numbers = ", ".join(str(each.number) for each in idle)
         summary = (
-            f"The job has {len(read)} GPUs, and nothing has run on {len(idle)} of them for "
-            f"{duration(SECONDS)}: GPU {numbers}."
+            f"Nothing ran on {len(idle)} of the job's {len(read)} GPUs in the last "
+            f"{duration(SECONDS)} (GPU {numbers})."
         )
         yield _finding(window, "some", summary, ADVICE_FOR_SOME, idle)
 
@@ -66,14 +75,15 @@ def _is_idle(readings: Sequence[Gpu], if_unknown: bool) -> bool:
     return not any(known) if len(known) == len(readings) else if_unknown
 
 
-def _works(window: Window) -> bool:
-    """In both halves of the stretch. An evaluation or a save may rightly use fewer devices."""
-    trains = window.now.job.workload == "training"
-    first, middle, last = (
-        each.steps.get("train", 0) if trains else each.last_call
-        for each in (window.last(seconds)[0].job for seconds in (SECONDS, SECONDS / 2, 0))
-    )
-    return first < middle < last
+def _is_working(window: Window) -> bool:
+    """Whether steps or calls keep coming. An evaluation or a save may use fewer devices."""
+
+    def made_progress(start: Observation, end: Observation) -> bool:
+        if window.now.job.workload == "training":
+            return end.job.steps.get("train", 0) > start.job.steps.get("train", 0)
+        return end.job.last_call > start.job.last_call
+
+    return recurs(window.observations, SECONDS, made_progress, parts=2)
 
 
 def _finding(window: Window, subject: str, summary: str, advice: str, idle: list[Gpu]) -> Finding:
@@ -82,7 +92,7 @@ def _finding(window: Window, subject: str, summary: str, advice: str, idle: list
         CHECK.kind,
         "warning",
         subject,
-        f"{summary} That loses {hours} GPU-hours a day.",
+        f"{summary} This wastes {hours} GPU-hours per day.",
         advice,
         None if window.now.gpus.obstacle else window.now.job.location,
         {"gpu_hours_per_day": hours},
@@ -91,8 +101,8 @@ def _finding(window: Window, subject: str, summary: str, advice: str, idle: list
 
 CHECK = Check(
     "gpu_unused",
-    "A GPU is unused",
+    "GPU not used",
     "TensorFlowGpuUnused",
-    "The job has been given a GPU, and runs nothing on it.",
+    "A GPU is available to the job, but nothing runs on it.",
     _run,
 )

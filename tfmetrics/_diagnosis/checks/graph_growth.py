@@ -1,33 +1,34 @@
-"""A Session's graph gains ops again and again."""
+"""Ops keep being added to a Session's graph."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import Observation
 
-SPANS = (20, 60, 290)  # the longer ones are for a graph that has grown slow already
-RUNS = 10  # fewer may be a model that is built and tried part by part
+SPANS = (20, 60, 290)  # the longer ones are for a graph whose runs are already slow
+RUNS = 10  # fewer may be a model that is built and tested piece by piece
 ADVICE = (
-    "Make this op once, before the loop, and feed it through a placeholder. Call "
-    "graph.finalize() after that, so that adding another raises."
+    "Create this op once, before the loop, and feed it through a placeholder. Then call "
+    "graph.finalize(), so that adding another op raises an error."
 )
 
 
 def _run(window: Window) -> Iterator[Finding]:
     for span in SPANS:
-        samples = window.last(span)
-        seconds = samples[-1].time - samples[0].time
-        thirds = [samples[(len(samples) - 1) * i // 3].job.graph_growth for i in range(4)]
-        first, last = thirds[0], thirds[-1]
+        observations = window.last(span)
+        seconds = observations[-1].time - observations[0].time
+        first, last = observations[0].job.graph_growth, observations[-1].job.graph_growth
         runs, ops = last.runs - first.runs, last.ops - first.ops
-        goes_on = all(before.runs < after.runs for before, after in pairwise(thirds))
-        if seconds > SPANS[0] - 2 and goes_on and window.exceeds(runs + 1, RUNS):
+        keeps_growing = recurs(observations, span, _grew, parts=3)
+        if seconds > SPANS[0] - 2 and keeps_growing and window.exceeds(runs + 1, RUNS):
             summary = (
-                f"The graph gained {ops:,} ops in {duration(seconds)}, before {runs:,} runs of its "
-                "Session. Each such run prepares the whole graph again, and none of it is freed."
+                f"The graph gained {ops:,} ops across {runs:,} Session runs in the last "
+                f"{duration(seconds)}. Each of those runs prepares the whole graph again, and the "
+                "memory is never freed."
             )
             evidence: dict[str, float] = {"ops": ops, "runs": runs}
             yield Finding(
@@ -36,9 +37,13 @@ def _run(window: Window) -> Iterator[Finding]:
             return
 
 
+def _grew(start: Observation, end: Observation) -> bool:
+    return end.job.graph_growth.runs > start.job.graph_growth.runs
+
+
 CHECK = Check(
     "graph_growth",
-    "The graph grows",
+    "Graph keeps growing",
     "TensorFlowGraphGrowth",
     "A Session's graph gains ops at each step, so that each run is slower than the last.",
     _run,

@@ -7,7 +7,8 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._findings import Finding
 
 ADVICE = (
-    "Go back to a checkpoint from before that step, and lower the learning rate or set clipnorm."
+    "Restore a checkpoint from before that step, and lower the learning rate or set clipnorm. If "
+    "the loss did not rise first, look for NaN or infinity in the input."
 )
 ADVICE_FROM_THE_START = "Look for NaN or infinity in the input, and clean it or filter it out."
 
@@ -23,7 +24,7 @@ def _run(window: Window) -> Iterator[Finding]:
             )
             summary += f"Its last good value was {bad.good_value:.4g}, {when}."
             evidence |= {"last_good_step": bad.good_step, "last_good_value": bad.good_value}
-            advice = f"{ADVICE} If it did not rise first: {advice[0].lower()}{advice[1:]}"
+            advice = ADVICE
         else:
             summary += "It has never been finite."
         yield Finding(CHECK.kind, "critical", bad.name, summary, advice, bad.location, evidence)
@@ -31,7 +32,7 @@ def _run(window: Window) -> Iterator[Finding]:
 
 CHECK = Check(
     "loss_not_finite",
-    "The loss is not finite",
+    "Loss is NaN or infinite",
     "TensorFlowLossNotFinite",
     "The training loss is NaN or infinite.",
     _run,

@@ -1,11 +1,11 @@
-"""Resident memory keeps growing, or that in use on a GPU."""
+"""The process's resident memory, or the memory in use on a GPU, keeps growing."""
 
 import dataclasses
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
+from tfmetrics._diagnosis._recurrence import recurs, split
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._diagnosis.checks import _device_memory, _stages
 from tfmetrics._types import _paths
@@ -14,28 +14,33 @@ from tfmetrics._types._formatting import duration, size
 from tfmetrics._types._status import Point
 
 SPANS = (4 * 3600, 3600, 900, 300, 120, 60, 24)
-LEAST_BYTES = 32 * 2**20
+MIN_BYTES = 32 * 2**20
+_MIN_GROWTH_PER_QUARTER = 0.1  # as a share of the growth in the whole window
 SURE_SECONDS = 55
 WARNING_LEFT_SECONDS, CRITICAL_LEFT_SECONDS = 48 * 3600, 600
 ADVICE = (
-    "Look for a list or dict that gains a tensor or an array at each step, and keep only numbers "
-    "or the latest items."
+    "Look for a list or dict that gains a tensor or an array at each step. Store plain numbers "
+    "instead, or keep only the latest items."
 )
 ADVICE_TO_WAIT = (
-    "Nothing needs to change yet: an allocator grows for a while without any leak. This becomes a "
-    "warning if it goes on, and the limit comes near before the job ends."
+    "No action is needed yet, because memory often grows for a while without a leak. This "
+    "becomes a warning if the growth continues and would reach the limit before the job ends."
 )
 ADVICE_FOR_CACHE = 'Remove this cache(), or keep it on disk with cache("some/file").'
 ADVICE_FOR_SHUFFLE = "Make this buffer smaller, or shuffle the file names before they are decoded."
-ADVICE_FOR_TRACES = "Each trace keeps its graph, so stop the function from being traced again."
+ADVICE_FOR_TRACES = (
+    "Stop the function from retracing, because each trace keeps its graph in memory."
+)
 
 
 class GrowthCause(NamedTuple):
+    """The reason why memory grows."""
+
     subject: str
-    says: str
+    description: str
     advice: str
     location: Location | None
-    fits: bool | None = None  # into the memory once it is full, where that is known
+    fits: bool | None = None  # whether the full buffer fits in memory, if known
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -50,18 +55,18 @@ def _run(window: Window) -> Iterator[Finding]:
 
 def _of_process(window: Window) -> Iterator[Finding]:
     usage, last = window.now.usage, window.points[-1]
-    spans = window.parts(4, SPANS, since=_began(window))
-    bounds = next((each for each in spans if _is_steady(window, each)), None)
-    if bounds is None or usage.free_bytes is None:
+    spans = window.elapsed_spans(SPANS, since=_began(window))
+    span = next((each for each in spans if _grows_steadily(window, each)), None)
+    if span is None or usage.free_bytes is None:
         return
-    first, middle = bounds[0], bounds[2]
+    first, middle, _ = split(window.points, span, parts=2)
     seconds, grown = last.time - first.time, last.memory - first.memory
-    # The first half may still hold a job's start.
+    # The first half may still include start-up.
     rate = min(grown / seconds, (last.memory - middle.memory) / (last.time - middle.time))
     left = usage.free_bytes / rate
     cause = _cause(window, first, room=usage.free_bytes + grown)
     if cause is None and not _has_worked(first, last):
-        return  # it loads its data, and nothing tells how much of it there is
+        return  # the job is loading data of unknown size
     is_near = left < min(WARNING_LEFT_SECONDS, _time_to_end(window))
     is_serious = cause.fits is False if cause else is_near and seconds >= SURE_SECONDS
     is_critical = is_near and left < CRITICAL_LEFT_SECONDS and not (cause and cause.fits)
@@ -70,9 +75,9 @@ def _of_process(window: Window) -> Iterator[Finding]:
         "process", "", ADVICE_TO_WAIT if severity == "info" else ADVICE, None
     )
     summary = (
-        f"Memory has grown by {size(rate * 60)} a minute for {duration(seconds)}, to "
-        f"{size(last.memory)}. At that rate the {usage.limit}'s limit is {duration(left)} away."
-        f"{cause.says}"
+        f"Memory grew by {size(rate * 60)}/min over the last {duration(seconds)}, to "
+        f"{size(last.memory)}. At that rate the job is out of memory in about {duration(left)} "
+        f"({usage.limit} limit).{cause.description}"
     )
     evidence = {"bytes_per_second": rate, "seconds_left": left}
     yield Finding(
@@ -81,7 +86,7 @@ def _of_process(window: Window) -> Iterator[Finding]:
 
 
 def _cause(window: Window, first: Point, room: float) -> GrowthCause | None:
-    """`room` is what is free now, and what has been taken since `first`."""
+    """The cause of the growth, if known. `room` is the memory that was free at `first`."""
     last = window.points[-1]
     if cache := _stages.filling_cache(window):
         stage, node = cache
@@ -97,36 +102,36 @@ def _cause(window: Window, first: Point, room: float) -> GrowthCause | None:
             return _sized(cause, shuffle.size * shuffle.element_bytes, room)
         return cause
     if last.traces - first.traces > 1 and window.now.functions:
-        # retracing warns of it, if it is no fixed set of models or shapes.
+        # The retracing check warns about this, unless the set of models or shapes is fixed.
         function = max(window.now.functions, key=lambda each: each.traces)
-        says = f" {function.name} keeps being traced."
+        description = f" {function.name} keeps retracing."
         advice = ADVICE_TO_WAIT if function.cause in ("first", "new model") else ADVICE_FOR_TRACES
-        return GrowthCause(function.name, says, advice, function.call)
+        return GrowthCause(function.name, description, advice, function.call)
     return None
 
 
 def _sized(cause: GrowthCause, whole: float, room: float) -> GrowthCause:
     fits = whole <= room
-    says = f"{cause.says} It will hold {size(whole)}."
+    description = f"{cause.description} It will take {size(whole)} when full."
     return cause._replace(
-        says=says,
+        description=description,
         fits=fits,
-        advice="It fits, so nothing needs to change." if fits else cause.advice,
+        advice="It fits in memory, so no action is needed." if fits else cause.advice,
     )
 
 
 def _began(window: Window) -> float | None:
-    """Before the first step, only a shuffle buffer is looked for."""
+    """Where to start looking. Time before the first step counts only while a shuffle fills."""
     return window.points[0].time if _stages.filling_shuffle(window, min(SPANS)) else None
 
 
-def _is_steady(window: Window, bounds: list[Point]) -> bool:
-    """In every part."""
-    growth = bounds[-1].memory - bounds[0].memory
-    return window.exceeds(growth, LEAST_BYTES) and all(
-        window.exceeds(after.memory - before.memory, growth / len(bounds) / 2)
-        for before, after in pairwise(bounds)
-    )
+def _grows_steadily(window: Window, span: float) -> bool:
+    growth = window.points[-1].memory - window.point_at(window.now.time - span).memory
+
+    def grew(start: Point, end: Point) -> bool:
+        return window.exceeds(end.memory - start.memory, growth * _MIN_GROWTH_PER_QUARTER)
+
+    return window.exceeds(growth, MIN_BYTES) and recurs(window.points, span, grew, parts=4)
 
 
 def _has_worked(before: Point, after: Point) -> bool:
@@ -137,7 +142,7 @@ def _has_worked(before: Point, after: Point) -> bool:
 
 
 def _time_to_end(window: Window) -> float:
-    """Only fit() knows when training ends. A pass of steps() is one epoch of many."""
+    """The seconds until fit() ends. Infinite for steps(), which may be one epoch of many."""
     job, first = window.now.job, window.point_at(window.now.time - 60)
     steps = window.points[-1].steps - first.steps
     if not job.total or not job.epoch or not steps:
@@ -147,7 +152,7 @@ def _time_to_end(window: Window) -> float:
 
 CHECK = Check(
     "memory_growth",
-    "Memory grows",
+    "Memory keeps growing",
     "TensorFlowMemoryGrowth",
     "The job's memory keeps growing towards its limit.",
     _run,

@@ -1,4 +1,4 @@
-"""predict() is called for little data at a time, and its set-up takes the time."""
+"""predict() is called repeatedly on little data, so its setup dominates the time."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,15 @@ from tfmetrics._diagnosis.checks._setup import costly_setup
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
-ADVICE = "Call model.predict_on_batch(x), or gather the rows and call predict once for all."
+ADVICE = "Call model.predict_on_batch(x), or collect the samples and call predict() once."
 
 
 def _run(window: Window) -> Iterator[Finding]:
     if setup := costly_setup(window, lambda job: job.predictions):
         summary = (
-            f"predict() was called {setup.calls:,} times in {duration(setup.seconds)}. Each call "
-            f"spends {duration(setup.seconds_per_call)} on its pipeline and its callbacks: "
-            f"{setup.share:.0%} of the working time."
+            f"predict() was called {setup.calls:,} times in the last {duration(setup.seconds)}. "
+            f"Setting up its pipeline and callbacks took {duration(setup.seconds_per_call)} per "
+            f"call, or {setup.share:.0%} of the non-idle time."
         )
         yield Finding(
             CHECK.kind, "warning", "predict", summary, ADVICE, setup.location, setup.evidence
@@ -25,9 +25,9 @@ def _run(window: Window) -> Iterator[Finding]:
 
 CHECK = Check(
     "predict_in_loop",
-    "predict() in a loop",
+    "predict() called in a loop",
     "TensorFlowPredictInLoop",
-    "The job calls predict() for little data at a time, and its set-up takes the time.",
+    "The job calls predict() on little data at a time, so much of its time goes to setup.",
     _run,
     needs=("backend",),
 )

@@ -1,9 +1,9 @@
-"""XLA compiles again and again, for a function that is not traced again."""
+"""XLA keeps recompiling a function that is not being retraced."""
 
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
-from tfmetrics._diagnosis._window import Window, where
+from tfmetrics._diagnosis._window import Window, common_location
 from tfmetrics._diagnosis.checks import _repeats
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Finding, Location
@@ -19,17 +19,17 @@ def _run(window: Window) -> Iterator[Finding]:
     # A compilation that follows a new trace belongs to that trace.
     if (last.compilations - first.compilations) - (last.traces - first.traces) < _repeats.REPEATS:
         return
-    read = window.runtimes(_repeats.SECONDS)
+    read = window.registry_readings(_repeats.SECONDS)
     counts = [(time, int(each.counters.get(_paths.COMPILATIONS, 0))) for time, each in read]
     if found := _repeats.repeats(window, counts, "compiling"):
-        location = where(window.seen(min(found.seconds, 30), "compute", "evaluation"))
+        location = common_location(window.stacks(min(found.seconds, 30), "compute", "evaluation"))
         name = _name([each for each in window.now.functions if each.uses_xla], location)
         yield Finding(
             CHECK.kind,
             found.severity(window, EXPECTED),
             name,
-            f"XLA compiled {name or 'a function'} {found.times:,} times in "
-            f"{duration(found.seconds)}, which takes {found.share:.0%} of the working time.",
+            f"XLA compiled {name or 'a function'} {found.times:,} times in the last "
+            f"{duration(found.seconds)}. Compiling took {found.share:.0%} of the non-idle time.",
             ADVICE,
             location,
             {"share": found.share, "compilations": found.times},
@@ -37,16 +37,16 @@ def _run(window: Window) -> Iterator[Finding]:
 
 
 def _name(compiled: list[Function], busy: Location | None) -> str:
-    """TensorFlow counts compilations without their function, so it is told by its call."""
+    """Guess the function from its call site, since TensorFlow counts compilations only in total."""
     called_there = [each for each in compiled if each.call == busy]
     return " or ".join(sorted({each.name for each in called_there or compiled})[:3])
 
 
 CHECK = Check(
     "recompiling",
-    "Recompiling",
+    "Repeated XLA compilation",
     "TensorFlowRecompiling",
-    "XLA compiles a function again and again, and that takes much of the time.",
+    "XLA keeps recompiling a function, which takes a large share of the time.",
     _run,
     reads=(_paths.COMPILATIONS,),
     yields_to=("loading_in_loop",),

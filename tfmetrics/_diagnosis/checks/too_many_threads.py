@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from itertools import pairwise
 
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._history import Demand, demand
+from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._findings import Finding
-from tfmetrics._types._formatting import cores, counted
+from tfmetrics._types._formatting import cores, counted, duration
 
-THREADS_PER_CORE = 4  # a pool that is only a little too large loses next to nothing
-WAIT_PER_WORK = 1  # its threads stand in line for longer than they run
-LEAST_CORES = 0.1  # in use; a job that does less has nothing to gain
+THREADS_PER_CORE = 4  # a slightly oversized pool costs almost nothing
+WAIT_PER_WORK = 1  # the threads wait for longer than they run
+MIN_CORES = 0.1  # in use; a job that does less has nothing to gain
 SECONDS = 21
-_MOST_INTER_OP = 2  # few graphs have more branches worth running side by side
+_MAX_INTER_OP = 2  # few graphs have more branches worth running side by side
 ADVICE = (
     "Before TensorFlow's first op, call tf.config.threading.set_intra_op_parallelism_threads({0}) "
     "and set_inter_op_parallelism_threads({1}). If the program calls neither, "
@@ -28,12 +28,13 @@ def _run(window: Window) -> Iterator[Finding]:
     pools, started, fitting = now.pools, now.job.started, math.ceil(now.usage.cores)
     if not pools or not fitting or max(pools) < THREADS_PER_CORE * fitting:
         return
-    if started is None or now.time - max(started, window.samples[0].time) < SECONDS:
+    if started is None or now.time - max(started, window.observations[0].time) < SECONDS:
         return
-    bounds = [window.last(SECONDS * (1 - third / 3))[0] for third in range(4)]
-    if not all(_is_crowded(window, demand(*pair)) for pair in pairwise(bounds)):
+    if not recurs(
+        window.observations, SECONDS, lambda a, b: _is_crowded(window, demand(a, b)), parts=3
+    ):
         return
-    whole = demand(bounds[0], now)
+    whole = demand(window.last(SECONDS)[0], now)
     advice = ADVICE + (ADVICE_FOR_INPUT if now.pipelines else "")
     yield Finding(
         CHECK.kind,
@@ -41,21 +42,21 @@ def _run(window: Window) -> Iterator[Finding]:
         "thread pools",
         f"TensorFlow has {counted(pools.intra_op, 'intra-op thread')} and "
         f"{counted(pools.inter_op, 'inter-op thread')}, but the job may use only "
-        f"{cores(now.usage.cores)}. Its threads wait {_own_wait(whole) / whole.used:.1f} times as "
-        "long as they run.",
-        advice.format(fitting, min(fitting, _MOST_INTER_OP)),
+        f"{cores(now.usage.cores)}. In the last {duration(SECONDS)}, its threads waited "
+        f"{_own_wait(whole) / whole.used:.1f} times as long as they ran.",
+        advice.format(fitting, min(fitting, _MAX_INTER_OP)),
         evidence={**pools._asdict(), "cores": now.usage.cores},
     )
 
 
 def _is_crowded(window: Window, wanted: Demand) -> bool:
-    return window.exceeds(wanted.used, LEAST_CORES) and window.exceeds(
+    return window.exceeds(wanted.used, MIN_CORES) and window.exceeds(
         _own_wait(wanted), WAIT_PER_WORK * wanted.used
     )
 
 
 def _own_wait(wanted: Demand) -> float:
-    """With the wait for its quota, which many threads use up in a moment."""
+    """The wait that the job causes itself. That includes its quota, which many threads exhaust."""
     return wanted.waiting - wanted.held_by_neighbours
 
 
