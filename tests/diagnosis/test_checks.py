@@ -16,7 +16,7 @@ RUN = Run("job.py", 1, "host", 0.0, {}, {})
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_faulty_job_is_told_its_cause_and_line_and_no_job_gets_a_false_alarm(name):
+def test_a_faulty_job_gets_its_cause_and_line_and_no_job_gets_a_false_alarm(name):
     replay, case = recordings.Replay(), CASES[name]._replace(lines=recordings.marked_lines(name))
     moments = replay.play(recordings.load(name))
     grades = [grade(case, list(map(dataclasses.asdict, found))) for found in moments]
@@ -26,9 +26,9 @@ def test_a_faulty_job_is_told_its_cause_and_line_and_no_job_gets_a_false_alarm(n
     assert replay.monitor._faults == {}
 
 
-def test_each_check_of_one_process_has_a_job_with_a_cure():
-    cured = {case.expect for case in CASES.values() if case.cures}
-    assert {check.kind for check in CHECKS} - cured == {"straggler", *OF_A_GPU}
+def test_each_check_of_one_process_has_a_job_with_a_fix():
+    fixed = {case.expect for case in CASES.values() if case.fixes}
+    assert {check.kind for check in CHECKS} - fixed == {"straggler", *OF_A_GPU}
 
 
 def statuses(name):
@@ -60,7 +60,7 @@ def test_healthy_needs_running_steps_and_evidence(name, states):
 def test_a_cache_that_is_full_is_not_blamed_for_the_time_that_new_iterators_take(
     is_setup, severity
 ):
-    """Late in the first epoch's stretch, each tick gets a new iterator, and its wait is setup."""
+    """Late in the first epoch, each tick gets a new iterator, and its wait is setup."""
     samples = recordings.load("long_first_epoch_into_a_cache")
     last = max(n for n, each in enumerate(samples) if each.job.steps.get("train", 0) < 500)
     filled, changed = samples[last - 4].job, samples[: last - 4]

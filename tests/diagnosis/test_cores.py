@@ -11,7 +11,7 @@ from tfmetrics._types._status import Run
 
 
 def status_of(pools=None, seconds=60, **machine):
-    """Of a job that has two minutes of calm, and then these seconds on that machine."""
+    """The status of a job after two normal minutes, and then `seconds` on this machine."""
 
     def run():
         job.look_closely()
@@ -29,12 +29,12 @@ def status_of(pools=None, seconds=60, **machine):
 @pytest.mark.parametrize(
     ("machine", "subject", "says"),
     [
-        ({"cores": 0.5, "waiting": 0.5, "neighbours": 3.5}, "neighbours", "50% of 30 s"),
-        ({"cores": 2, "waiting": 6, "neighbours": 2}, "neighbours", "use 2 cores of those"),
+        ({"cores": 0.5, "waiting": 0.5, "neighbours": 3.5}, "neighbours", "50% of the last 30 s"),
+        ({"cores": 2, "waiting": 6, "neighbours": 2}, "neighbours", "use 2 of this job's 4 cores"),
         (
             {"cores": 1.5, "allowed": 1.5, "waiting": 4.5, "throttled": 4.5},
             "quota",
-            "75% of 30 s went to waiting for a core. Its quota of 1.5 cores",
+            "75% of the last 30 s. It is throttled by its CPU quota of 1.5 cores",
         ),
     ],
 )
@@ -63,7 +63,7 @@ def test_jobs_that_share_a_machine_by_their_pools_get_no_warning(pools, cores, s
 
 def test_a_job_that_leaves_its_own_core_idle_at_times_gets_no_warning():
     (finding,) = status_of(Pools(1, 4), cores=0.6, waiting=0.5, neighbours=3.1).findings
-    assert (finding.severity, "leave it 0.9 cores" in finding.summary) == ("info", True)
+    assert (finding.severity, "leaves 0.9 cores" in finding.summary) == ("info", True)
 
 
 @pytest.mark.parametrize(
@@ -121,8 +121,8 @@ def test_but_for_the_waits_the_code_of_a_job_beside_real_neighbours_would_be_bla
         return {each.kind for found in moments for each in found if each.severity != "info"}
 
     samples = recordings.load("neighbours_that_arrive_later")
-    untold = [
+    without_waits = [
         dataclasses.replace(each, usage=dataclasses.replace(each.usage, wait_seconds=None))
         for each in samples
     ]
-    assert (warnings(samples), warnings(untold)) == ({"cpu_starved"}, {"python_bound"})
+    assert (warnings(samples), warnings(without_waits)) == ({"cpu_starved"}, {"python_bound"})

@@ -1,4 +1,4 @@
-"""What is said of memory when a job has died, or may die without a word."""
+"""The messages about memory when a job has run out of it, or is about to."""
 
 import pytest
 import recordings
@@ -21,7 +21,7 @@ def status_after(samples, ending=None):
     [
         (None, None),
         (2 * GIB, None),
-        (GIB // 4, "the process held 8.0 GiB, and the container had 256 MiB left."),
+        (GIB // 4, "the process used 8.0 GiB, and the container had 256 MiB left."),
     ],
 )
 def test_memory_is_near_its_limit_when_under_a_tenth_is_left(free, warning):
@@ -31,10 +31,12 @@ def test_memory_is_near_its_limit_when_under_a_tenth_is_left(free, warning):
 
 
 def test_a_device_that_ran_out_shows_its_growth_although_the_exception_has_freed_it():
-    held = [(2, GIB), (32, 4 * GIB), (62, 15 * GIB), (64, GIB)]
+    readings = [(2, GIB), (32, 4 * GIB), (62, 15 * GIB), (64, GIB)]
     error = Ending("exception", "failure", exception="Exhausted", out_of_memory="device")
-    status = status_after([Observation(time, device_bytes=amount) for time, amount in held], error)
+    status = status_after(
+        [Observation(time, device_bytes=amount) for time, amount in readings], error
+    )
     assert status.ending.explanation[1:] == (
         "It ran out of memory on a device.",
-        "The devices' memory had grown from 1.0 GiB to 15.0 GiB in 60 s.",
+        "Device memory grew from 1.0 GiB to 15.0 GiB in 60 s.",
     )

@@ -1,8 +1,8 @@
-"""What the GPUs' readings make of a job, from its third day on, on a fake clock."""
+"""Findings from GPU readings that change on a job's third day, on a fake clock."""
 
 import pytest
 from simulation import MIB, Job
-from test_long_runs import STEP, comes_and_stays, hours, told
+from test_long_runs import STEP, comes_and_stays, hours, warnings_of
 
 from tfmetrics._types._gpus import GpuReading
 
@@ -29,7 +29,7 @@ def third_day(before, after, step=STEP, **changes):
 
     job, began = Job(), []
     job.period, job.gpus = 3600, before
-    return *told(run()), began[0]
+    return *warnings_of(run()), began[0]
 
 
 QUICK = {"compute": 1.0}
@@ -38,9 +38,9 @@ QUICK = {"compute": 1.0}
 @pytest.mark.parametrize(
     ("after", "kind", "says"),
     [
-        (gpus({}, {"utilization": 0.0}), "gpu_unused", "nothing has run on 1 of them"),
-        (gpus(*[{"utilization": 0.0}] * 2), "gpu_unused", "loses 48 GPU-hours a day"),
-        (gpus({}, HOT), "gpu_throttled", "GPU 1 (Card) ran 40% below its highest clock"),
+        (gpus({}, {"utilization": 0.0}), "gpu_unused", "Nothing ran on 1 of the job's 2 GPUs"),
+        (gpus(*[{"utilization": 0.0}] * 2), "gpu_unused", "wastes 48 GPU-hours per day"),
+        (gpus({}, HOT), "gpu_throttled", "GPU 1 (Card) ran 40% below its maximum clock"),
         (gpus({}, {"errors": {"lost": 1}, "utilization": None}), "gpu_fault", "GPU 1"),
     ],
 )

@@ -11,7 +11,7 @@ from tfmetrics._types._profile import LayerShare, OpShare, Profile, Profiled, Ta
 LOOP = Location("train.py", 9, "main")
 
 
-def told(layers, op=0.3, op_share=0.9, table=None, location=LOOP):
+def findings_of(layers, op=0.3, op_share=0.9, table=None, location=LOOP):
     shares = tuple(LayerShare(name, share) for name, share in layers.items())
     profiled = Profiled(Profile(shares, (OpShare("Svd", op),), 9.0), op_share, 0.0, table, location)
     sample = Observation(10.0, JobSnapshot(workload="training", location=LOOP), profiled=profiled)
@@ -28,13 +28,15 @@ def told(layers, op=0.3, op_share=0.9, table=None, location=LOOP):
     ],
 )
 def test_what_takes_most_of_a_step_is_info(layers, op, named):
-    assert told(layers, op) == [("info", f"72% of a step goes to {named}.")]
+    assert findings_of(layers, op) == [
+        ("info", f"In the latest profile, 72% of a step is spent in {named}.")
+    ]
 
 
 def test_nothing_is_named_that_is_unseen_or_small_in_the_step_or_of_an_earlier_loop():
-    assert told({"inside XLA": 1.0}, op=1.0) == []
-    assert told({"net/big": 0.9}, op_share=0.4) == []
-    assert told({"net/big": 0.9}, location=Location("train.py", 5, "pretrain")) == []
+    assert findings_of({"inside XLA": 1.0}, op=1.0) == []
+    assert findings_of({"net/big": 0.9}, op_share=0.4) == []
+    assert findings_of({"net/big": 0.9}, location=Location("train.py", 5, "pretrain")) == []
 
 
 @pytest.mark.parametrize(
@@ -46,4 +48,4 @@ def test_a_table_is_blamed_only_where_its_rows_are_rewritten_for_nothing(
     reading, weights_share, severity
 ):
     layers, table = {"optimizer": 0.8, "net/users": reading}, Table("users", 10**6, weights_share)
-    assert [each for each, _ in told(layers, table=table)] == [severity]
+    assert [each for each, _ in findings_of(layers, table=table)] == [severity]

@@ -115,7 +115,7 @@ def test_a_week_of_ever_new_lines_keeps_the_heavy_one_in_bounded_space():
     top = next(each for each in status.lines if each.activity == "python")
     assert top.location.file.endswith("heavy.py")
     assert top.seconds == pytest.approx(7 * DAY / 4, rel=0.02)
-    assert len(monitor._lines._seconds) <= _lines.MOST_PATHS
+    assert len(monitor._lines._seconds) <= _lines.MAX_PATHS
     assert len(pickle.dumps(monitor._lines)) < 2_000_000
     # The table of metrics takes at most another 600 kB.
     assert len(_files.encode(status.as_json(), "run.html")) < 400_000

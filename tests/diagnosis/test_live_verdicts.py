@@ -14,6 +14,6 @@ from cases import cases
     ],
 )
 @pytest.mark.process
-def test_an_unchanged_job_is_told_its_cause_and_line(name):
+def test_an_unchanged_job_gets_its_cause_and_line(name):
     shared = {"TFMETRICS_MUTE": "cpu_starved,too_many_threads"}  # other tests run beside it
     assert judging.judge(cases()[name]._replace(seconds=90), shared)[:2] == ("right", "")

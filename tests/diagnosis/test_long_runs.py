@@ -1,4 +1,4 @@
-"""Runs of days, through the accounts and the Monitor on a fake clock."""
+"""Runs of days, through the aggregator and the monitor on a fake clock."""
 
 import dataclasses
 import itertools
@@ -30,7 +30,7 @@ def hours(job, count, save=60, validation=0, **step):
             yield from job.validation(validation // 20, 20)
 
 
-def told(ticks):
+def warnings_of(ticks):
     """The time of each tick, with the findings that are more than info."""
     replay = recordings.Replay()
     moments = [
@@ -63,7 +63,7 @@ def test_a_healthy_week_with_hourly_saves_or_long_validations_stays_healthy(habi
         yield from job.epoch(30, **STEP)
 
     job = Job()
-    moments, status = told(week())
+    moments, status = warnings_of(week())
     assert [found for _, found in moments if found] == []
     assert (status.state, status.past_findings) == ("healthy", ())
     assert status.wall_seconds == pytest.approx(moments[-1][0])
@@ -88,7 +88,7 @@ def test_a_slow_fault_from_the_third_day_on_is_found_and_stays(kind, fault, acti
             yield from hours(job, 1, **fault)
 
     job, began = Job(), []
-    seconds, finding = comes_and_stays(told(week())[0], kind, began[0])
+    seconds, finding = comes_and_stays(warnings_of(week())[0], kind, began[0])
     assert seconds < within
     assert activity is None or finding.location.line == LINES[activity]
 
@@ -110,7 +110,7 @@ def test_a_machine_that_is_short_from_the_third_day_on_is_blamed_and_not_the_cod
 
     job, began = Job(), []
     job.pools = Pools(64, 64)
-    assert comes_and_stays(told(run())[0], kind, began[0])[0] < HOUR
+    assert comes_and_stays(warnings_of(run())[0], kind, began[0])[0] < HOUR
 
 
 @pytest.mark.slow
@@ -122,7 +122,7 @@ def test_a_slow_leak_warns_when_the_limit_is_two_days_away_and_is_critical_befor
             yield from job.epoch(5, **STEP)
 
     job = Job()
-    moments, _ = told(week())
+    moments, _ = warnings_of(week())
     seconds, finding = comes_and_stays(moments, "memory_growth", 2 * DAY)
     assert job.now - 2 * DAY - seconds == pytest.approx(2 * DAY, rel=0.05)
     assert finding.severity == "critical"
@@ -144,7 +144,7 @@ def test_a_stall_on_the_third_day_escalates(cores, uses, severities):
         yield from job.spend("python", 400, uses)
 
     job, began = Job(), []
-    moments, _ = told(run())
+    moments, _ = warnings_of(run())
     comes_and_stays(moments, "stalled", began[0])
     reached = {found[0].severity: time - began[0] for time, found in reversed(moments) if found}
     assert reached.keys() == severities.keys()
@@ -162,7 +162,7 @@ def test_a_hang_between_epochs_is_found_after_a_long_wait_that_ended():
 
     job, began = Job(), []
     between = (Frame("job.py", 18, "train", "user", ((5, 20),), uses="wait"),)
-    seconds, finding = comes_and_stays(told(run())[0], "stalled", began[0])
+    seconds, finding = comes_and_stays(warnings_of(run())[0], "stalled", began[0])
     assert (finding.subject, finding.severity) == ("between epochs", "critical")
     assert seconds < 400
 

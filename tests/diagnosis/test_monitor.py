@@ -88,7 +88,7 @@ def test_a_source_that_fails_keeps_its_figures_and_is_a_blind_spot(caplog):
     status = replay.monitor.status(RUN)
     assert status.steps == samples[-2].job.steps
     assert [each.kind for each in found] == ["input_bound"]
-    assert "cannot read its training" in " ".join(status.blind_spots)
+    assert "cannot read its job data" in " ".join(status.blind_spots)
 
 
 def test_a_share_that_wavers_about_its_threshold_raises_one_finding_once():
@@ -118,21 +118,21 @@ def test_reading_changes_nothing():
 
 @pytest.mark.slow
 def test_a_month_is_remembered_whole_in_bounded_space_and_makes_a_small_report():
-    memory, month = _history.History(), 30 * 86400
+    history, month = _history.History(), 30 * 86400
     for now in range(20, month + 1, 20):
         time = dict.fromkeys(JobSnapshot().time, now / 9)
         training = JobSnapshot(
             time, {"train": now * 71}, last_step=now, loss=1 / now, epoch=now // 60
         )
-        memory.keep(Observation(now, training, usage=Usage(resident_bytes=2**36 + now)))
+        history.keep(Observation(now, training, usage=Usage(resident_bytes=2**36 + now)))
     replay = recordings.Replay()
-    replay.monitor._memory, replay.sample = memory, Observation(month + 1, training)
+    replay.monitor._history, replay.sample = history, Observation(month + 1, training)
     status = replay.monitor.status(RUN)
     times = status.timeline["time"]
     assert 300 < len(times) < 800
     assert times[0] == 20
     assert max(after - before for before, after in itertools.pairwise(times)) < month / 200
-    assert len(pickle.dumps(memory)) < 500_000
+    assert len(pickle.dumps(history)) < 500_000
     # The table of metrics takes at most another 600 kB.
     assert len(_files.encode(status.as_json(), "run.html")) < 400_000
 

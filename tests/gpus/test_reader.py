@@ -78,7 +78,7 @@ def test_each_gpu_has_its_own_figures_under_cudas_number_for_it(job, driver, tmp
     assert promtool_remarks(http.get(running.url).content) == ""
     assert status_of(running.url)["findings"] == []
     (tmp_path / "end").touch()
-    assert "GPU 0 (Stand-in): busy 90% of the time, and drew 0.139 Wh." in running.succeeds().stderr
+    assert "GPU 0 (Stand-in): busy for 90% of the run, used 0.139 Wh." in running.succeeds().stderr
 
 
 def test_a_mig_instance_has_only_what_it_supports_and_other_gpus_are_not_the_jobs(job):
@@ -108,7 +108,7 @@ def test_faults_are_findings_and_a_lost_gpu_keeps_no_other_figure(job, driver):
     driver.set(0, uncorrected=2)
     driver.set(1, lost=1)
     wait_until(lambda: [severity for severity, _ in faults().values()] == ["critical"] * 2)
-    assert "no longer answers" in faults()["GPU 0"][1] and UUIDS[1] in faults()["GPU 0"][1]
+    assert "no longer responds" in faults()["GPU 0"][1] and UUIDS[1] in faults()["GPU 0"][1]
     wait_until(lambda: f"utilization_ratio{of(0, 1)}" not in gpu_series(running.url))
     left = {key: value for key, value in gpu_series(running.url).items() if "gpu=0" in key}
     assert {key.partition("{")[0] for key in left} == {"errors_total", "energy_joules_total"}
@@ -192,7 +192,7 @@ def test_without_the_library_nothing_is_imported_or_exported(python):
     assert (ended.stdout, ended.stderr) == ("False False\n", "")
 
 
-def test_a_tensorflow_for_cpus_beside_a_gpu_that_it_was_given_is_told_why(job, driver):
+def test_a_tensorflow_for_cpus_beside_a_gpu_that_it_was_given_gets_the_reason(job, driver):
     running = job(
         """
         from tfmetrics._diagnosis.checks import gpu_unused
@@ -208,11 +208,11 @@ def test_a_tensorflow_for_cpus_beside_a_gpu_that_it_was_given_is_told_why(job, d
     [finding] = wait_until(
         lambda: [e for e in status_of(running.url)["findings"] if e["kind"] == "gpu_unused"], 120
     )
-    assert "beside 1 idle GPU" in finding["summary"] and "and-cuda" in finding["advice"]
+    assert "with 1 idle GPU" in finding["summary"] and "and-cuda" in finding["advice"]
     assert not driver.has_seen("cuInit")
 
 
-def test_the_script_that_compares_with_nvidia_smi_tells_a_difference(launch, driver, tmp_path):
+def test_the_script_that_compares_with_nvidia_smi_reports_a_difference(launch, driver, tmp_path):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 0, 1024, 16384, [N/A], 60\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     (driver.state / "1.milliwatts").unlink()

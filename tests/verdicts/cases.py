@@ -1,4 +1,4 @@
-"""What a job of `make verdicts` declares. Reading the jobs' list imports no TensorFlow."""
+"""The declaration of a `make verdicts` job. Listing the jobs does not import TensorFlow."""
 
 import ast
 from pathlib import Path
@@ -14,15 +14,15 @@ class Case(NamedTuple):
     expect: str = ""  # the kind; a healthy job has none, and may get only info
     also: str = ""  # another kind that is true of it
     says: str = ""
-    severity: str = "warning"  # the least that it must reach
-    cures: tuple = ()  # each is the job's argument for following one piece of the advice
+    severity: str = "warning"  # the minimum severity
+    fixes: tuple = ()  # each is the job's argument for following one piece of the advice
     cores: float = 0.3  # that it keeps busy
     seconds: int = 45
     flags: tuple = ()  # of `tfmetrics run`
 
 
 def job(**declared):
-    """Only read as text, by `cases`."""
+    """Declares a job. `cases` parses the arguments from the source, so this does nothing."""
     return lambda function: function
 
 

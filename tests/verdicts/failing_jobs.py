@@ -14,14 +14,14 @@ from parts import FOREVER, ROWS, SPEC, device, keras, main, model_of, rows, step
 import tfmetrics
 
 
-@job(expect="stalled", severity="critical", cures=("timeout",))
-def producer_that_waits_for_a_lock(cure):
+@job(expect="stalled", severity="critical", fixes=("timeout",))
+def producer_that_waits_for_a_lock(fix):
     batches, lock = queue.Queue(2), threading.Lock()
 
     def produce():
         for number in itertools.count():
             if number in (100, 101):
-                lock.acquire(timeout=1 if cure else -1)  # here
+                lock.acquire(timeout=1 if fix else -1)  # here
             batches.put(ROWS[0])
 
     threading.Thread(target=produce, daemon=True).start()
@@ -32,7 +32,7 @@ def producer_that_waits_for_a_lock(cure):
 
 
 @job(expect="stalled", says="first step", severity="critical", seconds=55)
-def source_that_never_gives_a_batch(cure):
+def source_that_never_gives_a_batch(fix):
     def examples():
         threading.Event().wait()  # here
         yield ROWS
@@ -42,7 +42,7 @@ def source_that_never_gives_a_batch(cure):
 
 
 @job(expect="stalled", says="save", severity="critical", seconds=55)
-def save_to_a_mount_that_is_gone(cure):
+def save_to_a_mount_that_is_gone(fix):
     class Mounted(keras.layers.Identity):
         def save_own_variables(self, store):
             threading.Event().wait()  # here
@@ -52,7 +52,7 @@ def save_to_a_mount_that_is_gone(cure):
 
 
 @job(expect="stalled", says="between epochs", severity="critical", seconds=55)
-def barrier_after_an_epoch(cure):
+def barrier_after_an_epoch(fix):
     step, others = step_of(0.01), threading.Barrier(2)
     for epoch in range(5):
         for x, _ in tfmetrics.steps(rows(40)):
@@ -62,7 +62,7 @@ def barrier_after_an_epoch(cure):
 
 
 @job(expect="stalled", says="retries", seconds=90, cores=1)
-def login_that_is_tried_for_ever(cure):
+def login_that_is_tried_for_ever(fix):
     step = step_of(0.01)
     for number in tfmetrics.steps(itertools.count()):
         while number == 100:  # here
@@ -70,80 +70,80 @@ def login_that_is_tried_for_ever(cure):
         step(ROWS[0])
 
 
-@job(expect="input_ran_out", says="repeat", cures=("repeat", "leave out"))
-def one_pass_for_many_epochs(cure):
-    data = rows(None if cure == "repeat" else 60)
-    steps = None if cure == "leave out" else 200
+@job(expect="input_ran_out", says="repeat", fixes=("repeat", "leave out"))
+def one_pass_for_many_epochs(fix):
+    data = rows(None if fix == "repeat" else 60)
+    steps = None if fix == "leave out" else 200
     model_of(0.01).fit(data, steps_per_epoch=steps, epochs=FOREVER, verbose=0)  # here
 
 
-@job(expect="not_learning", says="softmax", cures=("units",))
-def softmax_of_one_unit(cure):
-    model = keras.Sequential([model_of(0.01), keras.layers.Dense(2 if cure else 1, "softmax")])
+@job(expect="not_learning", says="softmax", fixes=("units",))
+def softmax_of_one_unit(fix):
+    model = keras.Sequential([model_of(0.01), keras.layers.Dense(2 if fix else 1, "softmax")])
     model.compile("sgd", "mse", jit_compile=False)
     model.fit(rows().map(lambda x, y: (x, y * 0.3)), verbose=0)  # here
 
 
-@job(expect="loss_not_finite", says="last good", severity="critical", cures=("rate", "clipnorm"))
-def learning_rate_too_high(cure):
-    rate, clip = (1e-3 if cure == "rate" else 3.0), (1e-3 if cure == "clipnorm" else None)
+@job(expect="loss_not_finite", says="last good", severity="critical", fixes=("rate", "clipnorm"))
+def learning_rate_too_high(fix):
+    rate, clip = (1e-3 if fix == "rate" else 3.0), (1e-3 if fix == "clipnorm" else None)
     model = model_of(0.01, optimizer=keras.optimizers.SGD(rate, clipnorm=clip))
     model.fit(rows(), verbose=0)  # here
 
 
-@job(expect="loss_not_finite", says="at step 150", severity="critical", cures=("filter",))
-def one_bad_row_in_a_custom_loop(cure):
+@job(expect="loss_not_finite", says="at step 150", severity="critical", fixes=("filter",))
+def one_bad_row_in_a_custom_loop(fix):
     level, step = tf.Variable(0.0), step_of(0.01)
     data = rows(149).concatenate(rows(1).map(lambda x, y: (x * np.nan, y))).repeat()
-    if cure:
+    if fix:
         data = data.filter(lambda x, y: tf.reduce_all(tf.math.is_finite(x)))
     for x, _ in tfmetrics.steps(data):
         tfmetrics.record_values(loss=level.assign_add(step(x) / 100))  # here
 
 
-@job(expect="memory_growth", says="limit", cures=("numbers",), seconds=80)
-def outputs_kept_for_later(cure):
+@job(expect="memory_growth", says="limit", fixes=("numbers",), seconds=80)
+def outputs_kept_for_later(fix):
     step, outputs = step_of(0.02), []
     for x, _ in tfmetrics.steps(rows()):
         output = np.full(40_000, step(x))
-        outputs.append(float(output.mean()) if cure else output)
+        outputs.append(float(output.mean()) if fix else output)
 
 
-@job(expect="memory_growth", says="cache", cures=("remove", "disk"))
-def cache_of_decoded_video(cure):
+@job(expect="memory_growth", says="cache", fixes=("remove", "disk"))
+def cache_of_decoded_video(fix):
     frames = tf.data.Dataset.range(10**7).map(lambda i: tf.fill([30_000], tf.cast(i, "float32")))
-    if cure != "remove":
-        frames = frames.cache("frames" if cure else "")  # here
+    if fix != "remove":
+        frames = frames.cache("frames" if fix else "")  # here
     step = step_of(0.02)
     for frame in tfmetrics.steps(frames):
         step(frame)
 
 
-@job(expect="memory_growth", says="shuffle", cures=("smaller",))
-def shuffle_of_decoded_video(cure):
+@job(expect="memory_growth", says="shuffle", fixes=("smaller",))
+def shuffle_of_decoded_video(fix):
     def decode(number):
         return device(tf.fill([30_000], tf.cast(number, "float32")), 0.02)
 
-    frames = tf.data.Dataset.range(10**7).map(decode).shuffle(10 if cure else 10**7)  # here
+    frames = tf.data.Dataset.range(10**7).map(decode).shuffle(10 if fix else 10**7)  # here
     step = step_of(0.2)  # outlasts the decoding, so the buffer is the job's only fault
     for frame in tfmetrics.steps(frames):
         step(frame)
 
 
-@job(expect="slowing", says="python", cures=("latest",), cores=1, seconds=70)
-def history_that_is_summed_at_each_step(cure):
+@job(expect="slowing", says="python", fixes=("latest",), cores=1, seconds=70)
+def history_that_is_summed_at_each_step(fix):
     step, history = step_of(0.02), []
     for x, _ in tfmetrics.steps(rows()):
         history += [float(step(x))] * 1500
-        del history[: -1500 if cure else 0]
+        del history[: -1500 if fix else 0]
         max(history)  # here
 
 
-@job(expect="slowing", also="input_bound", says="input", severity="info", cures=("fixed",))
-def reader_that_seeks_from_the_start(cure):
+@job(expect="slowing", also="input_bound", says="input", severity="info", fixes=("fixed",))
+def reader_that_seeks_from_the_start(fix):
     def examples():
         for number in itertools.count():
-            time.sleep(0 if cure else number * 2e-5)  # here
+            time.sleep(0 if fix else number * 2e-5)  # here
             yield ROWS[0]
 
     step = step_of(0.01)
@@ -151,14 +151,14 @@ def reader_that_seeks_from_the_start(cure):
         step(x)
 
 
-@job(expect="slowing", says="compute", severity="info", cures=("fixed",))
-def memory_bank_that_only_grows(cure):
+@job(expect="slowing", says="compute", severity="info", fixes=("fixed",))
+def memory_bank_that_only_grows(fix):
     @tf.function(input_signature=[tf.TensorSpec([None])])
     def attend(bank):
         return device(bank, 0.01 + 2e-5 * tf.cast(tf.size(bank), tf.float64))
 
     for number in tfmetrics.steps(itertools.count(1)):
-        attend(np.ones(1 if cure else number, "float32"))  # here
+        attend(np.ones(1 if fix else number, "float32"))  # here
 
 
 main(globals())

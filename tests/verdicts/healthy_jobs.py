@@ -23,13 +23,13 @@ def _slowly(count, seconds):
 
 
 @job()
-def large_shuffle_buffer_that_fills_once(cure):
+def large_shuffle_buffer_that_fills_once(fix):
     data = _slowly(1000, 0.022).concatenate(rows()).shuffle(1000)
     model_of(0.01).fit(data, verbose=0)
 
 
 @job()
-def long_first_epoch_into_a_cache(cure):
+def long_first_epoch_into_a_cache(fix):
     step, data = step_of(0.01), _slowly(500, 0.05).cache().shuffle(10)
     for _ in range(FOREVER):
         for x, _ in tfmetrics.steps(data):
@@ -37,7 +37,7 @@ def long_first_epoch_into_a_cache(cure):
 
 
 @job(cores=1)
-def twelve_buckets_of_lengths(cure):
+def twelve_buckets_of_lengths(fix):
     @tf.function
     def step(x):
         for _ in range(100):
@@ -50,7 +50,7 @@ def twelve_buckets_of_lengths(cure):
 
 
 @job(cores=1)
-def search_with_a_new_custom_step_for_each_trial(cure):
+def search_with_a_new_custom_step_for_each_trial(fix):
     wait = step_of(0.005)
 
     def trial(width):
@@ -74,7 +74,7 @@ def search_with_a_new_custom_step_for_each_trial(cure):
 
 
 @job(cores=1)
-def short_folds_with_predictions(cure):
+def short_folds_with_predictions(fix):
     x, y = np.ones((800, 4), "float32"), np.ones((800, 1), "float32")
     for _ in range(FOREVER):
         model = model_of(0.01)
@@ -83,7 +83,7 @@ def short_folds_with_predictions(cure):
 
 
 @job()
-def one_long_evaluation_in_a_custom_loop(cure):
+def one_long_evaluation_in_a_custom_loop(fix):
     step = step_of(0.01)
     for number, (x, _) in enumerate(rows()):
         tfmetrics.record_step(loss=step(x))
@@ -93,7 +93,7 @@ def one_long_evaluation_in_a_custom_loop(cure):
 
 
 @job()
-def pause_between_stages_of_one_loop(cure):
+def pause_between_stages_of_one_loop(fix):
     def train(count):
         step = step_of(0.01)
         for x, _ in rows(count):
@@ -105,18 +105,18 @@ def pause_between_stages_of_one_loop(cure):
 
 
 @job()
-def steps_of_eight_seconds(cure):
+def steps_of_eight_seconds(fix):
     model_of(8).fit(rows(), verbose=0)
 
 
 @job()
-def finished_but_still_alive(cure):
+def finished_but_still_alive(fix):
     model_of(0.01).fit(rows(100), epochs=2, validation_data=rows(10), verbose=0)
     time.sleep(FOREVER)
 
 
 @job()
-def interrupted_and_left_at_a_prompt(cure):
+def interrupted_and_left_at_a_prompt(fix):
     def interrupt(epoch, logs):
         raise KeyboardInterrupt
 
@@ -128,7 +128,7 @@ def interrupted_and_left_at_a_prompt(cure):
 
 
 @job(cores=0.6)
-def short_epochs_with_a_progress_bar_and_saves(cure):
+def short_epochs_with_a_progress_bar_and_saves(fix):
     x, y = np.ones((1600, 4), "float32"), np.ones((1600, 1), "float32")
     callbacks = [
         keras.callbacks.ModelCheckpoint("model.keras"),
@@ -138,14 +138,14 @@ def short_epochs_with_a_progress_bar_and_saves(cure):
 
 
 @job(cores=2)
-def eager_steps_of_large_ops(cure):
+def eager_steps_of_large_ops(fix):
     weights = tf.random.normal([900, 900]) / 30
     for _ in tfmetrics.steps(itertools.count()):
         tf.tanh(weights @ weights @ weights)
 
 
 @job(cores=1)
-def tiny_steps_with_light_logging(cure):
+def tiny_steps_with_light_logging(fix):
     step = step_of(0.0005)
     for x, _ in rows():
         loss = float(step(x))
@@ -154,13 +154,13 @@ def tiny_steps_with_light_logging(cure):
 
 
 @job()
-def busy_loader_that_keeps_up(cure):
+def busy_loader_that_keeps_up(fix):
     data = _slowly(FOREVER, 0.015).prefetch(4)
     model_of(0.02, steps_per_execution=5).fit(data, verbose=0)
 
 
 @job(cores=1)
-def loader_that_computes_behind_long_steps(cure):
+def loader_that_computes_behind_long_steps(fix):
     def batches():
         while True:
             spin(0.2)
@@ -170,21 +170,21 @@ def loader_that_computes_behind_long_steps(cure):
 
 
 @job(cores=1)
-def scoring_in_large_chunks(cure):
+def scoring_in_large_chunks(fix):
     model, chunk = model_of(0.01), np.ones((6400, 4), "float32")
     while True:
         model.predict(chunk, verbose=0)
 
 
 @job(cores=0.6)
-def replicas_whose_loader_keeps_up(cure):
+def replicas_whose_loader_keeps_up(fix):
     with two_replicas().scope():
         model = model_of(0.04)
     model.fit(_slowly(FOREVER, 0.02).prefetch(2), steps_per_epoch=FOREVER, verbose=0)
 
 
 @job()
-def loss_on_a_plateau(cure):
+def loss_on_a_plateau(fix):
     model_of(0.01, optimizer=keras.optimizers.SGD(0.05)).fit(rows(50), epochs=FOREVER, verbose=0)
 
 
@@ -194,14 +194,14 @@ def _asynchronous_step():
 
 
 @job()
-def loss_read_by_numpy_from_an_asynchronous_device(cure):
+def loss_read_by_numpy_from_an_asynchronous_device(fix):
     step = _asynchronous_step()
     for _ in tfmetrics.steps(itertools.count()):
         np.asarray(step(ROWS[0]))
 
 
 @job()
-def loader_hidden_behind_an_asynchronous_device(cure):
+def loader_hidden_behind_an_asynchronous_device(fix):
     step = _asynchronous_step()
     loss = step(ROWS[0])
     for _ in tfmetrics.steps(time.sleep(0.03) for _ in itertools.count()):

@@ -1,4 +1,4 @@
-"""`make verdicts`: runs real jobs under `tfmetrics run --keras`, and judges what they are told.
+"""`make verdicts`: runs real jobs under `tfmetrics run --keras`, and grades their findings.
 
 A faulty job is run again with each piece of its advice followed. It must then be faster, or
 correct, and its finding must be gone.
@@ -25,7 +25,7 @@ from cases import cases
 from tfmetrics._types._findings import SEVERITIES
 
 STAYS_SECONDS = 8
-CURED_SECONDS = 26  # after the start-up
+FIXED_SECONDS = 26  # after the start-up
 FASTER = 1.15
 CORRECTNESS = ("stalled", "loss_not_finite", "memory_growth", "input_ran_out", "not_learning")
 CORRECTNESS += ("calls_failing", "cold_start")
@@ -54,7 +54,7 @@ def grade(case, findings):
     return "silent", why
 
 
-def statuses(case, cure="", env=None):
+def statuses(case, fix="", env=None):
     """The job's status each second, until its time is up."""
     command = [
         sys.executable,
@@ -69,7 +69,7 @@ def statuses(case, cure="", env=None):
     ]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as errors:
         job = subprocess.Popen(
-            [*command, cure],
+            [*command, fix],
             cwd=folder,
             env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "3", **(env or {})},
             stdout=subprocess.DEVNULL,
@@ -82,7 +82,7 @@ def statuses(case, cure="", env=None):
             while time.monotonic() < deadline:
                 time.sleep(1)
                 said = os.pread(errors.fileno(), 10**6, 0).decode()
-                assert job.poll() is None, f"{case.name} {cure} has ended:\n{said[-2000:]}"
+                assert job.poll() is None, f"{case.name} {fix} has ended:\n{said[-2000:]}"
                 assert said.count("tfmetrics:") <= 1, said
                 if address := re.search(r"(http://\S+/)metrics", said):
                     with contextlib.suppress(requests.ConnectionError):  # the next round says why
@@ -94,40 +94,40 @@ def statuses(case, cure="", env=None):
 
 
 def judge(case, env=None):
-    """The verdict, why, and the statuses from the one at which it fell. A finding has to stay."""
-    fallen = []
+    """The verdict, its reason, and the statuses since then. A finding must stay active."""
+    decided = []
     for status in (watching := statuses(case, env=env)):
         verdict, why = grade(case, status["findings"])
-        if verdict == "silent" and fallen:
-            verdict, why = "false", f"it went again, and left {why}"
+        if verdict == "silent" and decided:
+            verdict, why = "false", f"it cleared again, leaving {why}"
         if verdict == "false" or (verdict == "right" and case.expect):
-            fallen.append(status)
-        if verdict == "false" or len(fallen) > STAYS_SECONDS:
+            decided.append(status)
+        if verdict == "false" or len(decided) > STAYS_SECONDS:
             break
     watching.close()
-    return verdict, why, fallen or [status]
+    return verdict, why, decided or [status]
 
 
-def judge_cure(case, cure, sick):
-    started = 0  # not the budget's startup, which leaves out what is read before the first step
-    for status in (watching := statuses(case._replace(seconds=90), cure)):
+def judge_fix(case, fix, faulty):
+    started = 0  # not the startup activity, which excludes input before the first step
+    for status in (watching := statuses(case._replace(seconds=90), fix)):
         if status["state"] == "starting":
             started = status["wall_seconds"]
-        elif status["wall_seconds"] - started > CURED_SECONDS:
+        elif status["wall_seconds"] - started > FIXED_SECONDS:
             break
     watching.close()
     gone = case.expect if case.expect != "hot_spot" else ""  # some part is the largest in any job
     left = [e for e in status["findings"] if e["severity"] != "info" or e["kind"] == gone]
     if left:
-        return "not cured", f"{left[0]['kind']}: {left[0]['summary']}"
+        return "not fixed", f"{left[0]['kind']}: {left[0]['summary']}"
     if case.expect in CORRECTNESS:
-        return ("cured", "") if _rate(status) else ("not cured", "it makes no steps")
-    ratio = _rate(status) / _rate(sick)
-    return "cured" if ratio > FASTER else "not cured", f"{ratio:.1f} times as fast"
+        return ("fixed", "") if _rate(status) else ("not fixed", "it makes no steps")
+    ratio = _rate(status) / _rate(faulty)
+    return "fixed" if ratio > FASTER else "not fixed", f"{ratio:.1f} times as fast"
 
 
 def _rate(status):
-    """Steps a second over the last 10 s. For a service, calls for each second that is not idle."""
+    """Steps/s over the last 10 s. For a service, calls per non-idle second."""
     if status["workload"] == "inference":
         working = status["wall_seconds"] - status["time"]["startup"] - status["time"]["idle"]
         return sum(each["count"] for each in status["calls"]) / working
@@ -161,25 +161,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="the jobs; by default all")
     parser.add_argument("--record", action="store_true", help="renew the tests' recordings")
-    parser.add_argument("--no-cures", action="store_true")
+    parser.add_argument("--no-fixes", action="store_true")
     arguments, cores, tally = parser.parse_args(), Cores(), collections.Counter()
     disturbed = []
 
     def run(case, is_alone):
         with cores.taken(case.cores), tempfile.NamedTemporaryFile() as file:
-            verdict, why, sick = judge(case, {"RECORDING": file.name} if arguments.record else None)
+            verdict, why, faulty = judge(
+                case, {"RECORDING": file.name} if arguments.record else None
+            )
             if arguments.record:
                 recordings.keep(case.name, Path(file.name))
-        when = f"after {sick[0]['wall_seconds']:.0f} s" if case.expect and not why else why
+        when = f"after {faulty[0]['wall_seconds']:.0f} s" if case.expect and not why else why
         results = [(case.name, verdict, when)]
-        for cure in () if arguments.no_cures else case.cures:
+        for fix in () if arguments.no_fixes else case.fixes:
             with cores.taken(case.cores):
-                results.append((f"  {cure}", *judge_cure(case, cure, sick[-1])))
+                results.append((f"  {fix}", *judge_fix(case, fix, faulty[-1])))
         print(
             *(f"{name:48}{verdict:11}{why}" for name, verdict, why in results), sep="\n", flush=True
         )
         verdicts = [verdict for _, verdict, _ in results]
-        if is_alone or {*verdicts} <= {"right", "cured"}:
+        if is_alone or {*verdicts} <= {"right", "fixed"}:
             tally.update(verdicts)
         else:
             disturbed.append(case)  # the other jobs are real neighbours, and are reported as such
@@ -196,10 +198,10 @@ def main():
         run(case, is_alone=True)
     print(
         ", ".join(
-            f"{tally[each]} {each}" for each in ("right", "silent", "false", "cured", "not cured")
+            f"{tally[each]} {each}" for each in ("right", "silent", "false", "fixed", "not fixed")
         )
     )
-    return tally["silent"] + tally["false"] + tally["not cured"] > 0
+    return tally["silent"] + tally["false"] + tally["not fixed"] > 0
 
 
 if __name__ == "__main__":

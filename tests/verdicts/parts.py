@@ -77,7 +77,7 @@ def seconds_for(work):
 
 
 def main(jobs):
-    """python some_jobs.py NAME [CURE]"""
+    """python some_jobs.py NAME [FIX]"""
     if os.environ.get("RECORDING"):
         import recordings
 

@@ -40,9 +40,5 @@ class Finding(Frozen):
 
     def __str__(self) -> str:
         place = f" at {self.location}" if self.location else ""
-        headline = (
-            f"{self.title} ({self.kind}, {self.severity})"
-            if self.title
-            else f"{self.kind} ({self.severity})"
-        )
-        return f"{headline}{place}: {self.summary} {self.advice}"
+        headline = f"{self.title} ({self.kind})" if self.title else self.kind
+        return f"{headline}, {self.severity}{place}: {self.summary} {self.advice}"

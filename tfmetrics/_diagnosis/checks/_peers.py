@@ -23,7 +23,8 @@ class Pace(NamedTuple):
     mean: dict[str, float]
     sustained: dict[str, float]  # the minimum of the window's two halves, to ignore a single spike
     latest: dict[str, float]  # the later half, since a delay may have begun only recently
-    window: float  # the seconds over which `mean` was measured
+    window_seconds: float  # the time over which `mean` was measured
+    latest_seconds: float  # the same for `latest`
 
     @property
     def seconds(self) -> float:
@@ -92,7 +93,8 @@ class Peer:
         middle = between[len(between) // 2 :][:1]
         halves = [self._per_step(*pair) for pair in pairwise([first, *middle, last])]
         sustained = {name: min(each[name] for each in halves) for name in halves[0]}
-        return Pace(self._per_step(first, last), sustained, halves[-1], seconds)
+        latest_seconds = times[last] - times[middle[0] if middle else first]
+        return Pace(self._per_step(first, last), sustained, halves[-1], seconds, latest_seconds)
 
     def activity(self) -> str:
         """The activity that took most of the last few seconds."""

@@ -75,13 +75,10 @@ def _run(window: Window) -> Iterator[Finding]:
     pipeline = None if is_plain else _stages.training_pipeline(window, lines)
     cause = _cause(window, seconds, stacks, pipeline)
     # A step that fetches inside its graph may compute while it waits, so the share is a bound.
-    share = (
-        f"up to {sustained.share:.0%}"
-        if window.now.job.fetches_in_graph
-        else f"{sustained.share:.0%}"
-    )
+    bound = "up to " if window.now.job.fetches_in_graph else ""
     summary = (
-        f"The job waited for input for {share} of the last {duration(seconds)}. {cause.description}"
+        f"The job waited for input for {bound}{sustained.share:.0%} of the last "
+        f"{duration(seconds)}. {cause.description}"
     )
     if fraction(with_detail(stacks, "gil"), stacks) > 0.5:
         summary += " Most of that wait is for the GIL, which the loader holds."
@@ -164,7 +161,8 @@ def _python_cause(
     }
     if stage.label == "PyDataset" or fraction(with_detail(by_index, *kinds[1:]), loaders) > 0.5:
         has_one = fraction(with_detail(loaders, "PyDataset"), loaders) > 0.5
-        workers = "one worker" if has_one else "threads" if is_computing else "too few workers"
+        workers = "CPU-bound threads" if is_computing else "too few workers"
+        workers = "one worker" if has_one else workers
         advice = "processes" if is_computing else "workers"
         return InputCause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
     if is_computing:

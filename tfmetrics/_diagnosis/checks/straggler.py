@@ -115,7 +115,7 @@ def _delays_others(peer: Peer, paces: Mapping[Peer, Pace]) -> Finding | None:
     description, kind = _DELAYS[cause]
     summary = f"{peer.title} is delaying {counted(len(delayed), 'other worker')}. "
     summary += (
-        f"{description.format(duration(own.latest[cause]))} (last {duration(own.window / 2)})."
+        f"{description.format(duration(own.latest[cause]))} (last {duration(own.latest_seconds)})."
     )
     lines = [each for each in peer.status.get("lines", ()) if each["activity"] == cause]
     details = peer.finding(kind) or next(iter(lines), {})
@@ -136,7 +136,8 @@ def _lags(peer: Peer, paces: Mapping[Peer, Pace]) -> Finding | None:
         return None
     grown = max(PER_STEP, key=lambda a: own.mean[a] - statistics.median(e.mean[a] for e in others))
     summary = (
-        f"{peer.title} ran at {1 / own.seconds:.3g} steps/s over the last {duration(own.window)}, "
+        f"{peer.title} ran at {1 / own.seconds:.3g} steps/s over the last "
+        f"{duration(own.window_seconds)}, "
         f"and the others at {1 / usual:.3g} steps/s. Its {grown} time is "
         f"{duration(own.mean[grown])} per step."
     )
