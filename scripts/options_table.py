@@ -1,4 +1,4 @@
-"""Prints docs/options.md with its table made anew from the declarations; --write saves it."""
+"""Prints docs/options.md with its table regenerated from the declarations. --write saves it."""
 
 import re
 import sys
@@ -8,7 +8,7 @@ from tfmetrics.exporter.options import _declarations
 from tfmetrics.exporter.options._options import variable_of
 
 DOCUMENT = Path(__file__).parents[1] / "docs/options.md"
-HEAD = "| Option | Flag and variable | Meaning | For |\n" + "| --- " * 4 + "|\n"
+HEAD = "| Option | Flag and variable | Meaning | Accepted by |\n" + "| --- " * 4 + "|\n"
 
 
 def functions(name: str) -> str:
@@ -29,7 +29,9 @@ def row(name: str, option: _declarations.Option) -> str:
     return f"| {argument} | {spellings} | {option.help} | {takers or 'everything'} |\n"
 
 
-table = HEAD + "".join(row(*each) for each in _declarations.DECLARED.items())
+groups = list(_declarations.OptionGroup)
+by_group = sorted(_declarations.DECLARED.items(), key=lambda item: groups.index(item[1].group))
+table = HEAD + "".join(row(*each) for each in by_group)
 text = re.sub(r"(?m)^\| Option \|.*\n(\|.*\n)+", lambda _: table, DOCUMENT.read_text(), count=1)
 if sys.argv[1:] == ["--write"]:
     DOCUMENT.write_text(text)

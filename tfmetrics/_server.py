@@ -1,4 +1,4 @@
-"""The outputs of one call of `start`."""
+"""The handle that `start` returns, which owns the outputs of that call."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,18 +14,26 @@ from tfmetrics.exporter.outputs import Running
 CLOSE_SECONDS = 3
 
 
+def addresses(metrics_url: str) -> str:
+    """Both addresses of a server, for the line that a command prints when it starts."""
+    return f"{metrics_url} and the status page at {metrics_url.removesuffix('metrics')}"
+
+
 class Server:
-    """What `start` returns. `url` and `port` are None when no port is open."""
+    """A running exporter, returned by `start`. `url` and `port` are None if no port is open."""
 
     def __init__(self, options: Options, end: RunEnd, close: Callable[["Server"], None]) -> None:
         self.url: str | None = None
         self.port: int | None = None
         self._options, self._end, self._close = options, end, close
-        self._yields_port = False  # true if the program did not start it, and so cannot know of it
+        self._yields_port = False  # true if `run` or autostart opened the port
         self._outputs: dict[str, Any] = {}
 
     def close(self) -> None:
-        """Deliver once more, and stop. Takes at most a few seconds, and is done at exit anyway."""
+        """Update the outputs once more, and stop.
+
+        This takes a few seconds at most, and happens automatically at exit.
+        """
         self._close(self)
 
     def __enter__(self) -> "Server":
@@ -40,7 +48,7 @@ class Server:
     def _open(
         self, outputs: Mapping[str, Callable[[], Running]], on_error: Callable[[Error], None]
     ) -> None:
-        """If `on_error` returns, the server goes on without the output that could not be opened."""
+        """Starts each output. If `on_error` returns, the failed output is skipped."""
         for name, start in outputs.items():
             try:
                 self._outputs[name] = start()
@@ -51,7 +59,7 @@ class Server:
             self.url, self.port = f"{listening.address}/metrics", listening.port
 
     def _stop(self, ending: Ending) -> None:
-        """Each output begins its last delivery."""
+        """Asks each output to begin its last delivery."""
         self._end.ending = ending
         for output in self._outputs.values():
             output.stop()
@@ -61,7 +69,7 @@ class Server:
             output.join(deadline)
 
     def _give_up_port(self) -> None:
-        """Its other outputs go on."""
+        """Closes the port. The other outputs keep running."""
         say(f"the program's own start() takes over port {self.port}, with its own options")
         self.url = self.port = None
         self._outputs["port"].stop()

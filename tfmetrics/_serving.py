@@ -1,4 +1,4 @@
-"""The public ways to serve. Each output's libraries are imported only when it is asked for."""
+"""The public functions that export metrics. An output's libraries are imported on demand."""
 
 import errno
 import functools
@@ -37,22 +37,24 @@ def start(
 ) -> Server:
     """Serve this process's metrics in the background, by default at 127.0.0.1:10606.
 
-    Returns once it listens. Given the options of a running server, it returns that server.
+    Returns once the port is open. If a server with the same options is running, returns that
+    server.
     """
     address = {name: value for name, value in [("port", port), ("host", host)] if value is not None}
     return start_server(resolve({**options, **address}, FOR_START), _raise)
 
 
 def stop() -> None:
-    """Close every server, end the threads of tfmetrics and remove its probes.
+    """Close every server, stop tfmetrics's threads and remove its probes.
 
-    The figures so far can still be read. The next call that starts or records resumes measuring.
+    The metrics collected so far stay readable. Starting a server or recording a step resumes
+    monitoring.
     """
     current().stop()
 
 
 def start_server(options: Options, on_error: Callable[[Error], None]) -> Server:
-    """If `on_error` returns, the server goes on without the output that could not be opened."""
+    """Opens the requested outputs. If `on_error` returns, the failed one is skipped."""
     session = current()
     if not session.may_start():
         return Server(options, RunEnd(), close=lambda _: None)
@@ -76,8 +78,8 @@ def start_server(options: Options, on_error: Callable[[Error], None]) -> Server:
             raise
     if options.catch_sigterm:
         session.sigterm_handler.install()
-    # A process of multiprocessing's leaves without running atexit, but runs these. A forkserver's
-    # child forgets them after it has imported the program, which is when autostart gets here.
+    # A multiprocessing child skips atexit, but runs finalizers. A forkserver's child clears them
+    # after autostart has run, so they are also registered by an after-fork hook.
     if util := sys.modules.get("multiprocessing.util"):
         util.register_after_fork(server, _close_with_child)
         if util.process.parent_process():
@@ -95,20 +97,21 @@ def _explained(error: Error, options: Options) -> Error:
         return error
     return AddressError(
         error.errno,
-        f"{error.strerror}: tfmetrics serves there already, with other options. "
+        f"{error.strerror}: tfmetrics is already serving there with different options. "
         "Call tfmetrics.stop() first, or pass another port",
     )
 
 
 def render(**options: "Unpack[PageOptions]") -> bytes:
-    """The metrics in Prometheus's text format. Nothing is remembered between calls."""
+    """Return the metrics in Prometheus's text format. No state is kept between calls."""
     return _page(resolve(options, FOR_PAGE)).render()
 
 
 def router(*, status_path: str | None = None, **options: "Unpack[PageOptions]") -> "APIRouter":
-    """/metrics, for a FastAPI app of one process: `app.include_router(tfmetrics.router())`.
+    """Return a /metrics route for a FastAPI app: `app.include_router(tfmetrics.router())`.
 
-    With `status_path`, such as "/tfmetrics", also the status page and its API under that path.
+    With `status_path`, such as "/tfmetrics", the status page and its API are served under that
+    path. The app must run in a single process.
     """
     from tfmetrics.exporter.http import _app
 
@@ -120,7 +123,7 @@ def router(*, status_path: str | None = None, **options: "Unpack[PageOptions]") 
 
 
 def create_app(**options: "Unpack[PageOptions]") -> "FastAPI":
-    """The ASGI app that `start` serves."""
+    """Return an ASGI app with /metrics, /healthz and the status page."""
     from tfmetrics.exporter.http import _app
 
     return _app.application(_views(options))
@@ -133,7 +136,7 @@ class Collector:
         self._page = _page(resolve(options, FOR_COLLECTOR).replace(registry=None))
 
     def describe(self) -> "list[ClientFamily]":
-        """Empty, since TensorFlow registers metrics as it goes."""
+        """Return nothing, because TensorFlow keeps registering metrics while it runs."""
         return []
 
     def collect(self) -> "Iterator[ClientFamily]":

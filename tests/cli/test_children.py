@@ -170,7 +170,7 @@ def test_the_program_has_no_new_child_and_no_new_low_descriptor(launch, tmp_path
     (tmp_path / "job.py").write_text(textwrap.dedent(NO_CHILD))
     job = launch(*namespace, *TFMETRICS, "run", "--children", "--port=0", "job.py").ends_with(3)
     assert job.stdout == f"{1 if as_pid_1 else job.process.pid} ['0', '1', '2', '3']\n"
-    assert re.fullmatch(r"tfmetrics: serving \S+\n", job.stderr)
+    assert re.fullmatch(r"tfmetrics: serving \S+ and the status page at \S+\n", job.stderr)
 
 
 def test_the_port_is_the_programs_own_so_there_is_no_helper_to_lose(run, tmp_path):
@@ -206,7 +206,7 @@ def test_without_a_temporary_folder_the_program_runs_and_is_watched_alone(python
         main()
         """
     ).succeeds()
-    assert re.search("child processes are not watched. Pass --directory", job.stderr)
+    assert re.search("child processes are not monitored. Pass a writable directory", job.stderr)
     assert "3 train steps" in job.stderr
 
 
@@ -241,9 +241,11 @@ def test_a_taken_port_is_one_line_and_a_wrong_option_an_error(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         job = run(f"--port={taken.getsockname()[1]}", "app.py", code="print('ran')").succeeds()
     assert job.stdout == "ran\n"
-    assert re.fullmatch("tfmetrics: cannot listen .*; the program runs without it\n", job.stderr)
+    assert re.fullmatch(
+        "tfmetrics: cannot listen .*; your program continues without this output\n", job.stderr
+    )
     wrong = run("--port=0", "--label=process=1", "app.py")
-    assert wrong.wait() == 2 and "'process' is set for you" in wrong.stderr
+    assert wrong.wait() == 2 and "'process' is set by tfmetrics" in wrong.stderr
 
 
 @pytest.mark.slow

@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import TFMETRICS, free_port, http, scrape, series
+from support import ROOT, TFMETRICS, free_port, http, scrape, series
 
 import tfmetrics
+from tfmetrics._report import _files, _summary
 
 RUN = [*TFMETRICS, "run", "--port", "0"]
 AUTOSTART = str(Path(tfmetrics.__file__).with_name("autostart"))
@@ -52,8 +53,42 @@ def test_run_is_the_same_as_python(launch, tmp_path, program, ending):
     assert ours.wait() == plain.wait()
     assert ours.stdout == plain.stdout != ""
     theirs, _, summary = re.sub(r"\w+ed after", "\0", ours.stderr).partition("tfmetrics: \0")
-    assert theirs == f"tfmetrics: serving {ours.url}\n{plain.stderr}"
+    page = ours.url.removesuffix("metrics")
+    assert theirs == f"tfmetrics: serving {ours.url} and the status page at {page}\n{plain.stderr}"
     assert all(line.startswith("tfmetrics: ") for line in summary.splitlines()[1:])
+
+
+@pytest.mark.parametrize(
+    "command", ["python job.py", "python3 -OX utf8 -um job", "./bin/tool", "tool"]
+)
+def test_run_of_a_command_is_the_same_as_the_command(launch, tmp_path, command):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/tool").write_text(f"#!{sys.executable}{SELF_PORTRAIT}")
+    (tmp_path / "bin/tool").chmod(0o755)
+    (tmp_path / "job.py").write_text(SELF_PORTRAIT)
+    env = {"PATH": f"{tmp_path / 'bin'}:{Path(sys.executable).parent}"}
+    words = [*command.split(), "--port", "1", "print(sys.executable); sys.exit(3)"]
+    plain, ours = launch(*words, env=env), launch(*RUN, *words, env=env)
+    assert ours.wait() == plain.wait() == 3
+    assert ours.stdout == plain.stdout
+    assert ours.stderr.startswith(f"tfmetrics: serving {ours.url}")
+
+
+def test_help_describes_the_product_and_groups_the_options(launch):
+    top, run = launch(*TFMETRICS, "--help"), launch(*TFMETRICS, "run", "--help")
+    assert (
+        "Exports TensorFlow's internal metrics to Prometheus and to your tests, "
+        "and shows where a job's time goes."
+    ) in " ".join(top.succeeds().stdout.split())
+    assert re.search(r"\nreports and other outputs:\n  --report FILE", run.succeeds().stdout)
+
+
+@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/released/*.json")), ids=lambda p: p.name)
+def test_show_prints_the_summary_of_a_stored_report(launch, stored):
+    summary = _summary.of_report(_files.read(str(stored)))
+    shown = launch(*TFMETRICS, "show", stored, env={"PYTHONIOENCODING": "ascii"}).succeeds()
+    assert summary
+    assert shown.stdout == summary.encode("ascii", "backslashreplace").decode() + "\n"
 
 
 def test_run_takes_flags_over_variables(launch, tmp_path):
@@ -81,6 +116,10 @@ def test_on_a_taken_port_run_warns_and_the_rest_goes_on(launch, tmp_path):
         ("run missing.py", {}, "there is no script 'missing.py'"),
         ("run -m missing.module", {}, "there is no module 'missing.module'"),
         ("run", {}, "run needs a script"),
+        ("run no-such-command", {}, "no script 'no-such-command', and no such command on PATH"),
+        ("run sh job.py", {}, "is not a Python script"),
+        (f"run {sys.executable} -uE job.py", {}, "cannot work under python -E"),
+        ("show missing.json", {}, "cannot read missing.json"),
         ("run --port http job.py", {}, "--port 'http': expected a whole number"),
         ("run --label a job.py", {}, "--label 'a': expected name=value"),
         ("run --web-config none.yml job.py", {}, "none.yml': No such file"),
@@ -201,6 +240,7 @@ def test_a_variable_turns_on_what_the_keras_flag_does(launch, tmp_path, launcher
 def test_serve_ends_cleanly_on_a_signal(launch):
     serve = launch(*TFMETRICS, "serve", "--directory", "run", "--port", "0")
     assert scrape(serve.url) == {}
+    assert "<html" in http.get(serve.says(r"(?<=status page at )\S+")).text
     serve.process.send_signal(signal.SIGTERM)
     assert (serve.wait(), serve.stderr) == (0, "")
 

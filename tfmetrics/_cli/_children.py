@@ -1,7 +1,7 @@
-"""`run --children`: watches each process of the program, and serves them all on one port.
+"""`run --children`: monitors each process of the program, and serves them all on one port.
 
-The program's own process has the port, as `tfmetrics serve` would. Every process starts through
-autostart/sitecustomize.py, and finds its settings in the environment.
+The program's main process owns the port, and acts as `tfmetrics serve`. Every process starts
+through autostart/sitecustomize.py, and finds its settings in the environment.
 """
 
 import functools
@@ -16,6 +16,7 @@ from typing import Any
 
 from tfmetrics._runtime import _clock, _first_use
 from tfmetrics._runtime._faults import log_fault, say
+from tfmetrics._server import addresses
 from tfmetrics._session import current
 from tfmetrics._types._ending import Ending
 from tfmetrics._types._errors import ConfigError, Error
@@ -26,17 +27,17 @@ VARIABLE = "_TFMETRICS_CHILDREN"
 
 
 def prepare(options: Options) -> dict[str, Any] | None:
-    """What `run` adds to the settings that it hands over. None if the children cannot be served."""
+    """The extra settings for the program's processes, or None if the children cannot be served."""
     if options.port is None or options.directory is not None:
         return {"program": os.getpid(), "temporary": None}
     if "process" in options.labels:
-        raise ConfigError(f"labels={options.labels!r}: 'process' is set for you here")
+        raise ConfigError(f"labels={options.labels!r}: the label 'process' is set by tfmetrics")
     try:
         return {"program": os.getpid(), "temporary": tempfile.mkdtemp(prefix="tfmetrics-")}
     except OSError as error:
         say(
             f"cannot create a temporary directory ({error.strerror}), so the child processes are "
-            "not watched. Pass --directory with a writable one."
+            "not monitored. Pass a writable directory with --directory."
         )
         return None
 
@@ -63,11 +64,11 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
     server._yields_port = True
     server._open({"port": functools.partial(_serve.start, options, totals)}, on_error)
     if server.url:
-        say(f"serving {server.url}")
+        say(f"serving {addresses(server.url)}")
 
 
 def start_on_first_use(start: Callable[[], None], options: Options) -> None:
-    """A pool's worker that never uses TensorFlow is left alone, although it has imported it."""
+    """Delays `start`, so that a pool worker that imports TensorFlow without using it is skipped."""
 
     def start_safely() -> None:
         try:
@@ -76,12 +77,12 @@ def start_on_first_use(start: Callable[[], None], options: Options) -> None:
             log_fault("child", "not started", error)
 
     session = current()
-    if options.passive:  # only a probe could tell of the first use
+    if options.passive:  # without probes, the first use cannot be detected
         start_safely()
         return
     session.install_probes()
     session.probes.install_for_first_use()
-    if options.catch_sigterm:  # now, since the first use may be in another thread than the main one
+    if options.catch_sigterm:  # the first use may be outside the main thread, too late for this
         session.sigterm_handler.install()
     _first_use.call_back(start_safely)
 
@@ -95,6 +96,6 @@ def repeat_in_forks(start: Callable[[], None], options: Options) -> None:
 
 
 def _is_about_to_exec() -> bool:
-    """subprocess runs the fork hooks if it is given a preexec_fn."""
+    """Whether subprocess made this fork. It runs the fork hooks if it has a preexec_fn."""
     frames = traceback.walk_stack(sys._getframe())
     return any(frame.f_globals.get("__name__") == "subprocess" for frame, _ in frames)

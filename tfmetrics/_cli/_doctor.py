@@ -1,4 +1,4 @@
-"""`tfmetrics doctor`: can this environment be read, and if not, what to do."""
+"""`tfmetrics doctor`: checks the environment, and says how to fix what is wrong."""
 
 import platform
 import socket
@@ -16,7 +16,7 @@ from tfmetrics.reader import _registry
 
 
 def examine() -> bool:
-    """Print the report. False if the registry cannot be read, or a variable is wrong."""
+    """Prints the checks. Returns False if TensorFlow cannot be read or a variable is invalid."""
     print(f"tfmetrics {tfmetrics.__version__}, Python {platform.python_version()}", end=" ")
     print(f"({sys.executable}), {platform.system()} {platform.machine()}", flush=True)
     configured = _report("variables", _variables)
@@ -24,7 +24,7 @@ def examine() -> bool:
         _report("traces", _trace_state, "note")
     if configured:
         _report("port", _port, "note")
-    print(f"To start by environment alone: PYTHONPATH={AUTOSTART}")
+    print(f"To monitor a program without changing its command, set PYTHONPATH={AUTOSTART}")
     return configured and readable
 
 
@@ -41,7 +41,7 @@ def _variables() -> str:
     _options.resolve({}, FOR_START)
     for name in DECLARED.keys() - FOR_START.keys():
         _options.from_environment(name)
-    return "no TFMETRICS_* variable is malformed"
+    return "all TFMETRICS_* variables are valid"
 
 
 def _registry_state() -> str:
@@ -58,10 +58,10 @@ def _trace_state() -> str:
 def _port() -> str:
     options = _options.resolve({}, FOR_START)
     if (port := options.port) is None:
-        return "none is opened, since the variables name another output"
+        return "not needed, because the TFMETRICS_* variables select another output"
     family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
         socket.create_server((options.host, port), family=family).close()
     except OSError as error:
-        raise OSError(f"{error.strerror}; choose another with --port") from None
+        raise OSError(f"{error.strerror}; choose another port with --port") from None
     return f"{port} is free on {options.host}"

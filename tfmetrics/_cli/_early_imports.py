@@ -1,8 +1,8 @@
-"""Keeps what `run` has imported before the job's first line from hiding the job's own modules.
+"""Keeps the modules that `run` imports before the program starts from shadowing its own.
 
-A job may have a secrets.py or a yaml.py in any folder that it puts on its path later. So our
-libraries are taken out of sys.modules, and each is put back only if an import finds that very file.
-It is not imported twice, which native modules do not survive.
+A program may have a secrets.py or a yaml.py in a folder that it adds to its path later. So our
+dependencies are removed from sys.modules, and each is restored only if an import resolves to the
+same file. None is executed twice, which would break native modules.
 """
 
 import sys
@@ -11,8 +11,8 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
-# Python itself or our threads look these up in sys.modules, so they stay there with all that they
-# use. TensorFlow needs them too, so a job that hid one would fail with or without us.
+# Python or our threads look these up in sys.modules, so they and their dependencies stay there.
+# TensorFlow needs them too, so a program that shadowed one would also fail without tfmetrics.
 _STAYING = {
     "asyncio",
     "concurrent",
@@ -27,9 +27,9 @@ _Package: TypeAlias = dict[str, ModuleType]  # a top-level module and its submod
 
 
 def set_aside(imported: set[str], first_on_path: str) -> None:
-    """Call it before the job runs. Python is about to put `first_on_path` on its path."""
+    """Removes our dependencies from sys.modules. Python will put `first_on_path` on its path."""
     packages = _packages({name for name in imported - {"tfmetrics"} if sys.modules[name]})
-    staying = _with_all_they_use(_STAYING & packages.keys(), packages)
+    staying = _with_dependencies(_STAYING & packages.keys(), packages)
     is_path_safe = getattr(sys.flags, "safe_path", False)  # under python -P
     later_path = sys.path if is_path_safe else [first_on_path, *sys.path]
     aside = {}
@@ -43,6 +43,8 @@ def set_aside(imported: set[str], first_on_path: str) -> None:
 
 
 class _Finder:
+    """Restores a package that was set aside, when an import resolves to its file."""
+
     def __init__(self, aside: dict[str, _Package]) -> None:
         self._aside = aside
 
@@ -64,7 +66,7 @@ class _Finder:
 
 
 class _ReusingLoader:
-    """Hands out a module that has run already."""
+    """Returns a module that has already been executed."""
 
     def __init__(self, loader: Any, module: ModuleType, put_back: Callable[[], None]) -> None:
         self._loader, self._module, self._put_back = loader, module, put_back
@@ -89,7 +91,7 @@ def _packages(imported: set[str]) -> dict[str, _Package]:
     return packages
 
 
-def _with_all_they_use(names: Iterable[str], packages: dict[str, _Package]) -> set[str]:
+def _with_dependencies(names: Iterable[str], packages: dict[str, _Package]) -> set[str]:
     found, waiting = set(), set(names)
     while waiting:
         found.add(name := waiting.pop())
@@ -98,7 +100,7 @@ def _with_all_they_use(names: Iterable[str], packages: dict[str, _Package]) -> s
 
 
 def _used_by(package: _Package) -> set[str]:
-    """The packages of the modules, classes and functions that it has imported."""
+    """The top-level packages from which `package` has imported a module, class or function."""
     used = set()
     for module in package.values():
         for value in list(vars(module).values()):

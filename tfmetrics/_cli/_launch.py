@@ -1,12 +1,11 @@
-"""Starts tfmetrics inside a program that does not know of it.
+"""Starts tfmetrics inside an unmodified program.
 
-`run` replaces its own process with `python script.py`, and hands the options to
-autostart/sitecustomize.py. The program is then run by the interpreter itself, so its argv, path,
-__main__, tracebacks, signals and exit status cannot differ from a plain run.
+`run` replaces its own process with `python script.py`, and passes the options to
+autostart/sitecustomize.py. The interpreter itself then runs the program, so its argv, path,
+__main__, tracebacks, signals and exit status are those of a plain run.
 """
 
 import functools
-import importlib.util
 import json
 import os
 import sys
@@ -14,9 +13,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tfmetrics import _serving, _wiring
-from tfmetrics._cli import _children, _early_imports
+from tfmetrics._cli import _children, _early_imports, _program
 from tfmetrics._introspection import _source_code
 from tfmetrics._runtime._faults import say
+from tfmetrics._server import addresses
 from tfmetrics._session import current
 from tfmetrics._types import _formatting
 from tfmetrics._types._ending import Ending
@@ -26,34 +26,33 @@ from tfmetrics.exporter.options import _options
 from tfmetrics.exporter.options._declarations import FOR_START
 
 AUTOSTART = Path(__file__).resolve().parents[1] / "autostart"
-# sitecustomize.py knows these two by name.
+# sitecustomize.py repeats the names of these two variables.
 _HANDOVER = "_TFMETRICS_RUN"
 _EARLY = "_TFMETRICS_EARLY"  # under --children: the pid that starts before its program, or "all"
 
 
-def run(given: dict[str, Any], program: list[str]) -> NoReturn:
-    """`program` is what would follow `python`."""
-    _check_program(program)
-    command = [sys.executable, *_interpreter_flags(), *program]
+def run(given: dict[str, Any], words: list[str]) -> NoReturn:
+    """Replaces this process with the program that `words` name."""
+    program = _program.find(words)
     if _options.from_environment("disable"):
-        os.execv(sys.executable, command)
+        os.execv(program.interpreter, program.command)
     keras = given.pop("keras", False) or _options.from_environment("keras")
     children = given.pop("children", False) or _options.from_environment("children")
-    options = _options.resolve(given, FOR_START, warn=lambda *_: None)  # the program warns
+    options = _options.resolve(given, FOR_START, warn=lambda *_: None)  # the new process will warn
     _check_options(options)
-    if sys.flags.ignore_environment or sys.flags.no_site:
+    if program.skips_sitecustomize:
         raise ConfigError("run cannot work under python -E, -I or -S; call tfmetrics.start()")
     python_path = os.environ.get("PYTHONPATH")
-    settings = {"given": given, "keras": keras, "folder": _first_on_path(program)}
+    settings = {"given": given, "keras": keras, "folder": program.first_on_path()}
     if children and (for_children := _children.prepare(options)):
-        handed = {
+        variables = {
             _children.VARIABLE: json.dumps(settings | for_children),
             _EARLY: "all" if options.catch_sigterm else str(os.getpid()),
         }
     else:
-        handed = {_HANDOVER: json.dumps(settings | {"python_path": python_path})}
+        variables = {_HANDOVER: json.dumps(settings | {"python_path": python_path})}
     path = os.pathsep.join(filter(None, [str(AUTOSTART), python_path]))
-    os.execve(sys.executable, command, {**os.environ, "PYTHONPATH": path, **handed})
+    os.execve(program.interpreter, program.command, {**os.environ, "PYTHONPATH": path, **variables})
 
 
 def start_before_program(modules_before: set[str]) -> None:
@@ -65,15 +64,15 @@ def start_before_program(modules_before: set[str]) -> None:
             del os.environ["PYTHONPATH"]
             if settings["python_path"] is not None:
                 os.environ["PYTHONPATH"] = settings["python_path"]
-            # Now, or the sampler would open it just as its first lines close descriptors.
+            # Read the script early: the sampler could open it while the program closes descriptors.
             _source_code.read(os.path.join(os.getcwd(), sys.argv[0]))
             _start(_options_of(settings), settings["keras"], has_summary=True)
             return
         options = _options_of(settings)
-        if options.catch_sigterm:  # now, since uvicorn sets its own before it imports the app
+        if options.catch_sigterm:  # uvicorn installs its handler before it imports the app
             current().sigterm_handler.install()
         if settings["program"] == os.getpid() and options.port is not None:
-            _children.serve(options, settings["temporary"], _go_on_without)
+            _children.serve(options, settings["temporary"], _warn_and_continue)
     finally:
         if settings:
             _early_imports.set_aside(sys.modules.keys() - modules_before, settings["folder"])
@@ -101,53 +100,24 @@ def _options_of(settings: dict[str, Any]) -> _options.Options:
 
 def _start(options: _options.Options, keras: bool, has_summary: bool = False) -> None:
     current().configure(keras=keras)
-    server = _serving.start_server(options, _go_on_without)
-    server._yields_port = True  # the program must run as it does alone
+    server = _serving.start_server(options, _warn_and_continue)
+    server._yields_port = True  # the program's own start() must not fail because of us
     if has_summary:
         if server.url:
-            say(f"serving {server.url}")
+            say(f"serving {addresses(server.url)}")
         current().at_end(say_summary)
 
 
-def _first_on_path(program: list[str]) -> str:
-    import zipfile  # here, so that the program does not pay for it
-
-    if program[0] in ("-m", "-"):
-        return os.getcwd()
-    script = os.path.realpath(program[0])
-    is_archive = os.path.isfile(script) and zipfile.is_zipfile(script)
-    return script if is_archive or os.path.isdir(script) else os.path.dirname(script)
-
-
 def _check_options(options: _options.Options) -> None:
-    """Raises what would be only a warning once the program has started."""
+    """Validates the options now, because a mistake is only a warning once the program runs."""
     _wiring.check(options)
     for _, output in outputs.wanted(options):
         if hasattr(output, "check"):
             output.check(options)
 
 
-def _check_program(program: list[str]) -> None:
-    if program[0] != "-m":
-        if program[0] != "-" and not os.path.exists(program[0]):
-            raise ConfigError(f"there is no script {program[0]!r}")
-        return
-    top = program[1].partition(".")[0]  # finding a submodule would run its package
-    sys.path.insert(0, os.getcwd())
-    if not top or importlib.util.find_spec(top) is None:
-        raise ConfigError(f"there is no module {program[1]!r}")
-
-
-def _interpreter_flags() -> list[str]:
-    """Those of `python -u -X dev -m tfmetrics`."""
-    flags = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv)]
-    if flags and flags[-1].startswith("-") and flags[-1].endswith("m"):
-        flags[-1] = flags[-1].removesuffix("m")
-    return [flag for flag in flags if flag != "-"]
-
-
-def _go_on_without(error: Error) -> None:
-    say(f"{getattr(error, 'strerror', None) or error}; the program runs without it")
+def _warn_and_continue(error: Error) -> None:
+    say(f"{getattr(error, 'strerror', None) or error}; your program continues without this output")
 
 
 def say_summary(ending: Ending) -> None:
@@ -157,7 +127,7 @@ def say_summary(ending: Ending) -> None:
 
 def _summary(ending: Ending) -> str:
     status = _wiring.status_as(None, ending)
-    has_own_news = status.workload or status.all_findings() or ending.is_cut_short
-    if current().watcher().has_workers and not has_own_news:  # a server's parent has only waited
+    has_results = status.workload or status.all_findings() or ending.is_cut_short
+    if current().watcher().has_workers and not has_results:  # such as gunicorn's master
         return f"{ending.title} after {_formatting.duration(status.wall_seconds)}."
     return str(status)

@@ -1,4 +1,4 @@
-"""`tfmetrics list`: what each metric is exported as."""
+"""`tfmetrics list`: the exported name, type and labels of each metric."""
 
 import json
 from typing import Any
@@ -11,7 +11,7 @@ from tfmetrics.reader import _label_values
 
 
 def rows() -> list[dict[str, Any]]:
-    """For the metrics registered so far, with the default options."""
+    """One row for each metric that is registered so far, under the default options."""
     plans = Translator(Options(), Names()).plans(_wiring.snapshot())
     return [
         {
@@ -39,7 +39,7 @@ def as_table(listed: list[dict[str, Any]]) -> str:
         kind = row["type"] if row["default"] else f"{row['type']} (off)"
         values = _label_values.shown(row["path"])
         table.append((row["path"], kind, row["name"] + labels, row["serving_name"] or "-", values))
-    # As wide as most entries, since a few are twice as long as the rest.
+    # A column fits 90% of its entries, because a few are twice as long as the rest.
     widths = [sorted(map(len, column))[len(table) * 9 // 10] for column in zip(*table, strict=True)]
     widths[1] = max(len(line[1]) for line in table)
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table)

@@ -1,4 +1,4 @@
-"""The command line."""
+"""The `tfmetrics` command: its parser, its subcommands and its error handling."""
 
 import argparse
 import json
@@ -13,12 +13,21 @@ from tfmetrics._runtime._secrets import hide_in_url
 from tfmetrics._types._errors import ConfigError, Error
 from tfmetrics.exporter.options import _declarations, _options
 
-_DESCRIPTION = "TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests."
+_DESCRIPTION = (
+    "Exports TensorFlow's internal metrics to Prometheus and to your tests, "
+    "and shows where a job's time goes."
+)
+_RUN_USAGE = """tfmetrics run [options] script.py [args ...]
+       tfmetrics run [options] -m module [args ...]
+       tfmetrics run [options] python [flags] (script.py | -m module) [args ...]
+       tfmetrics run [options] command [args ...]"""
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises ConfigError, with any password in a URL hidden."""
+
     def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)  # a new flag must break no abbreviation
+        super().__init__(allow_abbrev=False, **settings)  # a new flag could break an abbreviation
 
     def error(self, message: str) -> NoReturn:
         for argument in sys.argv:
@@ -46,48 +55,89 @@ def main() -> int:
 def _parser() -> _Parser:
     parser = _Parser(prog="tfmetrics", description=_DESCRIPTION)
     parser.add_argument("--version", action="version", version=f"tfmetrics {tfmetrics.__version__}")
-    commands = parser.add_subparsers(required=True, metavar="{run,demo,compare,serve,list,doctor}")
+    commands = parser.add_subparsers(required=True, title="commands", metavar="COMMAND")
 
-    def command(name: str, action: object, summary: str) -> _Parser:
-        sub = commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, action: object, summary: str, details: str = "") -> _Parser:
+        description = f"{summary[0].upper()}{summary[1:]}. {details}"
+        sub = commands.add_parser(name, help=summary, description=description)
         sub.set_defaults(command=action)
-        for dest, option in _declarations.for_command(name).items():
-            flag, _, placeholder = option.flag.partition(" ")
-            text = option.help + " It can be repeated." * option.kind.is_list
-            text += f" The default is {option.default}." if option.default else ""
-            if placeholder:
-                sub.add_argument(flag, dest=dest, action="append", metavar=placeholder, help=text)
-            else:
-                sub.add_argument(flag, dest=dest, action="append_const", const="true", help=text)
+        _add_options(sub, _declarations.for_command(name))
         return sub
 
-    run = command("run", _run, "run a program unchanged, serving its metrics")
-    run.usage = "tfmetrics run [options] (script.py | -m module) [args ...]"
-    run.add_argument("-m", dest="module", action="store_true", help="the program is a module")
-    run.add_argument("program", nargs=argparse.REMAINDER, help="the program, and its arguments")
-
-    demo = command("demo", _demo, "train or call a small model, serving its metrics")
-    demo.add_argument("--seconds", type=_seconds, default=math.inf, help="default: until Ctrl-C")
-    demo.add_argument(
-        "--scenario", choices=["healthy", "slow-input", "retracing", "service"], default="healthy"
+    run = command(
+        "run",
+        _run,
+        "run a Python program and export its metrics",
+        "The program needs no changes. When it ends, a summary shows where its time went. "
+        "Each option also has an environment variable, such as TFMETRICS_PORT.",
+    )
+    run.usage = _RUN_USAGE
+    run.add_argument("-m", dest="module", action="store_true", help="Run the program as a module.")
+    run.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        help="A script, a python command line, or an installed Python command such as gunicorn "
+        "or pytest, followed by its arguments.",
     )
 
-    compare = command("compare", _compare, "what changed between the reports of two runs")
-    compare.add_argument("old", metavar="OLD", help="a report, as .html or .json")
-    compare.add_argument("new", metavar="NEW", help="another")
+    demo = command("demo", _demo, "run a small example job and export its metrics")
+    demo.usage = "tfmetrics demo [options]"
+    demo.add_argument(
+        "--seconds",
+        type=_seconds,
+        default=math.inf,
+        help="Stop after this many seconds. By default, the demo runs until Ctrl-C.",
+    )
+    demo.add_argument(
+        "--scenario",
+        choices=["healthy", "slow-input", "retracing", "service"],
+        default="healthy",
+        help="Train a healthy model (the default), train with a slow input pipeline or with "
+        "retracing, or serve a SavedModel.",
+    )
+
+    show = command("show", _show, "print the summary of a saved report")
+    show.add_argument("path", metavar="REPORT", help="An .html or .json file written by --report.")
+
+    compare = command("compare", _compare, "show what changed between the reports of two runs")
+    compare.add_argument("old", metavar="OLD", help="The baseline's report, as .html or .json.")
+    compare.add_argument("new", metavar="NEW", help="The report to compare with the baseline.")
     compare.add_argument(
         "--fail-over",
         type=_percent,
         metavar="PERCENT",
-        help="exit with status 1 if a step, or a service's call, takes over this much longer",
+        help="Exit with status 1 if steps, or a service's calls, are more than PERCENT slower.",
     )
-    compare.add_argument("--json", action="store_true", help="print JSON rather than text")
+    compare.add_argument("--json", action="store_true", help="Print JSON instead of text.")
 
-    command("serve", _serve, "one /metrics for all the processes of a host")
-    listing = command("list", _list, "each metric's path, exported name, type and labels")
-    listing.add_argument("--json", action="store_true", help="print JSON rather than a table")
-    command("doctor", _doctor, "can this environment be read, and if not, why")
+    serve = command(
+        "serve",
+        _serve,
+        "serve the metrics of several worker processes on one port",
+        "Start each worker with the same --directory.",
+    )
+    serve.usage = "tfmetrics serve --directory DIR [options]"
+    listing = command("list", _list, "list each metric's path, exported name, type and labels")
+    listing.add_argument("--json", action="store_true", help="Print JSON instead of a table.")
+    command("doctor", _doctor, "check that tfmetrics works in this environment")
     return parser
+
+
+def _add_options(parser: _Parser, options: dict[str, _declarations.Option]) -> None:
+    """Adds the flags under the headings of their groups. --help omits a group that is empty."""
+    groups = {each: parser.add_argument_group(each.value) for each in _declarations.OptionGroup}
+    for name, option in options.items():
+        flag, _, placeholder = option.flag.partition(" ")
+        text = option.help
+        if option.kind.is_list:
+            text += " Can be repeated."
+        if option.default:
+            text += f" Default: {option.default}."
+        add = groups[option.group].add_argument
+        if placeholder:
+            add(flag, dest=name, action="append", metavar=placeholder, help=text)
+        else:
+            add(flag, dest=name, action="append_const", const="true", help=text)
 
 
 def _seconds(text: str) -> float:
@@ -98,9 +148,9 @@ def _percent(text: str) -> float:
     return _amount(text.strip().removesuffix("%"), "a percentage such as 10", sys.float_info.max)
 
 
-def _amount(text: str, expected: str, most: float) -> float:
+def _amount(text: str, expected: str, maximum: float) -> float:
     try:
-        if 0 <= (amount := float(text)) <= most:
+        if 0 <= (amount := float(text)) <= maximum:
             return amount
     except ValueError:
         pass
@@ -120,7 +170,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
     program = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
     if not program:
-        raise ConfigError("run needs a script, or -m and a module")
+        raise ConfigError("run needs a script, a Python command, or -m and a module")
     _launch.run(_given(arguments), ["-m", *program] if arguments.module else program)
 
 
@@ -128,6 +178,17 @@ def _demo(arguments: argparse.Namespace) -> None:
     from tfmetrics._cli import _demo
 
     _demo.run(_given(arguments), arguments.scenario, arguments.seconds)
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    from tfmetrics._report import _files, _summary
+
+    _print_safely(_summary.of_report(_files.read(arguments.path)))
+
+
+def _print_safely(text: str) -> None:
+    """Escapes the characters that stdout cannot encode, as a report may hold any file name."""
+    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
 
 
 def _compare(arguments: argparse.Namespace) -> int:
@@ -141,8 +202,7 @@ def _compare(arguments: argparse.Namespace) -> int:
     else:
         work = "calls" if comparison.calls else "steps"
         verdict = [f"\nFailed: {work} are over {limit:g}% slower."] if has_failed else []
-        text = "\n".join([*comparison.lines(), *verdict])
-        print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        _print_safely("\n".join([*comparison.lines(), *verdict]))
     return int(has_failed)
 
 

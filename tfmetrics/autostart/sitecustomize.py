@@ -1,8 +1,8 @@
-"""With this folder on PYTHONPATH, each process that imports TensorFlow starts tfmetrics from the
-TFMETRICS_* variables. `tfmetrics run` starts its program through this file too.
+"""Starts tfmetrics in each process that imports TensorFlow, if this folder is on PYTHONPATH.
 
-Every Python process of a container runs it, whatever its version. So it stays small, imports
-tfmetrics only when needed, and never raises.
+The options come from the TFMETRICS_* variables, or from `tfmetrics run`. Every Python process of a
+container may run this file, whatever its version. So it stays small, imports tfmetrics only when
+needed, and never raises.
 """
 
 import os
@@ -17,7 +17,7 @@ _SourceFileLoader = type(globals()["__loader__"])  # without importing importlib
 
 
 def _load(name: str, file: str) -> object:
-    """By location: the package need not be on this interpreter's path."""
+    """Loads a module by its file, because the package may not be on this interpreter's path."""
     module = type(sys)(name)
     module.__file__ = os.path.join(_PACKAGE, file)
     _SourceFileLoader(name, module.__file__).exec_module(module)
@@ -43,15 +43,15 @@ def _start(is_before_program: bool = False) -> None:
         if faults:
             faults.log_fault("start", "not started", error)
             return
-        try:  # past the buffer, where what cannot be written would make the exit status 120
-            if sys.__stderr__:  # or else it was closed, and 2 may be a file of the program's
+        try:  # unbuffered, because a failed flush at exit would make the exit status 120
+            if sys.__stderr__:  # if stderr was closed, descriptor 2 may be the program's own file
                 os.write(2, ("tfmetrics: not started: %s\n" % error).encode(errors="replace"))  # noqa: UP031 - any Python
         except OSError:
             return
 
 
 def _start_in_worker() -> None:
-    """The forkserver of multiprocessing imports only for its children, which do the work."""
+    """Starts here or, in multiprocessing's forkserver, in the children that do the work."""
     is_forkserver = "from multiprocessing.forkserver import main" in " ".join(sys.orig_argv)
     if is_forkserver and os.getpid() == _FIRST_PID:
         sys.modules["multiprocessing.util"].register_after_fork(_start, _start_in_child)
@@ -65,7 +65,7 @@ def _start_in_child(_: object) -> None:
 
 
 def _start_after_imports() -> None:
-    """TensorFlow and Keras import each other. Only after the outermost import are both whole."""
+    """Waits for the outermost import to end, because TensorFlow and Keras import each other."""
     imports = vars(_load("tfmetrics_imports", "_runtime/_imports.py"))
     has_started = False
 
@@ -84,7 +84,7 @@ def _start_after_imports() -> None:
         imports["after_import"](name, on_import)
 
 
-def _arrange() -> None:
+def _install() -> None:
     if os.environ.get("TFMETRICS_DISABLE", "").strip(" \t\r\n'\"").lower() in _ON:
         return
     is_plain_run = "_TFMETRICS_RUN" in os.environ
@@ -95,7 +95,7 @@ def _arrange() -> None:
 
 
 def _chain() -> None:
-    """Run the sitecustomize that this one hides."""
+    """Runs the sitecustomize module that this one shadows."""
     ours = sys.modules.pop(__name__)
     try:
         __import__(__name__)
@@ -108,6 +108,6 @@ def _chain() -> None:
 
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(_FOLDER)]
 try:
-    _chain()  # site reports an error of that file's, as it would without us
+    _chain()  # site reports any error in that file, as usual
 finally:
-    _arrange()
+    _install()

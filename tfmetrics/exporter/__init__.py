@@ -1,1 +1,1 @@
-"""From snapshots to Prometheus. Private: the public names are those of `tfmetrics`."""
+"""Exports snapshots to Prometheus and other outputs. This package is private."""

@@ -1,4 +1,4 @@
-"""What the exporter is handed, and the failure boundary around its sources of metrics."""
+"""The exporter's view of the monitored process, and the error boundary around its sources."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from tfmetrics._types._ending import METRIC_HELP, Ending
 from tfmetrics._types._snapshot import Cells, Metric, Snapshot
 from tfmetrics._types._status import Status
 
-# Returns None while it has nothing to read from, which is no fault: before TensorFlow's import.
+# A source returns None if it has nothing to read yet, as before TensorFlow is imported.
 MetricSource: TypeAlias = Callable[[], Iterable[Metric] | None]
 
 
@@ -18,7 +18,7 @@ class Periods(NamedTuple):
     """How often a session does its recurring work. Tests make these short."""
 
     monitor: float = 2.0  # seconds between two runs of the checks
-    directory: float = 2.0  # between two looks of a worker at whether its socket is still there
+    directory: float = 2.0  # seconds between a worker's checks that its socket still exists
 
 
 class Failures:
@@ -28,17 +28,17 @@ class Failures:
         self.counts: dict[tuple[str, ...], int] = {}
 
     def __call__(self) -> list[Metric]:
-        description = "Attempts to push, send or write to this output that failed."
+        description = "Failed attempts to push, send or write the metrics to this output."
         path, cells = "/tfmetrics/delivery_failures", dict(self.counts)
         return [Metric(path, description, "cumulative", "int", ("output",), cells)]
 
 
 @dataclass
 class RunEnd:
-    """What the outputs of one server share about the end of the run."""
+    """How the run ended, shared by the outputs of one server."""
 
     ending: Ending | None = None  # set before they are stopped
-    report: str | None = None  # the file that keeps the run
+    report: str | None = None  # the path of the report file
 
     def metric(self) -> Metric:
         cells: Cells = {(self.ending.how, self.ending.outcome): 1} if self.ending else {}
@@ -48,7 +48,7 @@ class RunEnd:
 
 @dataclass(frozen=True)
 class Process:
-    """The process that is reported on."""
+    """The monitored process: its sources of metrics, its status and its threads."""
 
     sources: Mapping[str, MetricSource]
     versions: Callable[[], tuple[str, str, str]]  # tfmetrics, TensorFlow, Python
@@ -60,7 +60,7 @@ class Process:
 
 
 def gather(sources: Mapping[str, MetricSource]) -> tuple[Snapshot, dict[str, bool]]:
-    """The metrics of all sources, and which of them are up."""
+    """Reads all sources. Returns their metrics, and whether each source could be read."""
     metrics: list[Metric] = []
     up = dict.fromkeys(sources, False)
     for name, source in sources.items():

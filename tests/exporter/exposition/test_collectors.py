@@ -38,7 +38,7 @@ def registry_around(collector):
 
 @pytest.mark.parametrize("way", ["render", "port"])
 def test_one_that_hangs_is_left_out_until_it_returns(monkeypatch, caplog, way):
-    monkeypatch.setattr(_collectors, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(_collectors, "TIMEOUT_SECONDS", 0.5)
     registry = registry_around(held := Held())
     with tfmetrics.start(0, registry=registry) as server:
 

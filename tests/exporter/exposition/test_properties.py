@@ -11,7 +11,7 @@ from support import metric, page_of, promtool_remarks, series, without_own
 import tfmetrics
 from tfmetrics import Histogram, Percentiles
 from tfmetrics.exporter.exposition._text import Format
-from tfmetrics.exporter.workers._hub import Merger
+from tfmetrics.exporter.workers._merged_views import Merger
 
 # Few pieces, so that clashes are common.
 PIECES = ["/", "_", "-", "a", "A", "1", "total", "count", "sum", "bucket", "info", "created", "le",

@@ -139,7 +139,7 @@ def test_a_long_string_is_cut():
 @pytest.mark.parametrize(
     "later", [metric("/a-b", {(): 2}), gauge("/a/b", {(): 2}), gauge("/a/b_total", {(): 2})]
 )
-def test_the_later_of_two_clashing_names_gets_a_hash_for_good(later):
+def test_the_later_of_two_clashing_names_keeps_its_hash(later):
     metrics = [metric("/a_b", {(): 1})]
     page = page_of(metrics)
     page.render()

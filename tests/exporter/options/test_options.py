@@ -9,7 +9,7 @@ from tfmetrics.exporter.options._options import Options, from_flag, resolve
     ("name", "value"),
     [
         ("port", 70000), ("port", "80"), ("port", True), ("host", ""), ("host", "localhost:80"),
-        ("include", 5), ("include", [5]), ("exclude", [""]), ("max_cells", 0), ("max_cells", 1.5),
+        ("include", 5), ("include", [5]), ("exclude", [""]), ("max_cells", -1), ("max_cells", 1.5),
         ("drop_labels", ["a"]), ("drop_labels", {"/a": 1}), ("labels", {"a-b": "c"}),
         ("labels", {"le": "c"}), ("labels", {"__a": "c"}), ("labels", {"a": 1}),
         ("labels", {"a": "\udce9"}), ("registry", "default"), ("directory", 5),
@@ -96,9 +96,9 @@ def test_variables_are_read_as_people_type_them(monkeypatch, caplog, variable, t
         ("EXCLUDES", "/a", {}, "has no effect; did you mean TFMETRICS_EXCLUDE?"),
         ("PUSH_URL", "gateway", {}, "has no effect; did you mean TFMETRICS_PUSH"),
         ("port", "1", {}, "has no effect; did you mean TFMETRICS_PORT?"),
-        ("PUSH", "true", {}, "it must say where to, as a URL"),
-        ("REPORT", "1", {}, "it must say where to, as a FILE"),
-        ("DIRECTORY", "off", {"directory": "/off"}, "is taken as the directory's name"),
+        ("PUSH", "true", {}, "has no effect: expected a URL"),
+        ("REPORT", "1", {}, "has no effect: expected a FILE"),
+        ("DIRECTORY", "off", {"directory": "/off"}, "is used as a directory name"),
     ],
 )
 def test_a_doubtful_variable_still_starts_and_is_named(
@@ -151,6 +151,7 @@ def test_a_malformed_variable_is_named(monkeypatch, variable, text):
 def test_an_argument_wins_even_if_it_is_none(monkeypatch):
     monkeypatch.setenv("TFMETRICS_MAX_CELLS", "malformed")
     assert resolve({"max_cells": None}, FOR_START).max_cells is None
+    assert resolve({"max_cells": 0}, FOR_START).max_cells is None
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,7 @@ def test_another_try_waits_as_long_as_it_is_asked_to(peer):
 BAD = {
     "a sign-in page": (
         answer(200, "<html>Sign in</html>", "Content-Type: text/html"),
-        "HTTP 200, but with a page (text/html)",
+        "HTTP 200, but the response is a web page (text/html)",
     ),
     "an error with a reason": (answer(413, "over the\nlimit"), "HTTP 413: over the limit"),
     "an error that repeats the login": (answer(403, "hunter2 bWU6aHVudGVyMg=="), "403: *** ***"),

@@ -217,6 +217,6 @@ def test_a_folder_in_which_no_lock_succeeds_is_an_error_and_no_hang(tmp_path, mo
         raise BlockingIOError(errno.EWOULDBLOCK, "")
 
     monkeypatch.setattr(fcntl, "flock", refuse)
-    monkeypatch.setattr(_slots, "MOST_SLOTS", 5)
+    monkeypatch.setattr(_slots, "MAX_SLOTS", 5)
     with pytest.raises(tfmetrics.ConfigError, match="none of 5 locks could be taken"):
         tfmetrics.start(textfile=tmp_path / "job.prom")

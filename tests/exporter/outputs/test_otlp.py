@@ -207,7 +207,7 @@ REJECTED = service.ExportMetricsServiceResponse(
             "Refused: HTTP 400: no tenant",
         ),  # a google.rpc.Status
         ((400, b"not protobuf"), "Refused: HTTP 400: not protobuf"),
-        ((200, b"not protobuf"), "OSError: HTTP 200, but the answer is not OTLP's"),
+        ((200, b"not protobuf"), "OSError: HTTP 200, but the response is not valid OTLP"),
         ((200, REJECTED), "OSError: 2 points were rejected: too old"),
     ],
 )
@@ -277,7 +277,7 @@ def test_a_receiver_that_refuses_nan_gets_the_rest_and_the_finding(receiver, pyt
         )
     )
     [line] = job.succeeds().stderr.splitlines()
-    assert line.endswith("refuses NaN or infinity, so it gets no value for those")
+    assert line.endswith("refuses NaN or infinity, so those values are left out")
     last = as_series(receiver.requests[-1])
     values = [last[f"tfmetrics_model_value{{name={n},phase=train}}"] for n in ("loss", "accuracy")]
     assert values == ["gone", 0.5]

@@ -15,12 +15,12 @@ from tfmetrics.reader import _registry
 
 
 def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
-    """Work for `seconds` after TensorFlow's import, or until a signal."""
+    """Runs the scenario for `seconds` after TensorFlow is imported, or until a signal arrives."""
     interrupted = threading.Event()
 
     def interrupt(number: int, frame: object) -> None:
         interrupted.set()
-        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once
 
     for ending in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ending, interrupt)
@@ -30,7 +30,7 @@ def run(options: dict[str, Any], scenario: str, seconds: float) -> None:
         print(f"Metrics:     {server.url}")
         print(f"Status page: {server.url.removesuffix('metrics')}")
     doing = "Calling a SavedModel" if scenario == "service" else "Training a small Keras model"
-    print(f"{doing} ({scenario}). Ctrl-C stops it.", flush=True)
+    print(f"{doing} (scenario: {scenario}). Press Ctrl-C to stop.", flush=True)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _registry.load()

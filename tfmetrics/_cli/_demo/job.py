@@ -1,4 +1,4 @@
-"""The demo's job. It moves every type of value, and each scenario's fault is a real one."""
+"""The demo's training job. It updates every type of metric, and its slow scenarios are real."""
 
 import sys
 from collections.abc import Callable
@@ -95,7 +95,7 @@ def _serve(x: Any) -> Any:
 
 
 def tour(folder: Path) -> None:
-    """Uses once what training alone would not: XLA, SavedModel, batching and a v1 session."""
+    """Exercises what training alone would not: XLA, SavedModel, batching and a v1 session."""
     module = tf.Module()
     module.scale = tf.Variable(2.0)
     module.apply = tf.function(lambda x: x * module.scale, input_signature=[tf.TensorSpec([None])])

@@ -1,4 +1,4 @@
-"""The demo's service: threads call a SavedModel as requests would, and new versions take over."""
+"""The demo's service: threads call a SavedModel, which a new version replaces periodically."""
 
 import contextlib
 import itertools
@@ -13,7 +13,7 @@ import tensorflow as tf
 
 FEATURES, WIDTH, THREADS = 64, 512, 4
 SECONDS_PER_VERSION = 120
-BAD_SHARE = 0.002  # of the requests: enough to be seen, and too few for a finding
+BAD_SHARE = 0.002  # of requests fail: enough to be visible, but too few for a finding
 
 
 def serve(folder: Path, should_stop: Callable[[], bool]) -> None:
@@ -42,7 +42,7 @@ def serve(folder: Path, should_stop: Callable[[], bool]) -> None:
 
 
 def _release(path: Path) -> Any:
-    """Exports a version, loads it, and warms it up so that no request pays for its first call."""
+    """Exports, loads and warms up a version, so that no request pays for its first call."""
     module = tf.Module()
     module.weights = tf.Variable(tf.random.normal([FEATURES, WIDTH]))
 

@@ -1,1 +1,1 @@
-"""From metrics to families, and from families to text."""
+"""Translates metrics into Prometheus families, and encodes them as text."""

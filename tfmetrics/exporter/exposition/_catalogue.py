@@ -1,4 +1,4 @@
-"""What is special about individual metrics. All others follow the rules in _naming.py."""
+"""Exceptions for individual metrics. All others follow the rules in _naming.py."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,14 @@ from tfmetrics._types._paths import MICROSECONDS, MILLISECONDS
 
 @dataclass(frozen=True)
 class Entry:
-    name: str = ""  # in place of the path; the unit's and the type's suffixes are added to it
-    per_second: int = 0  # makes it a time, counted in this many parts of a second
-    sum_away: tuple[str, ...] = ()  # labels whose values have no bound
-    off: bool = False  # has such a label, and cannot be summed
-    # Where TensorFlow's is wrong, would be after summing, or differs between its versions:
-    # node_exporter refuses text files that give one name different HELP.
+    """How the export of one metric differs from the general rules."""
+
+    name: str = ""  # replaces the path; the suffixes of the unit and the type are appended
+    per_second: int = 0  # for a duration, the number of its units in a second
+    sum_away: tuple[str, ...] = ()  # high-cardinality labels, removed by default
+    off: bool = False  # not exported by default: it has such a label, and cannot be summed
+    # Replaces a HELP text that is wrong, or that differs between TensorFlow's versions.
+    # node_exporter rejects text files that give one name different HELP texts.
     description: str = ""
 
 

@@ -1,4 +1,4 @@
-"""Bounds a metric's cells: sums labels away, caps their number, and cuts long labels.
+"""Limits cardinality: removes labels by summing, caps the number of cells, truncates long values.
 
 The native core does the first two for packed cells. Python does them for the others, and for a
 sum that int64 cannot hold.
@@ -24,7 +24,7 @@ def as_integers(flags: Cells) -> Cells:
 
 
 def summed(cells: Cells, kept: Sequence[int]) -> Cells:
-    """With only the labels at these positions."""
+    """Sums the cells over all labels except those at the positions in `kept`."""
     if isinstance(cells, PackedCells):
         with contextlib.suppress(OverflowError):
             return cells.summed(kept)
@@ -33,16 +33,16 @@ def summed(cells: Cells, kept: Sequence[int]) -> Cells:
         key = tuple([labels[position] for position in kept])
         if key not in sums:
             sums[key] = value
-        elif not isinstance(value, str):  # of strings, the first stands
+        elif not isinstance(value, str):  # strings cannot be summed, so the first is kept
             sums[key] += value
     return sums
 
 
 class Cap:
-    """Admits the first cells that it sees, for good."""
+    """Limits a metric to the first cells that it has seen. An admitted cell is never dropped."""
 
-    def __init__(self, most: int, label_count: int, sums_rest: bool) -> None:
-        self._most = most
+    def __init__(self, limit: int, label_count: int, sums_rest: bool) -> None:
+        self._limit = limit
         self._rest_key = (OVERFLOW,) * label_count if sums_rest else None
         self._packed_rest_key = b"" if self._rest_key is None else packed_key(self._rest_key)
         self._admitted: set[bytes] = set()
@@ -51,11 +51,11 @@ class Cap:
         """The cells to export, and the number that are past the cap."""
         if isinstance(cells, PackedCells):
             with contextlib.suppress(OverflowError):
-                return cells.capped(self._admitted, self._most, self._packed_rest_key)
+                return cells.capped(self._admitted, self._limit, self._packed_rest_key)
         exported, rest = {}, []
         for key, value in cells.items():
             packed = packed_key(key)
-            if len(self._admitted) < self._most:
+            if len(self._admitted) < self._limit:
                 self._admitted.add(packed)
             if packed in self._admitted:
                 exported[key] = value
@@ -74,7 +74,7 @@ def with_short_labels(cells: Cells) -> Cells:
 
 
 def _cut(label: str) -> str:
-    """A digest keeps cut labels apart from each other, and their length from the uncut ones."""
+    """Truncates a long value. A digest keeps truncated values distinct."""
     if len(label) <= LONGEST_TEXT:
         return label
     digest = hashlib.sha256(label.encode(errors="surrogatepass")).hexdigest()

@@ -1,4 +1,4 @@
-"""Where we meet prometheus_client: its registry in our responses, and our families in its own."""
+"""Converts between our families and prometheus_client's, in both directions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,18 +30,20 @@ def to_client(family: Family) -> "ClientFamily":
 
 @dataclass
 class Appendix:
-    """One collection of the user's registry."""
+    """The families collected from the user's registry, which are appended to a response."""
 
     families: list["ClientFamily"]
     up: bool
 
     def encode(self, text_format: Format) -> bytes:
-        """Without the format's ending. A family that cannot be written costs only itself."""
+        """The text without the format's ending. A family that cannot be encoded is skipped."""
         writer = client().openmetrics.exposition if text_format is Format.OPENMETRICS else client()
         parts = []
         for family in self.families:
             try:
-                parts.append(writer.generate_latest(_Only(family)).removesuffix(text_format.ending))
+                parts.append(
+                    writer.generate_latest(_SingleFamily(family)).removesuffix(text_format.ending)
+                )
             except Exception as error:
                 self.up = False
                 report_down(SOURCE, error)
@@ -53,10 +55,10 @@ def collect(
     names: Names,
     identity: Mapping[str, str],
     stored: bool,
-    hurry: Flag,
+    closing: Flag,
     threads: Threads,
 ) -> Appendix:
-    """The registry's families, with names and series that stand once in the response.
+    """Collects the registry's families, renaming clashes and dropping duplicate series.
 
     `identity` is added to each sample. A response that is `stored` (pushed, or written to a file)
     would be refused if it had timestamps.
@@ -64,7 +66,7 @@ def collect(
     merged: dict[str, ClientFamily] = {}
     seen = set()
     try:
-        families, up = _collectors.collect(registry, hurry, threads)
+        families, up = _collectors.collect(registry, closing, threads)
         for family in families:
             suffixes = SUFFIXES.get(family.type, ())
             name = names.claim((family.name, family.type), family.name, "", suffixes)
@@ -96,7 +98,9 @@ def _with_identity(labels: Mapping[str, str], identity: Mapping[str, str]) -> di
 
 
 @dataclass
-class _Only:
+class _SingleFamily:
+    """A registry with one family, for prometheus_client's encoder."""
+
     family: "ClientFamily"
 
     def collect(self) -> list["ClientFamily"]:

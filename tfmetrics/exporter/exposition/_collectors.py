@@ -24,11 +24,11 @@ from tfmetrics.exporter.options._declarations import Registry
 if TYPE_CHECKING:
     from prometheus_client.metrics_core import Metric as ClientFamily
 
-# Within what `serve` waits for a worker, and Prometheus by default for a scrape.
-PATIENCE_SECONDS = 4.0
+# Shorter than the time that `serve` waits for a worker, and than Prometheus's default timeout.
+TIMEOUT_SECONDS = 4.0
 # When closing, so that the last delivery is made in the 1.5 s that it has after SIGTERM.
-_HURRIED_PATIENCE_SECONDS = 1.0
-_GLANCE_SECONDS = 0.1
+_CLOSING_TIMEOUT_SECONDS = 1.0
+_POLL_SECONDS = 0.1
 
 # Tells a Collector of ours in the user's registry that its series are exported already.
 appending = contextvars.ContextVar("appending", default=False)
@@ -40,34 +40,34 @@ _NAME = "prometheus_client"
 _COPY = "tfmetrics._prometheus_client"
 
 
-def collect(registry: Any, hurry: Flag, threads: Threads) -> tuple[list["ClientFamily"], bool]:
+def collect(registry: Any, closing: Flag, threads: Threads) -> tuple[list["ClientFamily"], bool]:
     """The families of the collectors that answer in time, and whether all did."""
-    # In a hurry, do not queue behind a scrape that waits for a slow collector.
-    while not collectors_lock.acquire(_GLANCE_SECONDS) and not hurry.is_set():
+    # When closing, do not queue behind a scrape that waits for a slow collector.
+    while not collectors_lock.acquire(_POLL_SECONDS) and not closing.is_set():
         pass
     try:
         collectors = _collectors_of(registry)
         waiting = collections.deque(each for each in collectors if id(each) not in _hanging.get())
         families: list[ClientFamily] = []
-        whole = len(waiting) == len(collectors)
+        is_complete = len(waiting) == len(collectors)
         while waiting:
-            turn = _Turn(waiting, hurry)
-            waiting = turn.run(threads)
-            families += turn.families
-            whole &= turn.whole
-        return families, whole
+            attempt = _CollectorRun(waiting, closing)
+            waiting = attempt.run(threads)
+            families += attempt.families
+            is_complete &= attempt.is_complete
+        return families, is_complete
     finally:
         collectors_lock.release()
 
 
-class _Turn:
-    """One thread's run through the collectors, until one of them hangs."""
+class _CollectorRun:
+    """Runs the collectors in one thread, until they are done or one of them hangs."""
 
-    def __init__(self, waiting: collections.deque[Any], hurry: Flag) -> None:
+    def __init__(self, waiting: collections.deque[Any], closing: Flag) -> None:
         self.families: list[ClientFamily] = []
-        self.whole = True
+        self.is_complete = True
         self._waiting = waiting
-        self._hurry = hurry
+        self._closing = closing
         self._began = _clock.monotonic()
 
     def run(self, threads: Threads) -> collections.deque[Any]:
@@ -82,26 +82,26 @@ class _Turn:
         built_in = (library.GCCollector, library.PlatformCollector, library.ProcessCollector)
         done = None
         if not all(type(each) in built_in for each in self._waiting):  # those cannot hang
-            # At exit, Python starts no thread. The caller's has a deadline.
+            # Python starts no thread at exit. The calling thread has its own deadline then.
             with ignoring(RuntimeError):
                 done = threads.run("collectors", as_the_program)
         if done is None:
             context.run(self._collect_each)
             return self._waiting
-        while not done.wait(_GLANCE_SECONDS) and _clock.monotonic() < self._began + self._patience:
+        while not done.wait(_POLL_SECONDS) and _clock.monotonic() < self._began + self._timeout:
             pass
         rest, self._waiting = self._waiting.copy(), collections.deque()
         if rest:
-            self.whole = False
+            self.is_complete = False
             _hanging.get().add(id(stuck := rest.popleft()))
             if done.is_set():  # it returned just now
                 _hanging.get().discard(id(stuck))
-            _report(stuck, f"it took over {self._patience:g} s, and is left out until it returns")
+            _report(stuck, f"it took over {self._timeout:g} s, and is left out until it returns")
         return rest
 
     @property
-    def _patience(self) -> float:
-        return _HURRIED_PATIENCE_SECONDS if self._hurry.is_set() else PATIENCE_SECONDS
+    def _timeout(self) -> float:
+        return _CLOSING_TIMEOUT_SECONDS if self._closing.is_set() else TIMEOUT_SECONDS
 
     def _collect_each(self) -> None:
         appending.set(True)
@@ -112,7 +112,7 @@ class _Turn:
                 self.families.extend(collector.collect())
             except Exception as error:
                 raise_if_from_signal_handler(error)
-                self.whole = False
+                self.is_complete = False
                 _report(collector, describe(error) + traceback_if_debugging(error))
             finally:
                 _hanging.get().discard(id(collector))
@@ -125,6 +125,8 @@ def _report(collector: Any, reason: str) -> None:
 
 
 class _TargetInfo:
+    """A collector for a registry's target_info."""
+
     def __init__(self, family: Callable[[], "ClientFamily"]) -> None:
         self._family = family
 
@@ -136,10 +138,10 @@ def _collectors_of(registry: Any) -> list[Any]:
     prometheus_client = client()
     registry = prometheus_client.REGISTRY if registry is Registry.GLOBAL else registry
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ or "prometheus_multiproc_dir" in os.environ:
-        # This worker holds only a share of the user's metrics. Those about the process are whole.
+        # This worker holds only a share of the user's metrics. Its process metrics are complete.
         is_global = registry is prometheus_client.REGISTRY
         return [prometheus_client.PROCESS_COLLECTOR] if is_global else []
-    # The client has no public list of a registry's collectors. Without it, the registry is one.
+    # The client has no public list of a registry's collectors. The fallback is the whole registry.
     listed = getattr(registry, "_collector_to_names", None)
     if type(registry) is not prometheus_client.CollectorRegistry or listed is None:
         return [registry]
@@ -148,10 +150,10 @@ def _collectors_of(registry: Any) -> list[Any]:
 
 
 def client() -> Any:
-    """prometheus_client. Call this first in the program's thread, since ours import nothing.
+    """Returns prometheus_client. Call this first in the program's thread, as ours must not import.
 
-    The library reads its variables once, at its import, and a script may set them just before its
-    own. So until the program has imported it, we use a copy under another name.
+    The library reads its environment variables once, on import, and a script may set them just
+    before importing it. So until the program has imported it, we use a copy under another name.
     """
     if imported(_NAME):
         return sys.modules[_NAME]

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from tfmetrics._types._snapshot import Histogram, Labels, Percentiles, Value
 
-MOST_CELLS_KEPT = 256  # of a family between scrapes, in case its metric has not moved
+MAX_CACHED_CELLS = 256  # a family up to this size is cached until its metric changes
 
 
 class Family(NamedTuple):
+    """A Prometheus metric family, with its cells still in TensorFlow's units."""
+
     path: str
     name: str  # without a counter's _total
     type: str
@@ -28,7 +30,7 @@ class Family(NamedTuple):
 
     @property
     def spread_label(self) -> str:
-        """The label that tells the samples of one cell apart, if a cell has several."""
+        """The label that distinguishes the samples of one cell: `le`, `quantile` or none."""
         return {"histogram": "le", "summary": "quantile"}.get(self.type, "")
 
     def scaled(self, value: float) -> float:
@@ -77,12 +79,12 @@ def _bounds(limits: tuple[float, ...], per_second: int) -> tuple[str, ...]:
 
 
 def _rounded(number: float) -> float:
-    """Without the noise that TensorFlow's repeated multiplication leaves in the last digits."""
+    """Removes the rounding noise that TensorFlow's repeated multiplication leaves in a bound."""
     return number if number.is_integer() and abs(number) < 2**53 else float(f"{number:.14g}")
 
 
 def _spelled(number: float) -> str:
-    """As Prometheus 3 rewrites `le` and `quantile`, so that 2 and 3 store the same label."""
+    """Formats `le` or `quantile` as Prometheus 3 does, so that versions 2 and 3 store the same."""
     if not 1e6 <= abs(number) < 1e16:
         return repr(number)
     mantissa, _, exponent = f"{Decimal(repr(number)).normalize():e}".partition("e")

@@ -23,7 +23,7 @@ _RESERVED_LABELS = {"le", "quantile", "job", "instance", "process"}
 
 @dataclass(frozen=True)
 class Proposal:
-    """A name by the rules, in two parts: after a clash, a hash goes between them."""
+    """The name that the rules give. After a clash, a hash goes between `stem` and `tail`."""
 
     stem: str
     tail: str
@@ -83,7 +83,7 @@ def serving_name(path: str) -> str:
 
 
 class Names:
-    """The names in use in one exposition. The first to ask for a name keeps it for good."""
+    """The names in use in one exposition. The first metric to claim a name keeps it."""
 
     def __init__(self) -> None:
         self._owners: dict[str, Hashable] = {}

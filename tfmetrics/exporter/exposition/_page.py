@@ -1,4 +1,4 @@
-"""What /metrics holds: the sources' families, the user's registry, and those about the scrape."""
+"""Assembles /metrics from the sources, the user's registry and the exporter's own metrics."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from tfmetrics.exporter.options._options import Options
 
 @dataclass
 class Collection:
-    """What one reading of the sources gave."""
+    """The result of reading all sources once."""
 
     page: "Page"
     started: float
@@ -32,11 +32,13 @@ class Collection:
         return self.page.encode(self, text_format)
 
     def own_families(self) -> list[Family]:
-        """All that have cells, except those of the user's registry, which `appendix` has."""
+        """The non-empty families, except those of the user's registry, which are in `appendix`."""
         return [each for each in self.families + self.page.about_itself(self) if each.cells]
 
 
 class Page:
+    """The content of /metrics for one set of options."""
+
     def __init__(
         self,
         options: Options,
@@ -44,13 +46,13 @@ class Page:
         identity: Mapping[str, str] | None = None,
         stored: bool = False,
     ) -> None:
-        """`identity` labels every series, the user's too. What is `stored` has no timestamps."""
+        """`identity` labels every series, also the user's. A `stored` page has no timestamps."""
         self._identity = identity or {}
         self._options = options.replace(labels=FrozenDict({**options.labels, **self._identity}))
         self._process = process
         self._stored = stored
         self._lock = _fork.Lock()
-        self.hurry = Flag()  # once set, the user's collectors get less time
+        self.closing = Flag()  # once set, the user's collectors get less time
         if options.registry is not None:
             _collectors.client()
         self._names = Names()
@@ -68,7 +70,7 @@ class Page:
                     self._names,
                     self._identity,
                     self._stored,
-                    self.hurry,
+                    self.closing,
                     self._process.threads,
                 )
             snapshot, up = gather(self._process.sources)
@@ -95,33 +97,33 @@ class Page:
         return self.collect().text()
 
     def about_itself(self, collection: Collection) -> list[Family]:
-        """These are in every response, whatever is selected, and have no cap."""
+        """The metrics about the exporter. They ignore `include`, `exclude` and `max_cells`."""
         up = dict(collection.up)
         if collection.appendix:
             up[_client.SOURCE] = collection.appendix.up
         metrics = [
             _gauge(
                 "source_up",
-                "1 if this source of metrics could be read.",
+                "1 if this source of metrics could be read, otherwise 0.",
                 ("source",),
                 {(source,): int(is_up) for source, is_up in up.items()},
             ),
             _gauge(
                 "scrape_duration_seconds",
-                "Time taken to collect and write these metrics.",
+                "Time taken to collect and encode these metrics.",
                 (),
                 {(): _clock.monotonic() - collection.started},
                 "double",
             ),
             _gauge(
                 "overflow_cells",
-                "Cells of a metric that are past max_cells.",
+                "Number of this metric's label combinations that exceed max_cells.",
                 ("metric",),
                 {(path,): count for path, count in collection.overflow.items()},
             ),
             _gauge(
                 "build_info",
-                "The versions in use.",
+                "The versions of tfmetrics, TensorFlow and Python.",
                 ("version", "tensorflow", "python"),
                 {self._process.versions(): 1},
             ),

@@ -6,13 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tfmetrics._runtime._threads import with_breaks
 from tfmetrics._types._snapshot import Value
-from tfmetrics.exporter.exposition._families import MOST_CELLS_KEPT, Family
+from tfmetrics.exporter.exposition._families import MAX_CACHED_CELLS, Family
 from tfmetrics.reader._packed import END, PackedCells, blocks, separator
 
 _ESCAPES = {b"\\": b"\\\\", b'"': b'\\"', b"\n": b"\\n"}  # the backslash first
 
 
 class Format(enum.Enum):
+    """An exposition format, with its content type as the value."""
+
     TEXT = "text/plain; version=0.0.4; charset=utf-8"
     OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 
@@ -22,7 +24,7 @@ class Format(enum.Enum):
 
 
 class Encoder:
-    """Reuses the text of a small family for as long as it is given the same object."""
+    """Encodes families as text. The text of a small family is reused while it is unchanged."""
 
     def __init__(self, text_format: Format) -> None:
         self._format = text_format
@@ -44,8 +46,11 @@ class Encoder:
 
 
 class _Writer:
-    """Makes a %-template of a block's keys, and fills it with the block's numbers. Python thus
-    does nothing for each cell of a counter or gauge, and little for one of a histogram."""
+    """Encodes one family by filling a %-template for each block of cells.
+
+    For speed, no Python code runs per cell of a counter or gauge, and little per cell of a
+    histogram.
+    """
 
     def __init__(self, family: Family, text_format: Format) -> None:
         self._family = family._replace(cells={})
@@ -70,7 +75,7 @@ class _Writer:
         known, parts = self._latest
         if known is not family:
             parts = [self._header, *with_breaks(self._blocks(family))]
-            self._latest = (family, parts) if len(family.cells) <= MOST_CELLS_KEPT else (None, [])
+            self._latest = (family, parts) if len(family.cells) <= MAX_CACHED_CELLS else (None, [])
         return parts
 
     def _blocks(self, family: Family) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""From a snapshot to families: selection, names, summing labels away, and the cap."""
+"""Translates a snapshot into families: selects and names metrics, and limits their cells."""
 
 from fnmatch import fnmatchcase
 from operator import attrgetter
@@ -8,12 +8,12 @@ from tfmetrics._types._mappings import FrozenDict
 from tfmetrics._types._snapshot import Metric, Snapshot
 from tfmetrics.exporter.exposition import _cells, _naming
 from tfmetrics.exporter.exposition._catalogue import CATALOGUE, entry_for
-from tfmetrics.exporter.exposition._families import MOST_CELLS_KEPT, Family
+from tfmetrics.exporter.exposition._families import MAX_CACHED_CELLS, Family
 from tfmetrics.exporter.options._options import Options
 
 
 class Translator:
-    """Remembers what it has served: a name never changes, and an exported cell stays exported."""
+    """Keeps a plan for each metric, so that names never change and exported cells stay exported."""
 
     def __init__(self, options: Options, names: _naming.Names) -> None:
         self._options = options
@@ -67,7 +67,7 @@ class Plan:
         labels = [metric.label_names[i] for i in self._kept]
         family_type, proposal = _naming.family_type(metric), _naming.propose(metric)
         suffixes = _naming.SUFFIXES.get(family_type, ())
-        # One of ours that has no cell is not measured, and 0 would be untrue.
+        # A tfmetrics counter without a cell is not being measured, so 0 would be wrong.
         starts_at_zero = family_type == "counter" and not (labels or path.startswith("/tfmetrics/"))
         self.template = Family(
             path=path,
@@ -88,7 +88,7 @@ class Plan:
         latest = self._latest
         if latest is None or latest[0] is not metric:
             latest = metric, self._translated(metric, capped)
-            self._latest = latest if len(metric.cells) <= MOST_CELLS_KEPT else None
+            self._latest = latest if len(metric.cells) <= MAX_CACHED_CELLS else None
         return latest[1]
 
     def _translated(self, metric: Metric, capped: bool) -> tuple[Family, int]:

@@ -1,4 +1,4 @@
-"""The FastAPI routes."""
+"""The FastAPI routes: /metrics, /healthz, the status page and its API."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from tfmetrics.exporter.http._views import compress
 ANSWER_SECONDS = 30
 LONGEST_SEARCH = 200  # characters
 _UNCACHED = {"Cache-Control": "no-store"}
-_SCRAPES_THAT_LOOK_FOR_WORKERS = (1, 10)  # at the first, the others may not have started
+_SCRAPES_THAT_LOOK_FOR_WORKERS = (1, 10)  # other workers may start after the first scrape
 
 _Handler: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -34,12 +34,12 @@ _SENDING_SECONDS = 0.1  # only a page that has stopped reading takes so long
 
 
 class Views(Protocol):
-    """One process, or all the processes of a directory."""
+    """The data behind the routes, for one process or for all the workers of a directory."""
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes: ...
 
     async def status(self, detail: str | None, search: str) -> Json:
-        """With the table of metrics of the process that `detail` names, if it is given."""
+        """The status, with the metrics table of the process that `detail` names, if any."""
 
 
 def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter:
@@ -59,13 +59,13 @@ def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter
         }
     routes = APIRouter(include_in_schema=False)
     for path, endpoint in endpoints.items():
-        # API routes, so that the dependencies of the user's app guard them.
+        # API routes, so that the app's dependencies, such as authentication, apply to them.
         routes.add_api_route(path, endpoint, methods=["GET", "HEAD"])
     return routes
 
 
 def application(views: Views) -> FastAPI:
-    # FastAPI would otherwise report our requests to the host's OpenTelemetry providers.
+    # FastAPI would otherwise report our requests to the program's OpenTelemetry providers.
     silent: Any = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
     app = FastAPI(title="tfmetrics", openapi_url=None, telemetry=silent)
 
@@ -92,21 +92,21 @@ def _metrics_endpoint(views: Views) -> _Handler:
         return Response(await views.page(text_format, compressed, timeout), headers=answer)
 
     async def metrics(request: Request) -> Response:
-        return await _contained(exposition(request))
+        return await _answer_or_503(exposition(request))
 
     return metrics
 
 
 def _status_endpoint(views: Views) -> _Handler:
     async def answer(detail: str | None, search: str) -> Response:
-        # In ASCII, which unlike UTF-8 can hold the name of any file.
+        # JSON escapes are used, because a file name may not be valid UTF-8.
         text = json.dumps(await views.status(detail, search), separators=(",", ":"))
         return Response(text, media_type="application/json", headers=_UNCACHED)
 
     async def status(request: Request) -> Response:
         if len(search := request.query_params.get("search", "")) > LONGEST_SEARCH:
             return PlainTextResponse(f"search takes at most {LONGEST_SEARCH} characters\n", 400)
-        return await _contained(answer(request.query_params.get("detail"), search))
+        return await _answer_or_503(answer(request.query_params.get("detail"), search))
 
     return status
 
@@ -117,7 +117,7 @@ async def _status_page(request: Request) -> Response:
     )
 
 
-async def _contained(response: Awaitable[Response]) -> Response:
+async def _answer_or_503(response: Awaitable[Response]) -> Response:
     try:
         return await asyncio.wait_for(response, ANSWER_SECONDS)
     except Exception as error:
@@ -126,41 +126,42 @@ async def _contained(response: Awaitable[Response]) -> Response:
 
 
 class EndRoute:
-    """/api/end, through which an open page learns how its job has ended before the port closes.
+    """/api/end, a long poll that gives an open status page the final status before the port closes.
 
-    An app of the user's has no such route, since its server would wait for the request at its end.
+    It is not added to the user's own app, whose server would wait for the request when it shuts
+    down.
     """
 
     def __init__(self, process: Process) -> None:
         self._process = process
         self._closing = asyncio.Event()
         self._requests: set[asyncio.Task[Any]] = set()
-        self._last_status = b""
+        self._final_status = b""
 
     async def answer(self, request: Request) -> Response:
-        """The last status if the job ends meanwhile, and otherwise nothing."""
+        """The final status if the job ends during the request, or else status 204."""
         if task := asyncio.current_task():
             self._requests.add(task)
             task.add_done_callback(self._requests.discard)
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._closing.wait(), _HOLD_SECONDS)
-        body, headers = self._last_status, {"Cache-Control": "no-store"}
+        body, headers = self._final_status, {"Cache-Control": "no-store"}
         if not body:
             return Response(status_code=204, headers=headers)
-        # So that it fits the socket's buffer, from which it is sent even after the job has gone.
+        # Compressed, it fits the socket's buffer, which is sent even after the process exits.
         if _views.accepts_gzip(request.headers.get("accept-encoding", "")):
             body, headers["Content-Encoding"] = compress(body), "gzip"
         return Response(body, media_type="application/json", headers=headers)
 
-    async def tell(self) -> None:
-        """Answers every request that waits."""
+    async def notify(self) -> None:
+        """Answers every pending request."""
         if not self._requests:
             return
         try:
             if self._process.end.ending:
                 status = _status_json.alone(_status_json.of_process(self._process, None))
-                self._last_status = json.dumps(status).encode()
+                self._final_status = json.dumps(status).encode()
         except Exception as error:
-            log_fault("last status", "cannot tell the status page of the end", error)
+            log_fault("final status", "cannot send the final status to the status page", error)
         self._closing.set()
         await asyncio.wait(self._requests, timeout=_SENDING_SECONDS)

@@ -1,4 +1,4 @@
-"""Bounds what scraping costs the host, however many scrapers there are."""
+"""Batches scrapes, so that their cost to the program is bounded for any number of scrapers."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,8 @@ from tfmetrics._runtime._fork import Lock, PerProcess
 from tfmetrics._runtime._threads import Threads, sleep
 
 PAUSE_SECONDS = 0.02
-_PAUSE_PER_REQUEST_SECONDS = 0.01  # answering each costs the host too
-_LONGEST_PAUSE_SECONDS = 1.0
+_PAUSE_PER_REQUEST_SECONDS = 0.01  # each response costs the program some CPU time too
+_MAX_PAUSE_SECONDS = 1.0
 
 _Data = TypeVar("_Data")
 _View = TypeVar("_View", bound=Hashable)
@@ -30,10 +30,10 @@ class _Queue(Generic[_View]):
 
 
 class Batcher(Generic[_Data, _View]):
-    """Requests share the next collection to begin, so none gets data older than itself.
+    """Answers all waiting requests from one collection, which starts after they have arrived.
 
-    A batch runs in one of our threads, a pause after the one before. No data is kept between
-    batches, and no batch waits for a client.
+    Batches run in one of our threads, with a pause between them. No data is kept between batches,
+    and no batch waits for a client.
     """
 
     def __init__(
@@ -41,22 +41,21 @@ class Batcher(Generic[_Data, _View]):
         collect: Callable[[], _Data],
         show: Callable[[_Data, _View], bytes],
         threads: Threads,
-        patience: float | None = None,
+        max_delay: float | None = None,
     ) -> None:
-        """With `patience`, a batch begins at most that many seconds after its first request, even
-        if the one before still runs."""
+        """With `max_delay`, a batch starts within that many seconds, even if another is running."""
         self._collect, self._show, self._threads = collect, show, threads
-        self._patience = patience
+        self._max_delay = max_delay
         self._lock, self._turn = Lock(), Lock()
         self._queue: PerProcess[_Queue[_View]] = PerProcess(_Queue)
         self._not_before = 0.0
 
     def request(self, view: _View) -> asyncio.Future[bytes]:
-        """Call it in any event loop."""
+        """Returns a future for the response. It may be called from any event loop."""
         answer = asyncio.get_running_loop().create_future()
         with self._lock:
             queue = self._queue.get()
-            if not queue.answers and (self._patience or not queue.running):
+            if not queue.answers and (self._max_delay or not queue.running):
                 self._threads.run("collect", self._run)
                 queue.running += 1
             queue.requests += 1
@@ -68,13 +67,13 @@ class Batcher(Generic[_Data, _View]):
         while True:
             self._answer_in_turn(queue)
             with self._lock:
-                if self._patience or not queue.answers:
+                if self._max_delay or not queue.answers:
                     queue.running -= 1
                     return
 
     def _answer_in_turn(self, queue: _Queue[_View]) -> None:
-        latest_start = _clock.monotonic() + (self._patience or math.inf)
-        self._turn.acquire(self._patience or -1)
+        latest_start = _clock.monotonic() + (self._max_delay or math.inf)
+        self._turn.acquire(self._max_delay or -1)
         try:
             sleep(min(self._not_before, latest_start) - _clock.monotonic())
             self._answer_batch(queue)
@@ -100,7 +99,7 @@ class Batcher(Generic[_Data, _View]):
 
 
 def settle(answers: list[asyncio.Future[_Data]], work: Callable[[], _Data]) -> None:
-    """Does the work in this thread, and gives its result or error to futures of any event loop."""
+    """Runs `work` in this thread, and passes its result or error to futures of any event loop."""
     result: _Data | Exception
     try:
         result = work()
@@ -123,4 +122,4 @@ def _set(answer: asyncio.Future[_Data], result: _Data | Exception) -> None:
 def _pause(competing: int, took: float) -> float:
     if competing == 1:
         return PAUSE_SECONDS
-    return min(_LONGEST_PAUSE_SECONDS, max(took, competing * _PAUSE_PER_REQUEST_SECONDS))
+    return min(_MAX_PAUSE_SECONDS, max(took, competing * _PAUSE_PER_REQUEST_SECONDS))

@@ -1,4 +1,4 @@
-"""An asyncio loop of our own, in one of our threads, that serves a listening socket."""
+"""A private asyncio loop that serves a listening socket in one of our threads."""
 
 import _socket
 import asyncio
@@ -27,7 +27,7 @@ _POLL_FLAGS = {selectors.EVENT_READ: select.POLLIN, selectors.EVENT_WRITE: selec
 
 
 class Listener(Socket):
-    """A listening socket that limits its connections. Make it while `fork_lock` is held."""
+    """A listening socket that limits its connections. Create it while holding `fork_lock`."""
 
     def __init__(self, bound: socket.socket, refusal: bytes = b"") -> None:
         """A client past the limit is sent `refusal`."""
@@ -49,11 +49,11 @@ class Listener(Socket):
             connection.setblocking(False)
             connection.send(self._refusal)
             connection.recv(65536)  # closing over an unread request would reset the connection
-        raise ConnectionAbortedError  # to asyncio, a client that left
+        raise ConnectionAbortedError  # asyncio treats this as a client that disconnected
 
 
 class _Selector(selectors.BaseSelector):
-    """Waits through `block_on`. It uses poll(), since a forked child would share an epoll."""
+    """A selector that waits through `block_on`. It avoids epoll, which a fork would share."""
 
     def __init__(self) -> None:
         self._keys: dict[Any, selectors.SelectorKey] = {}  # asyncio registers only numbers
@@ -111,7 +111,7 @@ class _EventLoop(asyncio.SelectorEventLoop):
         return await super().create_server(*args, **options)
 
     def _make_self_pipe(self) -> None:
-        """asyncio has no public way to give the sockets that wake it a high number."""
+        """Overridden because asyncio has no public way to give its wake-up sockets high numbers."""
         with fork_lock:
             self._ssock, self._csock = (Socket(end.detach()) for end in _socket.socketpair())
         self._ssock.setblocking(False)
@@ -119,7 +119,7 @@ class _EventLoop(asyncio.SelectorEventLoop):
 
 
 class Service:
-    """Serves a listener until it is stopped. A subclass says how, in `_serve`."""
+    """Serves a listener in a thread until it is stopped. Subclasses implement `_serve`."""
 
     def __init__(self, name: str, listener: Listener, threads: Threads) -> None:
         self._listener = listener
@@ -144,7 +144,7 @@ class Service:
             self._loop.run_until_complete(self._serve_and_disconnect())
         except Exception as error:
             log_fault("service", "serving has stopped", error)
-            return  # without closing numbers that may be the program's by now
+            return  # close nothing, because the program may have reused the descriptors
         self._listener.close()
         self._loop.close()
 
@@ -163,7 +163,7 @@ class Service:
         error = context.get("exception")
         if isinstance(error, OSError) and error.errno in (errno.EBADF, errno.ENOTSOCK):
             warn_once("service", "serving has stopped: the program has closed its socket")
-            loop.stop()  # or it would spin on that number
+            loop.stop()  # otherwise it would spin on the closed descriptor
         elif error:
             log_fault("event loop", context["message"], error)
         else:

@@ -1,4 +1,4 @@
-"""What stands before every route: limits, passwords, and the headers that web_config adds."""
+"""The middleware that applies size limits, the rate limit, passwords and extra headers."""
 
 import asyncio
 import base64
@@ -20,10 +20,12 @@ from tfmetrics.exporter.http._web_config import LiveConfig, RateLimit, WebConfig
 MAX_HEADER_BYTES = 16 * 1024
 
 MAX_WAITING = 32
-_LONGEST_PASSWORD = 72  # bcrypt reads no further, and its newer releases raise
+_MAX_PASSWORD_BYTES = 72  # bcrypt reads no further, and its newer releases raise
 
 
 class Guard:
+    """ASGI middleware that enforces the web configuration on every route."""
+
     def __init__(self, app: ASGIApp, access: LiveConfig, threads: Threads) -> None:
         self._app = app
         self._access = access
@@ -36,7 +38,7 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                # A route's own header stands: the status page runs only under its own policy.
+                # A route's own header wins, because the status page needs its own policy.
                 own = dict(message["headers"])
                 added = [each for each in config.headers.items() if each[0] not in own]
                 message["headers"] = [*message["headers"], *added]
@@ -53,7 +55,7 @@ class Guard:
         size = len(scope["raw_path"]) + len(scope["query_string"])
         size += sum(len(name) + len(value) for name, value in scope["headers"])
         if size > MAX_HEADER_BYTES:
-            message = f"the request's head is over {MAX_HEADER_BYTES} bytes\n"
+            message = f"the request's headers are over {MAX_HEADER_BYTES} bytes\n"
             return PlainTextResponse(message, 431, {"Connection": "close"})
         if config.rate_limit and not self._take_token(config.rate_limit):
             return PlainTextResponse("too many requests for the rate_limit of web_config\n", 429)
@@ -82,9 +84,9 @@ class BasicAuth:
         self._waiting = 0
 
     async def refusal(self, header: bytes, users: Mapping[bytes, bytes]) -> Response | None:
-        """The answer to a request with this Authorization header; None lets it in."""
+        """The error response for this Authorization header, or None if it is accepted."""
         refusal = PlainTextResponse(
-            "a user name and password are needed\n",
+            "a user name and password are required\n",
             401,
             {"WWW-Authenticate": 'Basic realm="tfmetrics", charset="UTF-8"'},
         )
@@ -95,11 +97,11 @@ class BasicAuth:
             return refusal
         if scheme.lower() != b"basic" or not colon:
             return refusal
-        password = password[:_LONGEST_PASSWORD]
+        password = password[:_MAX_PASSWORD_BYTES]
         if self._is_known(users.get(user), password):
             return None
         if self._waiting >= MAX_WAITING:
-            return PlainTextResponse("too many passwords wait to be checked\n", 429)
+            return PlainTextResponse("too many password checks are pending\n", 429)
         self._waiting += 1
         try:
             async with self._turn:
@@ -116,7 +118,7 @@ class BasicAuth:
         return hmac.compare_digest(self._accepted.get(hashed or b"", b""), self._digest(password))
 
     async def _check(self, users: Mapping[bytes, bytes], user: bytes, password: bytes) -> bool:
-        # An unknown user takes as long as a known one: the one whose hash costs least.
+        # An unknown user is checked against the cheapest hash, so that timing reveals no names.
         hashed = users.get(user) or min(users.values(), key=lambda each: each.split(b"$")[2])
         started = _clock.monotonic()
         matches: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
@@ -126,5 +128,5 @@ class BasicAuth:
         if await matches and user in users:
             self._accepted[hashed] = self._digest(password)
             return True
-        await asyncio.sleep(_clock.monotonic() - started)  # guessing gets half a core at most
+        await asyncio.sleep(_clock.monotonic() - started)  # limits guessing to half a core
         return False

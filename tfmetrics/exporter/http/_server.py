@@ -29,7 +29,7 @@ _SILENT = logging.Logger("uvicorn", logging.CRITICAL + 1)
 
 
 class HttpServer(Service):
-    """It listens as soon as it is made, so that a taken port raises in the caller's thread."""
+    """An HTTP server in a thread. It binds in the constructor, so a port in use raises there."""
 
     def __init__(
         self,
@@ -85,11 +85,11 @@ def _joined(host: str, port: int) -> str:
 
 
 def _renewed_tls(access: LiveConfig) -> ssl.SSLContext:
-    """asyncio keeps one context for good. This one hands each connection to the latest."""
+    """A context that delegates to the latest configuration, as asyncio never replaces its own."""
 
     def wrap_bio(*args: Any, **options: Any) -> ssl.SSLObject:
         latest = access.refreshed().tls
-        assert latest is not None  # a file without TLS is not taken over
+        assert latest is not None  # a reload that turns TLS off is refused
         return latest.wrap_bio(*args, **options)
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -100,9 +100,9 @@ def _renewed_tls(access: LiveConfig) -> ssl.SSLContext:
 def _uvicorn_server(
     app: ASGIApp, tls: ssl.SSLContext | None, admits: Callable[[Any], bool]
 ) -> uvicorn.Server:
-    """Ready for `startup`. Its `serve` would log, and would wake ten times a second.
+    """A server to run with `startup`, because `serve` logs and wakes ten times a second.
 
-    `admits` judges the client's certificate, at each request.
+    `admits` checks the client's certificate on each request.
     """
     protocol: Any = functools.partial(_Protocol, admits)
     config = _Config(
@@ -126,8 +126,10 @@ def _uvicorn_server(
 
 
 class _Config(uvicorn.Config):
+    """uvicorn's configuration without its logging set-up."""
+
     def configure_logging(self) -> None:
-        """uvicorn's own would add a level, and change loggers that the program shares."""
+        """Does nothing. uvicorn would add a log level, and change the program's loggers."""
 
 
 class _Protocol(H11Protocol):
@@ -164,7 +166,7 @@ class _Protocol(H11Protocol):
         self._timer = self.loop.call_later(IDLE_SECONDS, self._drop_if_stalled, unsent)
 
     def _drop_if_stalled(self, unsent_before: float) -> None:
-        """A slow client may take as long as it needs, while it takes anything."""
+        """Keeps a slow client for as long as it keeps reading."""
         unsent = self.transport.get_write_buffer_size()
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if 0 < unsent < unsent_before or (is_answering and not unsent):

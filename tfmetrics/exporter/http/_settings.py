@@ -1,6 +1,6 @@
 """Reads a YAML file of settings, and names the line of each mistake.
 
-No message here quotes a value of the file: any of them could be a password in the wrong place.
+No message quotes a value from the file, because it could be a misplaced password.
 """
 
 import functools
@@ -26,7 +26,7 @@ def _yaml() -> Any:
 
 
 def parse(path: str) -> "Node | None":
-    """Nodes rather than values: they keep line numbers and repeated keys, and all text as text."""
+    """Returns YAML nodes, which keep line numbers and duplicate keys, and convert no value."""
     yaml = _yaml()
     try:
         with open(path, "rb") as file:
@@ -39,7 +39,7 @@ def parse(path: str) -> "Node | None":
         raise ConfigError(error.strerror) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tab = ": it has a tab where only spaces will do" if "'\\t'" in (error.problem or "") else ""
+        tab = ": it has a tab instead of spaces" if "'\\t'" in (error.problem or "") else ""
         pasted = ": the file has a no-break space" if "\xa0".encode() in content else ""
         raise ConfigError(f"line {line} is not valid YAML{tab or pasted}") from None
     except (yaml.YAMLError, RecursionError):
@@ -47,7 +47,7 @@ def parse(path: str) -> "Node | None":
 
 
 class Section:
-    """Lines of `key: value`. A key whose value is blank counts as left out."""
+    """A YAML mapping with typed accessors. A key with a blank value counts as missing."""
 
     def __init__(self, node: "Node | None", known: Collection[str] | None = None) -> None:
         self.nodes: dict[str, Node] = {}
@@ -59,9 +59,9 @@ class Section:
             name = _text(key)
             if known is not None and name not in known:
                 shown = repr(name) if re.fullmatch(r"[\w-]+", name) else "this key"
-                _fail(key, f"{shown} is not supported here; supported are {', '.join(known)}")
+                _fail(key, f"{shown} is not supported here; use one of {', '.join(known)}")
             if name in self.nodes:
-                _fail(key, "this key stands twice")
+                _fail(key, "this key appears twice")
             self.nodes[name] = value
 
     def __contains__(self, key: str) -> bool:

@@ -1,4 +1,4 @@
-"""Notices that the app which `router()` is part of runs in several worker processes."""
+"""Detects that an app with `router()` runs in several worker processes."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _LISTENING = {
 
 
 def warn_if_there_are_any() -> None:
-    """Workers are children of one parent that share a listening socket, whichever server it is."""
+    """Looks for sibling processes that share a listening socket, which works for any server."""
     parent = os.getppid()
     own = _sockets(os.getpid())
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
@@ -23,9 +23,9 @@ def warn_if_there_are_any() -> None:
     if (shared := own & set().union(*map(_sockets, siblings))) and shared & _listening():
         warn_once(
             "workers",
-            "this app runs in several worker processes, so each scrape of router() meets another "
-            "one, and counters seem to jump. Call tfmetrics.start(directory=...) in each worker, "
-            "and scrape `tfmetrics serve`.",
+            "this app runs in several worker processes, so each scrape of router() may reach a "
+            "different one, and counters will jump. Call tfmetrics.start(directory=...) in each "
+            "worker, and scrape `tfmetrics serve`.",
         )
 
 

@@ -23,7 +23,7 @@ KEYS = [
 _UNVERIFIED = ("RequireAnyClientCert", "RequireClientCert")
 _CLIENT_AUTH = {
     "NoClientCert": ssl.CERT_NONE,
-    "RequestClientCert": ssl.CERT_NONE,  # lets everyone in, whatever they show
+    "RequestClientCert": ssl.CERT_NONE,  # accepts every client, with any certificate
     "VerifyClientCertIfGiven": ssl.CERT_OPTIONAL,
     "RequireAndVerifyClientCert": ssl.CERT_REQUIRED,
     **dict.fromkeys(_UNVERIFIED, ssl.CERT_REQUIRED),
@@ -47,7 +47,7 @@ _TLS12_SUITES = {
 }
 # Go accepts these in the list, but like Python it always offers all three.
 _TLS13_SUITES = ["TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384", "TLS_CHACHA20_POLY1305_SHA256"]
-# Those that most clients have come first.
+# The most widely supported curves come first.
 _CURVES = {
     "CurveP256": "prime256v1",
     "CurveP384": "secp384r1",
@@ -84,18 +84,20 @@ def context(settings: Section, folder: Path) -> ssl.SSLContext | None:
 
 
 def allowed_names(settings: Section) -> frozenset[str] | None:
-    """None lets every name in, and an empty list none."""
+    """The allowed subject alternative names, or None if every name is allowed."""
     if "client_allowed_sans" not in settings:
         return None
-    return frozenset(map(_plain, settings.texts("client_allowed_sans")))
+    return frozenset(map(_normalised, settings.texts("client_allowed_sans")))
 
 
 def names_in(certificate: Mapping[str, Any] | None) -> set[str]:
     names = (certificate or {}).get("subjectAltName", ())
-    return {_plain(name) for kind, name in names if kind in ("DNS", "IP Address", "email", "URI")}
+    return {
+        _normalised(name) for kind, name in names if kind in ("DNS", "IP Address", "email", "URI")
+    }
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     try:
         return str(ipaddress.ip_address(name))  # IPv6 has many spellings
     except ValueError:
@@ -128,7 +130,7 @@ def _set_curve(tls: ssl.SSLContext, settings: Section) -> None:
         try:
             tls.set_ecdh_curve(allowed[0])
         except (IndexError, ssl.SSLError, ValueError):
-            message = "this Python cannot keep to these curve_preferences; add CurveP256"
+            message = "this Python cannot restrict TLS to these curve_preferences; add CurveP256"
             settings.fail("curve_preferences", message)
 
 
@@ -153,7 +155,7 @@ def _load_certificate(tls: ssl.SSLContext, settings: Section, paths: dict[str, P
 
 @contextlib.contextmanager
 def _piped(settings: Section, key: str) -> Iterator[Path]:
-    """Python takes a key only by its path, and this way it is never written to a disk."""
+    """Yields the path of a pipe, because Python loads keys by path and none may reach a disk."""
     content = settings.text(key).encode(errors="replace") + b"\n"
     with _fork.fork_lock:  # a child with the writing end would keep OpenSSL waiting
         reading, writing = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -161,7 +163,7 @@ def _piped(settings: Section, key: str) -> Iterator[Path]:
         os.close(writing)
     try:
         if written < len(content):
-            settings.fail(key, f"{key} is too long to stand in this file; use {key}_file")
+            settings.fail(key, f"{key} is too long to be given inline; use {key}_file")
         yield Path(f"/proc/self/fd/{reading}")
     finally:
         os.close(reading)

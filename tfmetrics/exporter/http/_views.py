@@ -1,4 +1,4 @@
-"""What can be asked of one process, and how a scraper's headers choose the format."""
+"""The responses for a single process, and the negotiation of format and compression."""
 
 import functools
 import json
@@ -18,21 +18,24 @@ from tfmetrics.exporter.options._options import Options
 
 
 class View(NamedTuple):
-    """ "detail" is the status with the table of metrics. "pulse" is the status alone, for which
-    no metric is collected."""
+    """What a request asks for.
 
-    subject: Format | Literal["status", "detail", "pulse"]
+    "detail" is the status with the metrics table. "heartbeat" is the status without collecting any
+    metrics.
+    """
+
+    subject: Format | Literal["status", "detail", "heartbeat"]
     compressed: bool = False
     search: str = ""
 
 
 def compress(page: bytes) -> bytes:
-    # zlib's fastest level takes the host four times as long, for the same size.
+    # zlib's fastest level takes four times as long, for the same size.
     return bytes(igzip.compress(page, compresslevel=1, mtime=0))
 
 
 class LocalViews:
-    """Answers for the process that it runs in."""
+    """Answers /metrics and /api/status for the current process."""
 
     def __init__(
         self, options: Options, process: Process, identity: Mapping[str, str] | None = None
@@ -42,15 +45,15 @@ class LocalViews:
         uncapped = functools.cache(lambda: Page(options.replace(max_cells=None), process, identity))
         self._collections = Batcher(self._page.collect, self._show, process.threads)
         self._searches = Batcher(lambda: uncapped().collect(), self._show, process.threads)
-        self._pulses: Batcher[Json, View] = Batcher(
+        self._heartbeats: Batcher[Json, View] = Batcher(
             lambda: _status_json.of_process(process, None),
             lambda status, _: json.dumps(status).encode(),
             process.threads,
         )
 
     async def fetch(self, view: View) -> bytes:
-        if view.subject == "pulse":
-            return await self._pulses.request(view)
+        if view.subject == "heartbeat":
+            return await self._heartbeats.request(view)
         return await (self._searches if view.search else self._collections).request(view)
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
@@ -72,7 +75,7 @@ class LocalViews:
 
 
 def choose_format(accept: str) -> Format:
-    """OpenMetrics for a scraper that names it and likes text no better."""
+    """OpenMetrics if the Accept header rates it at least as high as text, or else text."""
     openmetrics = text = 0.0
     for name, parameters, quality in _choices(accept):
         if name == "application/openmetrics-text":

@@ -1,4 +1,4 @@
-"""Reads the web configuration file of Prometheus's own exporters, and follows its changes."""
+"""Reads the web configuration file that Prometheus exporters use, and reloads it on change."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from tfmetrics.exporter.options._spelling import seconds_in
 
 _SECTIONS = ["tls_server_config", "http_server_config", "basic_auth_users", "rate_limit"]
 _BCRYPT = re.compile(r"\$2[aby]\$(0[4-9]|1[0-8])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}")
-_HEADERS = {  # each with the values that it may have, if they are few
+_HEADERS = {  # with their allowed values; an empty tuple allows any
     "Content-Security-Policy": (),
     "Strict-Transport-Security": (),
     "X-Content-Type-Options": ("nosniff",),
@@ -25,16 +25,20 @@ _HEADERS = {  # each with the values that it may have, if they are few
     "X-XSS-Protection": (),
 }
 
-_Stamps: TypeAlias = dict[Path, tuple[int, ...]]  # what changes when a file does
+_Stamps: TypeAlias = dict[Path, tuple[int, ...]]  # inode, size and times, to detect a change
 
 
 class RateLimit(NamedTuple):
-    seconds: float  # in which one more request is earned
+    """A token bucket."""
+
+    seconds: float  # between two new tokens
     burst: int
 
 
 @dataclass(frozen=True)
 class WebConfig:
+    """One validated version of the web configuration file."""
+
     path: str | None = None
     stamps: _Stamps = field(default_factory=dict)  # of the file, and of those that it names
     tls: ssl.SSLContext | None = None
@@ -53,7 +57,7 @@ def load(path: str | None) -> WebConfig:
 
 
 class LiveConfig:
-    """The latest version of the file that could be used."""
+    """The latest valid version of the file."""
 
     def __init__(self, config: WebConfig) -> None:
         self.config = config
@@ -66,19 +70,21 @@ class LiveConfig:
         self._stamps = {}
         try:
             new = _load(old.path, self._stamps)
-            # A file that is half written must not open the port.
+            # A half-written file must not remove the port's protection.
             if bool(new.tls) != bool(old.tls):
-                raise ConfigError(f"web_config={old.path!r}: turning TLS on or off takes a restart")
+                raise ConfigError(
+                    f"web_config={old.path!r}: turning TLS on or off requires a restart"
+                )
             if gone := " and ".join(sorted(old.barriers - new.barriers)):
-                raise ConfigError(f"web_config={old.path!r}: doing without {gone} takes a restart")
+                raise ConfigError(f"web_config={old.path!r}: removing {gone} requires a restart")
             self.config = new
         except (ConfigError, OSError) as error:
-            warn_once(str(error), f"{error}; the earlier settings stay in force")
+            warn_once(str(error), f"{error}; keeping the previous settings")
         return self.config
 
 
 def _load(path: str, stamps: _Stamps) -> WebConfig:
-    """Stamps each file before reading it, so that `stamps` has a broken one too."""
+    """Loads the file. Each file is stamped first, so that a broken one is not read again."""
     stamps[Path(path)], folder = _stamp(Path(path)), Path(path).parent
     try:
         sections = Section(parse(path), _SECTIONS)
@@ -124,7 +130,7 @@ def _stamp(file: Path) -> tuple[int, ...]:
 def _users(users: Section) -> dict[bytes, bytes]:
     for name in users.nodes:
         if ":" in name:
-            users.fail(name, "a user's name cannot hold a colon")
+            users.fail(name, "a user name cannot contain a colon")
         if not _BCRYPT.fullmatch(users.text(name)):
             message = "expected a bcrypt hash of cost 4 to 18, as `htpasswd -nBC 10 NAME` prints"
             users.fail(name, message)
@@ -150,5 +156,5 @@ def _rate_limit(limit: Section) -> RateLimit | None:
     if not re.fullmatch(r"[0-9]{0,18}", burst):
         limit.fail("burst", "burst must be a whole number")
     if seconds and not int(burst or 0):
-        warn_once("rate_limit", "web_config: rate_limit has no burst, so no request will pass")
+        warn_once("rate_limit", "web_config: rate_limit has no burst, so every request is refused")
     return RateLimit(seconds, int(burst or 0)) if seconds else None

@@ -1,1 +1,1 @@
-"""What users can set, and how they may spell it."""
+"""The options: their declarations, parsing and validation."""

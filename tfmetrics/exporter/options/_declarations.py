@@ -1,4 +1,4 @@
-"""Every option, declared once. Its flag, variable, check and row in the docs follow from here."""
+"""Declares every option. Its flag, variable, validation and row in the docs derive from here."""
 
 import enum
 import os
@@ -15,114 +15,148 @@ _Texts: TypeAlias = str | Iterable[str] | None
 
 
 class Registry(enum.Enum):
-    GLOBAL = enum.auto()  # stands for prometheus_client's, which is imported only if it is used
+    """The default of `registry`, which avoids importing prometheus_client until it is needed."""
+
+    GLOBAL = enum.auto()
+
+
+class OptionGroup(enum.Enum):
+    """The headings in --help, in order."""
+
+    MONITORING = "what to monitor"
+    HTTP = "HTTP server (/metrics and the status page)"
+    OUTPUTS = "reports and other outputs"
+    PROCESSES = "several processes"
+    METRICS = "metrics and labels"
 
 
 @dataclass(frozen=True)
 class Option:
+    """The declaration of one option."""
+
+    group: OptionGroup
     kind: _kinds.OptionType
     flag: str  # with its placeholder, if it takes a value; "" if it has none
     help: str
     default: Any = None
-    commands: tuple[str, ...] = ("run",)  # that have the flag
+    commands: tuple[str, ...] = ("run",)  # the commands that accept the flag
     output: str = ""  # the module in exporter.outputs that it turns on
     replaces_port: bool = False  # with this output, no port opens unless one is given
-    sets_label: str = ""  # which this output puts on every series
+    sets_label: str = ""  # a label that this output adds to every series
 
     @property
     def has_variable(self) -> bool:
         return self.kind is not _kinds.REGISTRY
 
 
-def _switch(flag: str, help: str) -> Option:
-    return Option(_kinds.SWITCH, flag, help, default=False)
+def _switch(group: OptionGroup, flag: str, help: str) -> Option:
+    return Option(group, _kinds.SWITCH, flag, help, default=False)
 
 
 class CollectorOptions(TypedDict, total=False):
+    """The options of `Collector`, which every other function takes too."""
+
     include: Annotated[
         _Texts,
         Option(
+            OptionGroup.METRICS,
             _kinds.GLOBS,
             "--include GLOB",
-            "Export only the metrics whose path matches one of these patterns.",
+            "Export only the metrics whose path or name matches one of these patterns.",
         ),
     ]
     exclude: Annotated[
         _Texts,
-        Option(_kinds.GLOBS, "--exclude GLOB", "Leave these paths out, even if they are included."),
+        Option(
+            OptionGroup.METRICS,
+            _kinds.GLOBS,
+            "--exclude GLOB",
+            "Do not export the metrics that match these patterns, even if they are included.",
+        ),
     ]
     max_cells: Annotated[
         int | None,
         Option(
+            OptionGroup.METRICS,
             _kinds.CAP,
             "--max-cells N",
-            "Export at most this many cells of a metric. None, or 0 as text, lifts the cap.",
+            "Export at most this many label combinations (cells) per metric. 0 means no limit.",
             default=1000,
         ),
     ]
     drop_labels: Annotated[
         Mapping[str, Iterable[str]] | None,
         Option(
+            OptionGroup.METRICS,
             _kinds.LABELS_BY_PATH,
             "--drop-label PATH:LABEL",
-            "Sum these labels away. In Python, write {path: [label, ...]}.",
+            "Remove this label from the metric, and sum the series that differ only in it.",
         ),
     ]
     keep_labels: Annotated[
         Mapping[str, Iterable[str]] | None,
         Option(
+            OptionGroup.METRICS,
             _kinds.LABELS_BY_PATH,
             "--keep-label PATH:LABEL",
-            "Export these labels, which are otherwise summed away because they have no bound.",
+            "Keep a high-cardinality label that is removed by default.",
         ),
     ]
     mute: Annotated[
         _Texts,
         Option(
+            OptionGroup.MONITORING,
             _kinds.NAMES,
             "--mute KIND[:SUBJECT]",
-            "Accept these findings. They count as info on this page, and in the whole process "
-            "while a server that was given them runs.",
+            "Lower these findings to the severity info, so that they do not count as problems.",
             commands=("run", "demo", "serve"),
         ),
     ]
     labels: Annotated[
         Mapping[str, str] | None,
         Option(
+            OptionGroup.METRICS,
             _kinds.LABELS,
             "--label NAME=VALUE",
-            "Add these labels to every series of TensorFlow and of tfmetrics.",
+            "Add this label to every series of TensorFlow and tfmetrics.",
         ),
     ]
     passive: Annotated[
         bool,
         _switch(
+            OptionGroup.MONITORING,
             "--passive",
-            "Patch nothing and sample no stacks, in the whole process. Only TensorFlow's registry "
-            "and what the program records itself are exported.",
+            "Do not patch TensorFlow or sample stacks in this process. Only TensorFlow's own "
+            "metrics and those that your program records are exported.",
         ),
     ]
 
 
 class PageOptions(CollectorOptions, total=False):
+    """The options of `render`, `router` and `create_app`."""
+
     registry: Annotated[
         Any,
         Option(
+            OptionGroup.METRICS,
             _kinds.REGISTRY,
             "",
-            "Serve this prometheus_client registry too: by default the global one, None for none.",
+            "A prometheus_client registry to export too, or None. Default: the global registry.",
             default=Registry.GLOBAL,
         ),
     ]
 
 
 class StartOptions(PageOptions, total=False):
+    """The keyword options of `start`."""
+
     directory: Annotated[
         _Path,
         Option(
+            OptionGroup.PROCESSES,
             _kinds.PATH,
             "--directory DIR",
-            "Meet `tfmetrics serve` in this directory.",
+            "Directory shared by `tfmetrics serve` and its workers.",
             commands=("run", "serve"),
             output="_socket",
             replaces_port=True,
@@ -132,9 +166,10 @@ class StartOptions(PageOptions, total=False):
     report: Annotated[
         _Path,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.REPORT_FILE,
             "--report FILE",
-            "Keep a report of the run in this .html or .json file.",
+            "Write a report of the run to this .html or .json file.",
             commands=("run", "demo"),
             output="_report",
         ),
@@ -142,9 +177,10 @@ class StartOptions(PageOptions, total=False):
     textfile: Annotated[
         _Path,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.PROM_FILE,
             "--textfile FILE",
-            "Write this .prom file for node_exporter.",
+            "Write the metrics to this .prom file, for node_exporter's textfile collector.",
             output="_textfile",
             replaces_port=True,
             sets_label="textfile",
@@ -153,31 +189,40 @@ class StartOptions(PageOptions, total=False):
     push: Annotated[
         str | None,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.GATEWAY,
             "--push URL",
-            "Push to this Pushgateway.",
+            "Push the metrics to this Pushgateway.",
             output="_push",
             replaces_port=True,
         ),
     ]
     push_job: Annotated[
         str,
-        Option(_kinds.NAME, "--push-job NAME", "Push as this job.", default="tensorflow"),
+        Option(
+            OptionGroup.OUTPUTS,
+            _kinds.NAME,
+            "--push-job NAME",
+            "The job label of the pushed metrics.",
+            default="tensorflow",
+        ),
     ]
     push_group: Annotated[
         Mapping[str, str] | None,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.GROUP,
             "--push-group NAME=VALUE",
-            "Add these labels to the pushed group, or replace its instance and rank.",
+            "Add this label to the Pushgateway grouping key, or override instance or rank.",
         ),
     ]
     otlp: Annotated[
         str | None,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.ENDPOINT,
             "--otlp URL",
-            "Send to this OTLP/HTTP endpoint. It needs the extra `tfmetrics[otlp]`.",
+            "Send the metrics to this OTLP/HTTP endpoint. Requires `tfmetrics[otlp]`.",
             output="_otlp",
             replaces_port=True,
         ),
@@ -185,9 +230,10 @@ class StartOptions(PageOptions, total=False):
     interval: Annotated[
         float,
         Option(
+            OptionGroup.OUTPUTS,
             _kinds.INTERVAL,
             "--interval SECONDS",
-            "Push, send or write this often, from 0.01 to 86400 seconds.",
+            "Seconds between two updates of a report or another output, from 0.01 to 86400.",
             default=15,
             commands=("run", "demo"),
         ),
@@ -195,39 +241,43 @@ class StartOptions(PageOptions, total=False):
     web_config: Annotated[
         _Path,
         Option(
+            OptionGroup.HTTP,
             _kinds.PATH,
             "--web-config FILE",
-            "Guard the port with the TLS settings and passwords of this file.",
+            "Enable TLS and basic authentication from this Prometheus web configuration file.",
             commands=("run", "serve"),
         ),
     ]
     profile: Annotated[
         bool,
         _switch(
+            OptionGroup.MONITORING,
             "--profile",
-            "Divide compute by layer and op, with TensorFlow's profiler: once the job has "
-            "settled, and again when it slows.",
+            "Break compute time down by layer and op with TensorFlow's profiler. It runs after "
+            "warm-up, and again if the job slows down.",
         ),
     ]
     catch_sigterm: Annotated[
         bool,
         _switch(
+            OptionGroup.OUTPUTS,
             "--catch-sigterm",
-            "On SIGTERM, deliver once more before the process dies. This installs a Python signal "
-            "handler, unless the program has its own.",
+            "On SIGTERM, update the outputs once more before exiting. This installs a Python "
+            "signal handler, unless your program has its own.",
         ),
     ]
 
 
 class _Address(TypedDict, total=False):
-    """`start` takes these by position too."""
+    """The options that `start` also takes by position."""
 
     port: Annotated[
         int,
         Option(
+            OptionGroup.HTTP,
             _kinds.PORT,
             "--port PORT",
-            f"Listen on this port, by default {DEFAULT_PORT}. 0 picks a free one.",
+            f"The port to listen on. 0 picks a free port. Default: {DEFAULT_PORT}.",
             commands=("run", "demo", "serve"),
             output="_port",
         ),
@@ -235,9 +285,10 @@ class _Address(TypedDict, total=False):
     host: Annotated[
         str,
         Option(
+            OptionGroup.HTTP,
             _kinds.HOST,
             "--host HOST",
-            "Listen on this address: 0.0.0.0 for all of IPv4, or :: for IPv6 too.",
+            "The address to listen on. Use 0.0.0.0 for all IPv4 interfaces, or :: to add IPv6.",
             default="127.0.0.1",
             commands=("run", "demo", "serve"),
         ),
@@ -254,17 +305,27 @@ FOR_PAGE = _declared(PageOptions)
 FOR_START = _declared(_Address) | _declared(StartOptions)
 # For `run` and autostart. A program that calls `start` does the same in its own code.
 _FOR_LAUNCH = {
-    "keras": _switch("--keras", "Read the loss of fit, and count all Keras's steps."),
+    "keras": _switch(
+        OptionGroup.MONITORING,
+        "--keras",
+        "Add a callback to Keras that records the loss and counts every step.",
+    ),
     "children": _switch(
-        "--children", "Watch the processes that the program forks or starts too, all on one port."
+        OptionGroup.PROCESSES,
+        "--children",
+        "Also monitor your program's child processes, and serve them all on one port.",
     ),
 }
 _ONLY_VARIABLES = {
     "disable": _switch(
-        "", "Turn everything off: `run` only runs the program, and `start` opens nothing."
+        OptionGroup.MONITORING,
+        "",
+        "Turn tfmetrics off: `run` only runs your program, and `start` opens nothing.",
     ),
     "debug": _switch(
-        "", "Log the faults of tfmetrics with their tracebacks, and list what it installs."
+        OptionGroup.MONITORING,
+        "",
+        "Log tfmetrics's internal errors with tracebacks, and list what it installs.",
     ),
 }
 DECLARED = FOR_START | _FOR_LAUNCH | _ONLY_VARIABLES

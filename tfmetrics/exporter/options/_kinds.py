@@ -1,4 +1,4 @@
-"""The kinds of value that options take: how each is checked, and how text spells it."""
+"""The types of option values: how each is parsed from text and validated."""
 
 import os
 import re
@@ -17,10 +17,12 @@ OFF = ("0", "false", "no", "none", "null", "off")
 
 @dataclass(frozen=True)
 class OptionType:
-    check: Callable[[Any], Any]  # returns the value in its one plain form, or raises Expected
-    parse: Callable[[Any], Any] = str.strip  # from a text, or from a list's texts
-    items: Callable[[str], list[str]] | None = None  # of a list's variable
-    flag_items: Callable[[str], list[str]] = lambda text: [text]  # of each of its flags
+    """How to parse and validate one type of value."""
+
+    check: Callable[[Any], Any]  # returns the normalised value, or raises Expected
+    parse: Callable[[Any], Any] = str.strip  # takes a string, or the items of a list
+    items: Callable[[str], list[str]] | None = None  # splits the variable of a list option
+    flag_items: Callable[[str], list[str]] = lambda text: [text]  # splits one flag
 
     @property
     def is_list(self) -> bool:
@@ -28,7 +30,7 @@ class OptionType:
 
 
 class Expected(Exception):
-    """Says what would have been right."""
+    """Raised for an invalid value. The message describes a valid one."""
 
 
 def _require(condition: object, expected: str) -> None:
@@ -50,9 +52,9 @@ def _strings(value: Any, expected: str = "a list of globs") -> tuple[str, ...]:
 
 
 def _max_cells(value: Any) -> int | None:
-    valid = value is None or (type(value) is int and value > 0)
-    _require(valid, "a whole number above 0, or None for no cap")
-    return value  # type: ignore[no-any-return]  # checked above
+    valid = value is None or (type(value) is int and value >= 0)
+    _require(valid, "a whole number above 0, or 0 for no limit")
+    return value or None
 
 
 def _drop_labels(value: Any) -> dict[str, tuple[str, ...]]:
@@ -70,7 +72,7 @@ def _labels(value: Any, reserved: tuple[str, ...] = ("le", "quantile")) -> dict[
     for name, text in value.items():
         valid = isinstance(name, str) and re.fullmatch(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*", name)
         _require(valid, f"a label name of letters, digits and underscores, not {name!r}")
-        _require(name not in reserved, f"another label than {name!r}, which is reserved")
+        _require(name not in reserved, f"a different label name, because {name!r} is reserved")
         _require(_is_text(text), f"UTF-8 text as the value of {name!r}")
     return FrozenDict(value)
 
@@ -103,12 +105,12 @@ def _path(value: Any) -> str | None:
         return None
     path = os.fspath(value) if isinstance(value, os.PathLike) else value
     _require(isinstance(path, str) and path and "\0" not in path, "a path")
-    return os.path.abspath(os.path.expanduser(str(path)))  # the host may change directory later
+    return os.path.abspath(os.path.expanduser(str(path)))  # the program may call chdir later
 
 
 def _textfile(value: Any) -> str | None:
     path = _path(value)
-    _require(path is None or path.endswith(".prom"), "a .prom file: node_exporter reads no other")
+    _require(path is None or path.endswith(".prom"), "a .prom file, as node_exporter requires")
     return path
 
 
@@ -163,7 +165,7 @@ def _parse_whole(text: str) -> int:
 
 
 def _parse_cap(text: str) -> int | None:
-    return None if text.strip().lower() == "none" else _parse_whole(text) or None
+    return None if text.strip().lower() == "none" else _parse_whole(text)
 
 
 def _parse_seconds(text: str) -> float:

@@ -1,4 +1,4 @@
-"""Turns arguments, flags and variables into checked options."""
+"""Turns arguments, flags and environment variables into validated options."""
 
 import difflib
 import os
@@ -22,8 +22,10 @@ _LINK_VALUES = ("tcp://", "udp://", "sctp://")
 
 
 class Options(SimpleNamespace):
-    """Checked options, with an attribute for each that is declared. Those that mean the same
-    compare equal. `port` is None when no port is to be opened."""
+    """Validated options, with one attribute for each declared option.
+
+    Equivalent options compare equal. `port` is None if no port should be opened.
+    """
 
     def __init__(self, **values: Any) -> None:
         values = _DEFAULTS | values
@@ -69,7 +71,7 @@ def resolve(
     for name, option in FOR_START.items():
         if values.get(name) and option.sets_label in options.labels:
             label = option.sets_label
-            raise ConfigError(f"labels={options.labels!r}: {label!r} is set for you here")
+            raise ConfigError(f"labels={options.labels!r}: the label {label!r} is set by tfmetrics")
     return options
 
 
@@ -80,7 +82,7 @@ def from_environment(name: str) -> Any:
 
 
 def from_flag(name: str, texts: list[str]) -> Any:
-    """`texts` has one item for each time that the flag was given."""
+    """Parses a flag. `texts` has one item for each time that the flag was given."""
     option = DECLARED[name]
     origin = " ".join(f"{option.flag.split()[0]} {_shown(name, text)}" for text in texts)
     items = [item for text in texts for item in option.kind.flag_items(text)]
@@ -92,7 +94,7 @@ def _from_variable(name: str, variable: str, text: str, warn: _Warn) -> Any:
     origin = f"{variable}={_shown(name, bare)}"
     if items is None:
         return _from_text(name, [bare], origin, warn)
-    is_quoted_whole = text[0] not in bare  # or else those quotes are the items'
+    is_quoted_whole = text[0] not in bare  # otherwise the quotes belong to the items
     return _from_text(name, items(bare if is_quoted_whole else text), origin, warn)
 
 
@@ -103,10 +105,10 @@ def _from_text(name: str, texts: list[str], origin: str, warn: _Warn) -> Any:
         if kind is not PATH:
             if word in ON:
                 placeholder = DECLARED[name].flag.split()[1]
-                warn(origin, f"{origin} has no effect: it must say where to, as a {placeholder}")
+                warn(origin, f"{origin} has no effect: expected a {placeholder}")
             return None
         if not word.isdigit():  # a directory may have any name, such as a rank
-            warn(origin, f"{origin} is taken as the directory's name; leave it empty for none")
+            warn(origin, f"{origin} is used as a directory name; leave it empty to turn it off")
     parsed = _checked(origin, kind.parse, texts if kind.is_list else texts[-1])
     return _checked(origin, kind.check, parsed)
 
@@ -119,7 +121,7 @@ def _checked(origin: str, check: Callable[[Any], Any], value: object) -> Any:
 
 
 def _shown(name: str, value: object) -> str:
-    """The value of an option, fit for a message."""
+    """The value of an option for use in a message, with secrets hidden."""
     is_url = name in ("push", "otlp") or name not in DECLARED  # a misspelt option may be one too
     if isinstance(value, str):
         return repr(hide_in_url(value) if is_url else hide_in_message(value))
@@ -140,13 +142,13 @@ def _find_variable(name: str) -> tuple[str, str] | None:
 
 
 def without_outer_quotes(text: str) -> str:
-    """An env file passes its quotes on."""
+    """Removes surrounding quotes, which an env file passes on literally."""
     is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
     return text[1:-1].strip() if is_quoted else text
 
 
 def misspelt() -> Iterator[tuple[str, str]]:
-    """Each variable that no option reads but that is close to one, with that one."""
+    """Yields each unknown TFMETRICS_* variable that resembles a known one, and that known one."""
     known = [variable.removeprefix(_PREFIX) for name in DECLARED for variable in _spellings(name)]
     for variable, text in os.environ.copy().items():
         rest = variable.upper().removeprefix(_PREFIX)

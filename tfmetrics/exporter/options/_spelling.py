@@ -1,4 +1,4 @@
-"""How people write a list or a duration in a variable or a flag."""
+"""Parses the lists and durations in environment variables and flags."""
 
 import re
 
@@ -11,7 +11,7 @@ _PART = rf"(\d+(?:\.\d*)?|\.\d+)\s*({'|'.join(_SECONDS_IN)})\s*"
 
 
 def paths(text: str) -> list[str]:
-    """A path may hold a space, so one splits only before what looks like the next item."""
+    """Splits a list of paths. A path may contain spaces, so a space splits only before / or *."""
     items = []
     for item in _quoted_items(text, r"[^,\n]+"):
         if (bare := unquoted(item)) != item:
@@ -22,12 +22,12 @@ def paths(text: str) -> list[str]:
 
 
 def names(text: str) -> list[str]:
-    """A name may hold spaces, and commas within parentheses."""
+    """Splits a list of names. A name may contain spaces, and commas within parentheses."""
     return list(filter(None, map(unquoted, _quoted_items(text, r"(?:\([^()\n]*\)|[^,\n])+"))))
 
 
 def pairs(text: str) -> list[str]:
-    """Each name=value, of which the value or the whole may be quoted."""
+    """Splits a list of name=value pairs. The value or the whole pair may be quoted."""
     ends = rf"""(?=\s*(?:[,\n]|$)|(?<![=\s])\s+["']?{_NAME}=)"""
     found = []
     for item in _quoted_items(text, rf"{_NAME}\s*=\s*{_QUOTED}{ends}|[^,\n]+?{ends}"):
@@ -37,7 +37,7 @@ def pairs(text: str) -> list[str]:
 
 
 def pairs_in_flag(text: str) -> list[str]:
-    """The shell has dealt with spaces and quotes, so a flag is one pair unless it lists several."""
+    """Splits a flag only if it clearly lists several pairs, as the shell has removed its quotes."""
     if re.search(rf",\s*{_NAME}\s*=", text) and all("=" in each for each in pairs(text)):
         return pairs(text)
     return [text]

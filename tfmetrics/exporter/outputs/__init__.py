@@ -1,7 +1,7 @@
-"""The places that metrics can go to. Each has a file, which an option names as its `output`.
+"""The outputs. Each is a module, which an option's declaration names as its `output`.
 
-Such a file has `start(options, process) -> Running`. It may have `check(options)`, which raises
-what `start` would, for a caller that can no longer raise by then.
+An output has `start(options, process) -> Running`. It may also have `check(options)`, which raises
+what `start` would, so that `run` can report a mistake before the program starts.
 """
 
 from collections.abc import Iterator
@@ -14,13 +14,15 @@ from tfmetrics.exporter.options._options import Options
 
 
 class Running(Protocol):
+    """A started output. `stop` begins its shutdown, and `join` waits for that to finish."""
+
     def stop(self) -> None: ...
 
     def join(self, deadline: float) -> None: ...
 
 
 def wanted(options: Options) -> Iterator[tuple[str, ModuleType]]:
-    """Each output's option and file. Its libraries are imported only if it is asked for."""
+    """Yields the option name and module of each requested output, and imports only those."""
     for name, option in FOR_START.items():
         if option.output and getattr(options, name) is not None:
             yield name, load_module(f"{__name__}.{option.output}")

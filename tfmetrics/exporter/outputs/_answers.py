@@ -1,4 +1,4 @@
-"""What the answer of a Pushgateway or an OTLP receiver says about a delivery."""
+"""Interprets the HTTP response of a Pushgateway or an OTLP receiver."""
 
 from typing import NamedTuple
 
@@ -7,16 +7,20 @@ _ASKS_FOR_LOGIN = (401, 407)  # such a body may repeat the login, in any form
 
 
 class Refused(OSError):
-    """The other side has answered, but has not taken the metrics."""
+    """The server responded, but did not accept the metrics."""
 
 
 class Busy(Refused):
+    """The server asked for a retry."""
+
     def __init__(self, message: str, retry_after: float) -> None:
         super().__init__(message)
         self.retry_after = retry_after  # seconds
 
 
 class Answer(NamedTuple):
+    """An HTTP response."""
+
     status: int
     content_type: str
     retry_after: str
@@ -37,11 +41,11 @@ class Answer(NamedTuple):
         raise Refused(message)
 
     def _raise_unless_from_an_api(self) -> None:
-        """A proxy's sign-in page has the status 200 too."""
+        """Detects a proxy's sign-in page, which also has status 200."""
         kind = self.content_type.partition(";")[0].strip().lower()
         is_terse = self.body.strip().lower() in (b"", b"ok")
         if not is_terse and kind not in ("application/json", "application/x-protobuf"):
             raise OSError(
-                f"HTTP {self.status}, but with a page ({kind or 'of no type'}) for an answer. "
-                "Is the address right, and does it need a login?"
+                f"HTTP {self.status}, but the response is a web page ({kind or 'unknown type'}). "
+                "Check the URL, and whether it requires a login."
             )

@@ -1,4 +1,4 @@
-"""Sends the metrics somewhere at the start, on an interval, and once more at the end."""
+"""Sends the metrics to a destination at the start, at each interval, and at the end."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -13,13 +13,15 @@ from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._answers import Busy
 
 _FIRST_WAIT_SECONDS = 0.1
-# Any other delivery is made up for by the next. Without the last, the job counts as lost.
+# Only the last delivery is retried: values are cumulative, so the next one repairs any other.
 _RETRY_PAUSES_SECONDS = (0.1, 0.3, 0.8)
-_LONGEST_RETRY_AFTER_SECONDS = 2  # the exit would not wait for a later try
-_LONGEST_REASON = 400  # characters
+_MAX_RETRY_AFTER_SECONDS = 2  # the exit would not wait for a later try
+_MAX_REASON_LENGTH = 400  # characters
 
 
 class Destination(Protocol):
+    """Somewhere to send metrics, such as a file or a Pushgateway."""
+
     shown: str  # safe to log
     identity: Mapping[str, str]  # labels for every series
 
@@ -29,6 +31,8 @@ class Destination(Protocol):
 
 
 class Delivery:
+    """The thread that sends to one destination, and counts and logs its failures."""
+
     def __init__(
         self,
         output: str,
@@ -41,7 +45,7 @@ class Delivery:
         self._secrets = list(filter(None, secrets))
         self._key = (output,)
         self._destination = destination
-        self._is_last = self._has_arrived = False
+        self._is_last = self._has_succeeded = False
         self._retry_pauses = list(_RETRY_PAUSES_SECONDS)
         sources = {**process.sources, "delivery": lambda: [*process.failures(), *self._metrics()]}
         self._options = options
@@ -52,7 +56,7 @@ class Delivery:
         self._failures.counts[self._key] = 0
         self._stopping, self._attempted = Flag(), Flag()
         self._ended = process.threads.run(output, self._run)
-        # A program closes descriptors, if at all, in its first lines. Have none in use just then.
+        # A program that closes descriptors does so in its first lines, so finish before those run.
         self._attempted.wait(_FIRST_WAIT_SECONDS)
 
     def _make_page(self) -> None:
@@ -60,7 +64,7 @@ class Delivery:
         self._page = Page(self._options, self._process, self._identity, stored=True)
 
     def stop(self) -> None:
-        self._page.hurry.set()
+        self._page.closing.set()
         self._stopping.set()
 
     def join(self, deadline: float) -> None:
@@ -86,14 +90,14 @@ class Delivery:
         if not (self._is_last and self._retry_pauses):
             return None
         pause = self._retry_pauses.pop(0)
-        if isinstance(error, Busy) and error.retry_after <= _LONGEST_RETRY_AFTER_SECONDS:
+        if isinstance(error, Busy) and error.retry_after <= _MAX_RETRY_AFTER_SECONDS:
             return max(pause, error.retry_after)
-        # What has never had our metrics will not miss the job, so the exit need not wait for it.
-        return pause if isinstance(error, ConnectionError) and self._has_arrived else None
+        # Do not delay the exit for a destination that has never been reached.
+        return pause if isinstance(error, ConnectionError) and self._has_succeeded else None
 
     def _metrics(self) -> list[Metric]:
-        """What tells a job that has ended from one that was killed, once both are silent."""
-        description = "1 in the last delivery of a job that has ended without being killed."
+        """The metrics that distinguish a job that has ended from one that was killed."""
+        description = "1 in the final update of a job that has ended. Stays 0 if it was killed."
         cells: Cells = {(): self._is_last}
         is_last = Metric("/tfmetrics/delivery_is_last", description, "gauge", "bool", (), cells)
         return [is_last, self._process.end.metric()]
@@ -106,15 +110,15 @@ class Delivery:
         except Exception as error:
             self._failures.counts[self._key] += 1
             return error
-        self._has_arrived = True
+        self._has_succeeded = True
         return None
 
     def _warn(self, reason: str, traceback: str = "") -> None:
-        """The reason may quote whatever the other side has sent."""
+        """Logs a failure. `reason` may quote the server's response, so it is sanitised first."""
         shown = self._destination.shown
         for secret in self._secrets:
             reason = reason.replace(secret, "***")
-        if len(reason) > _LONGEST_REASON:
-            reason = reason[:_LONGEST_REASON] + "..."
+        if len(reason) > _MAX_REASON_LENGTH:
+            reason = reason[:_MAX_REASON_LENGTH] + "..."
         reason = "".join(each if each.isprintable() else "?" for each in reason)
         warn_once(f"delivery {shown}", f"cannot deliver metrics to {shown}: {reason}{traceback}")

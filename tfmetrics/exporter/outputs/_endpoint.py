@@ -1,4 +1,4 @@
-"""An HTTP client for our threads: it imports nothing, and no forked child gets its socket."""
+"""An HTTP client that is safe in our threads: it imports nothing, and no fork inherits it."""
 
 import _socket
 import base64
@@ -13,11 +13,11 @@ from collections.abc import Callable, Mapping
 from tfmetrics._runtime._descriptors import Socket
 from tfmetrics.exporter.outputs._answers import Answer
 
-_LONGEST_BODY = 64 * 1024  # bytes that are read of an answer
+_MAX_BODY_BYTES = 64 * 1024  # the rest of a response is not read
 
 
 class Endpoint:
-    """It follows no redirect, and keeps no connection open."""
+    """A URL to send requests to. It follows no redirect, and keeps no connection open."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class Endpoint:
         headers = {**headers, **_authorization("Authorization", self._url)}
         target = self._url.path + subpath
         connection = self._connection()
-        sockets: list[Socket] = []  # kept until the end, even where TLS takes their numbers over
+        sockets: list[Socket] = []  # kept until the end, even if TLS takes their descriptors
         vars(connection)["_create_connection"] = functools.partial(_connect, sockets)
         if self._proxy and self._url.scheme == "https":
             connection.set_tunnel(self._address, headers=self._proxy_authorization())
@@ -52,7 +52,7 @@ class Endpoint:
                     response.status,
                     response.getheader("Content-Type", ""),
                     response.getheader("Retry-After", ""),
-                    response.read(_LONGEST_BODY),
+                    response.read(_MAX_BODY_BYTES),
                 )
         finally:
             connection.close()
@@ -62,7 +62,7 @@ class Endpoint:
     def _connection(self) -> http.client.HTTPConnection:
         address = _address(self._proxy or self._url)
         if self._proxy and self._proxy.scheme != "http":
-            raise OSError(f"the proxy must be an http:// one, not {self._proxy.scheme}://")
+            raise OSError(f"the proxy's URL must start with http://, not {self._proxy.scheme}://")
         if self._url.scheme == "http":
             connection = http.client.HTTPConnection(address, timeout=self._timeout)
         else:

@@ -1,4 +1,4 @@
-"""An OpenTelemetry receiver as a destination. Its libraries are an extra."""
+"""The OTLP output. Its libraries are an optional extra, so they are imported on demand."""
 
 from typing import TYPE_CHECKING
 
@@ -28,4 +28,4 @@ def _receiver(options: Options) -> "Receiver":
     try:
         return Receiver(options.otlp, options.labels)
     except ValueError as error:
-        raise ConfigError(f"otlp: an OTEL_ variable is wrong: {error}") from None
+        raise ConfigError(f"otlp: an OTEL_ variable is invalid: {error}") from None

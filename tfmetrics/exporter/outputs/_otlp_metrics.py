@@ -1,4 +1,4 @@
-"""Families as OpenTelemetry's protobuf messages, under the names that /metrics gives them."""
+"""Converts families to OpenTelemetry's protobuf messages, with the names of /metrics."""
 
 import math
 from collections import defaultdict
@@ -15,20 +15,24 @@ _Attributes: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Series(NamedTuple):
+    """The identity of one OTLP time series."""
+
     name: str
     kind: str  # the field of an OTLP metric that holds it: gauge, sum or histogram
     labels: _Attributes
 
 
 class DataPoint(NamedTuple):
+    """The current value of a series."""
+
     help: str
     fields: Mapping[str, Any]  # of its message, apart from its labels and times
 
     def is_finite(self) -> bool:
         return all(math.isfinite(self.fields.get(name, 0)) for name in ("as_double", "sum"))
 
-    def as_gone(self) -> "DataPoint":
-        """Without this mark, a series that is no longer sent stays current for five minutes."""
+    def as_stale(self) -> "DataPoint":
+        """A staleness marker. Without one, an ended series stays current for five minutes."""
         fields: dict[str, Any] = {"flags": otlp.DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK}
         if (bounds := self.fields.get("explicit_bounds")) is not None:  # a series for each
             fields |= {"explicit_bounds": bounds, "bucket_counts": [0] * (len(bounds) + 1)}
@@ -39,7 +43,7 @@ class DataPoint(NamedTuple):
             return self
         if "sum" in self.fields:  # a histogram's counts are still good
             return DataPoint(self.help, {k: v for k, v in self.fields.items() if k != "sum"})
-        return self.as_gone()
+        return self.as_stale()
 
 
 DataPoints: TypeAlias = dict[Series, DataPoint]
@@ -50,7 +54,7 @@ def points_of(families: Iterable[ClientFamily]) -> DataPoints:
 
 
 def messages(points: DataPoints, start: int, end: int) -> list[otlp.Metric]:
-    """The times are in nanoseconds since the epoch."""
+    """The OTLP metrics for these points. `start` and `end` are Unix times in nanoseconds."""
     metrics: dict[tuple[str, str], otlp.Metric] = {}
     for (name, kind, labels), point in points.items():
         if (name, kind) not in metrics:

@@ -1,7 +1,7 @@
 """An OpenTelemetry receiver as a destination, configured by the OTEL_EXPORTER_OTLP_* variables.
 
-OpenTelemetry's own exporter cannot mark a series as gone, retries past the job's end, and logs each
-attempt to a logger that the program's exporter shares. No provider is made or used.
+OpenTelemetry's own exporter cannot mark a series as stale, retries past the job's end, and logs
+each attempt to a logger that the program's exporter shares. No provider is made or used.
 """
 
 import contextlib
@@ -48,6 +48,8 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 
 
 class Receiver:
+    """Converts each collection to OTLP, and marks the series that have disappeared as stale."""
+
     def __init__(self, url: str, labels: Mapping[str, str]) -> None:
         self._client = Client(url.removesuffix(_PATH) + _PATH)
         self.shown, self.secrets = self._client.shown, self._client.secrets
@@ -55,7 +57,7 @@ class Receiver:
         self._started = _wall_time_ns()
         self._current: DataPoints = {}  # what the receiver may hold as current
 
-        # Not Resource.create(), which starts threads that the host's exit would wait for.
+        # Not Resource.create(), which starts threads that the program's exit would wait for.
         given = OTELResourceDetector().detect().attributes
         # Prometheus makes `job` and `instance` of these two.
         service = given.get(SERVICE_NAME, "tensorflow")
@@ -74,9 +76,9 @@ class Receiver:
         families = [*map(to_client, collection.own_families())]
         families += collection.appendix.families if collection.appendix else []
         points = _otlp_metrics.points_of(families)
-        gone = {series: last.as_gone() for series, last in self._current.items()}
+        stale = {series: last.as_stale() for series, last in self._current.items()}
         self._current |= points  # even a request that fails may have arrived
-        self._post_even_if_nan_is_refused(gone | points)
+        self._post_even_if_nan_is_refused(stale | points)
         self._current = points
 
     def close(self) -> None:
@@ -90,7 +92,7 @@ class Receiver:
             if isinstance(error, _answers.Busy) or all(p.is_finite() for p in points.values()):
                 raise
             self._post({series: point.made_finite() for series, point in points.items()})
-            message = f"{self.shown} refuses NaN or infinity, so it gets no value for those"
+            message = f"{self.shown} refuses NaN or infinity, so those values are left out"
             warn_once(f"not finite {self.shown}", message)
 
     def _post(self, points: DataPoints) -> None:
@@ -108,6 +110,8 @@ def _wall_time_ns() -> int:
 
 
 class Client:
+    """Posts OTLP requests with the configured headers, compression, TLS and proxy."""
+
     def __init__(self, url: str) -> None:
         """Raises ValueError if a variable is wrong."""
         compression = _setting("COMPRESSION").lower() or "none"
@@ -129,7 +133,7 @@ class Client:
 
     def post(self, request: service.ExportMetricsServiceRequest) -> None:
         body = self._compress(request.SerializeToString())
-        # As the SDK does, so that a host that traces its requests does not see ours.
+        # As the SDK does, so that a program that traces its requests does not see ours.
         token = context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
         try:
             answer = self._endpoint.request("POST", "", body, self._headers)
@@ -183,6 +187,6 @@ def _raise_unless_accepted(answer: Answer) -> None:
         partial = service.ExportMetricsServiceResponse.FromString(answer.body).partial_success
     except DecodeError:
         answer.raise_unless_accepted()
-        raise OSError(f"HTTP {answer.status}, but the answer is not OTLP's") from None
+        raise OSError(f"HTTP {answer.status}, but the response is not valid OTLP") from None
     if rejected := partial.rejected_data_points:
         raise OSError(f"{rejected} points were rejected: {partial.error_message}")

@@ -1,4 +1,4 @@
-"""A file that only this process writes, and that a reader always finds whole."""
+"""An output file that only this process writes, and that is replaced atomically."""
 
 import contextlib
 import os
@@ -11,9 +11,12 @@ from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
 
 class OwnFile:
-    """A job of one writes job.prom, and a worker with a rank job.worker-1.prom. If that file is
-    in use too, the name gets the lowest number that is free: job.1.prom. With a `mark`, such as
-    the pid, it becomes job.MARK.prom instead, and then job.MARK-2.prom."""
+    """A locked file name, derived from the requested one.
+
+    A single process writes job.prom, and a worker with a rank writes job.worker-1.prom. If that
+    file is in use, the name gets the lowest free number: job.1.prom. With a `mark`, such as the
+    pid, it becomes job.MARK.prom instead, and then job.MARK-2.prom.
+    """
 
     def __init__(self, option: str, path: str, mark: str = "") -> None:
         self._given, self._mark = Path(path), mark

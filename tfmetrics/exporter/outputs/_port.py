@@ -1,4 +1,4 @@
-"""A port with /metrics and the status page."""
+"""The output that serves /metrics and the status page on a port."""
 
 from typing import TYPE_CHECKING
 
@@ -23,4 +23,4 @@ def start(options: Options, process: Process) -> "HttpServer":
     app = _app.application(_views.LocalViews(options, process))
     end = _app.EndRoute(process)
     app.add_route("/api/end", end.answer)
-    return _server.HttpServer(app, options, access, process.threads, before_closing=end.tell)
+    return _server.HttpServer(app, options, access, process.threads, before_closing=end.notify)

@@ -1,4 +1,4 @@
-"""A Pushgateway as a destination."""
+"""The output that pushes to a Pushgateway."""
 
 import base64
 import socket
@@ -23,6 +23,8 @@ def start(options: Options, process: Process) -> Delivery:
 
 
 class Gateway:
+    """One group of a Pushgateway, with a `process` label that no other live process has."""
+
     def __init__(self, url: str, job: str, group: Mapping[str, str]) -> None:
         self._endpoint = Endpoint(url, TIMEOUT_SECONDS)
         self.shown, self.secrets = self._endpoint.shown, self._endpoint.secrets

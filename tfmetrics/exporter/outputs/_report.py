@@ -1,4 +1,4 @@
-"""The report of a run as a destination."""
+"""The output that keeps a report file up to date."""
 
 import math
 import os
@@ -13,8 +13,8 @@ from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs._delivery import Delivery
 from tfmetrics.exporter.outputs._own_file import OwnFile
 
-# A job is most often killed in its first minute, or when its memory runs out. It can then write no
-# last report, so the one before must be fresh.
+# A killed job writes no final report. So reports are written more often when a kill is most
+# likely: in the first minute, and when memory is running out.
 _YOUNG_SECONDS = 60
 _SHORT_INTERVAL_SECONDS = 2.5
 
@@ -28,11 +28,13 @@ def start(options: Options, process: Process) -> Delivery:
 
 
 def _own_file(options: Options) -> OwnFile:
-    # By pid, since a later worker would get the same number and overwrite a finished report.
+    # Marked with the pid, because a later worker would reuse a number and overwrite the report.
     return OwnFile("report", options.report, mark=str(os.getpid()))
 
 
 class _ReportFile:
+    """Writes the report, and chooses the interval until the next write."""
+
     def __init__(self, file: OwnFile, process: Process, interval: float) -> None:
         self._file, self._process, self._usual_interval = file, process, interval
         self._began = _clock.monotonic()
@@ -58,6 +60,8 @@ class _ReportFile:
 
 
 class _Reporting(Delivery):
+    """A delivery whose interval follows the report's."""
+
     def __init__(self, report: _ReportFile, options: Options, process: Process) -> None:
         self._report = report
         super().__init__("report", report, options, process)

@@ -1,4 +1,4 @@
-"""A worker's end of the directory. Imports no FastAPI."""
+"""The output through which a worker answers `tfmetrics serve`. It does not import FastAPI."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
 _FINAL_STATUS_SECONDS = 0.5
-_LEFT = Ending("exit", "unknown")  # for a worker that leaves its place, and may go on
+_LEFT = Ending("exit", "unknown")  # for a worker that gives up its number but may keep running
 
 
 def check(options: Options) -> None:
@@ -32,7 +32,7 @@ def start(options: Options, process: Process) -> "Publisher":
 
 
 class Publisher(Service):
-    """Comes back by itself when a cleaner of temporary files has removed its socket."""
+    """Serves a Unix socket in the shared directory, and recreates it if it is deleted."""
 
     def __init__(self, options: Options, process: Process) -> None:
         self._options = options
@@ -43,7 +43,7 @@ class Publisher(Service):
         try:
             listener = self._publish()
         except OSError as error:
-            message = f"cannot publish in {options.directory}: {error.strerror}"
+            message = f"cannot create a socket in {options.directory}: {error.strerror}"
             raise AddressError(error.errno, message) from None
         self._label_series()
         super().__init__("publish", listener, process.threads)
@@ -71,7 +71,7 @@ class Publisher(Service):
         return listener
 
     def _withdraw(self) -> None:
-        if self._slot.is_held():  # or else the name may be a later worker's
+        if self._slot.is_held():  # otherwise the name may belong to a later worker
             with ignoring(OSError):
                 self._path.unlink()
         self._slot.release()
@@ -86,7 +86,7 @@ class Publisher(Service):
                 await asyncio.wait_for(self._stopping.wait(), self._process.periods.directory)
             number = self._slot.number
             if not self._stopping.is_set() and (listener := self._published_again()):
-                if self._slot.number != number:  # to serve, the worker of that number has left
+                if self._slot.number != number:  # `serve` must see the old number as exited
                     await self._send_final_status(_LEFT)
                     self._label_series()
                 self._listener = listener
@@ -111,11 +111,11 @@ class Publisher(Service):
             try:
                 return self._publish(self._slot.number)
             except (OSError, ConfigError) as error:
-                log_fault("publish again", "cannot publish any more", error)
+                log_fault("publish again", "cannot recreate the socket for tfmetrics serve", error)
                 return None
 
     def _connection(self) -> asyncio.Protocol:
-        reader = asyncio.StreamReader(limit=_protocol.LONGEST_REQUEST)
+        reader = asyncio.StreamReader(limit=_protocol.MAX_REQUEST_BYTES)
         return asyncio.StreamReaderProtocol(reader, self._serve_one)
 
     async def _serve_one(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -134,7 +134,7 @@ class Publisher(Service):
         request = await asyncio.wait_for(reader.readline(), IDLE_SECONDS)
         subject = request.removeprefix(_protocol.GREETING).strip()
         if subject == _protocol.END:
-            if not self._stopping.is_set():  # or else the last word may have been said
+            if not self._stopping.is_set():  # otherwise the final status may already be sent
                 self._awaiting_end.add(writer)
                 writer.write(_framed(b"%d" % os.getpid()))
                 await reader.read(1)  # until either end closes

@@ -1,4 +1,4 @@
-"""A file for node_exporter's textfile collector as a destination."""
+"""The output that writes a file for node_exporter's textfile collector."""
 
 from collections.abc import Mapping
 
@@ -18,13 +18,15 @@ def start(options: Options, process: Process) -> Delivery:
 
 
 class Textfile:
+    """A .prom file, whose series are labelled with the file's name."""
+
     def __init__(self, path: str) -> None:
         self._file = OwnFile("textfile", path)
         self._follow_file()
 
     def _follow_file(self) -> None:
         self.shown = str(self._file.path)
-        # node_exporter serves all files together, where no series may stand twice.
+        # node_exporter merges all files, and rejects duplicate series.
         self.identity: Mapping[str, str] = {"textfile": self._file.path.name}
 
     def send(self, collection: Collection) -> None:
@@ -32,7 +34,7 @@ class Textfile:
         self._file.renew()
         if self._file.path != before:  # the collection is labelled for the other file
             self._follow_file()
-            raise OSError(f"another process has taken {before.name}, so we write here now")
+            raise OSError(f"another process has taken {before.name}, so this file is used instead")
         self._file.replace(collection.text())
 
     def close(self) -> None:

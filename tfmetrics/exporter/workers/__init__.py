@@ -1,1 +1,1 @@
-"""Several worker processes behind one `tfmetrics serve`."""
+"""Serves several worker processes through one `tfmetrics serve`."""

@@ -1,13 +1,13 @@
-"""The directory in which workers meet `tfmetrics serve`, and the protocol that they speak.
+"""The directory that workers share with `tfmetrics serve`, and the protocol between them.
 
 Worker N holds the lock on N.lock and listens on N.sock. Each connection carries one exchange:
 
     tfmetrics <version> <subject>\\n                    from serve
     tfmetrics <version> <size in bytes>\\n<body>        from the worker
 
-A worker answers a subject that it does not know with an empty body. It answers "end" twice: at once
-with its pid, and with its last status when it ends. A connection that breaks between the two tells
-of its death. One that breaks earlier tells nothing, since the worker may have ended just then.
+A worker answers an unknown subject with an empty body. It answers "end" twice: immediately with its
+pid, and with its final status when it exits. If the connection breaks between the two answers, the
+worker was killed. An earlier break proves nothing, because the worker may have just exited.
 """
 
 import contextlib
@@ -23,15 +23,15 @@ from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._views import View
 
-GREETING = b"tfmetrics 2 "  # raise the number whenever `serve` comes to need more of its workers
+GREETING = b"tfmetrics 2 "  # increase the version when `serve` needs more from its workers
 END = b"end"
-LONGEST_REQUEST = 4096  # bytes
+MAX_REQUEST_BYTES = 4096
 _SUBJECTS = {
     b"text": View(Format.TEXT),
     b"openmetrics": View(Format.OPENMETRICS),
     b"status": View("status"),
     b"detail": View("detail"),
-    b"pulse": View("pulse"),
+    b"pulse": View("heartbeat"),
 }
 
 
@@ -48,7 +48,7 @@ def view_of(subject: bytes) -> View | None:
 
 
 def prepare(directory: str) -> Path:
-    """Create the directory, or make sure that no other user can write to it."""
+    """Creates the directory if needed, and checks that no other user can write to it."""
     try:
         os.makedirs(directory, mode=0o700, exist_ok=True)
         status = os.stat(directory)
@@ -57,8 +57,8 @@ def prepare(directory: str) -> Path:
         raise ConfigError(f"directory={directory!r}: {reason}") from None
     if status.st_uid != os.geteuid() or status.st_mode & 0o022:
         raise ConfigError(
-            f"directory={directory!r}: other users can write to it, so they could add to the "
-            "metrics; name a new directory inside it, or make it yours with mode 700"
+            f"directory={directory!r}: other users can write to it, so they could inject "
+            "metrics; use a new directory inside it, or one that you own with mode 700"
         )
     return Path(directory)
 
@@ -73,7 +73,7 @@ def socket_path(directory: Path, number: int) -> Path:
 
 @contextlib.contextmanager
 def short_address(path: Path) -> Iterator[str]:
-    """A socket's address holds only 107 bytes, so reach it through its open directory."""
+    """Yields a short path to the socket, because a socket's address is limited to 107 bytes."""
     with contextlib.closing(Descriptor.open(path.parent, os.O_PATH | os.O_DIRECTORY)) as parent:
         yield f"/proc/self/fd/{parent.fileno()}/{path.name}"
 

@@ -1,4 +1,4 @@
-"""What `serve` remembers of its workers, so that one that dies does not simply vanish."""
+"""The state of each worker that `serve` has seen, including those that have exited."""
 
 import collections
 import dataclasses
@@ -12,16 +12,17 @@ from tfmetrics.exporter import _status_json
 
 WorkerState: TypeAlias = Literal["up", "no_answer", "finished", "failed", "killed"]
 
-# Other findings cost time. This one spoils the result, even of a worker that exits with 0.
-_RUINOUS = "loss_not_finite"
+# Other findings only cost time. This one invalidates the result, even if the exit status is 0.
+_INVALIDATING_KIND = "loss_not_finite"
 
-REPLACED_SECONDS = 600  # one that ended badly stays listed this long after another has taken over
+REPLACED_SECONDS = 600  # a failed worker stays listed this long after it is replaced
 FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker comes at once
 IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
-MOST_GONE = 100
+MAX_EXITED_WORKERS = 100
 
-Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # given their statuses
-_STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")  # the first one wins
+Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # takes the statuses by name
+# The job's state is the first of these that any worker has.
+_STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")
 
 
 def ending_of(final_status: Json) -> tuple[str, str]:
@@ -31,19 +32,19 @@ def ending_of(final_status: Json) -> tuple[str, str]:
 
 @dataclasses.dataclass(eq=False)
 class Worker:
-    """Its times are seconds since the epoch, since they may be kept for a later `serve`."""
+    """One worker process. Times are Unix timestamps, because a later `serve` may load them."""
 
     number: int
-    met: float
+    first_seen_at: float
     status: Json = dataclasses.field(default_factory=dict)
     fate: WorkerState = "no_answer"
-    has_promised: bool = False  # to tell of its end, so that silence means that it was killed
-    has_told_end: bool = False
-    heard: float | None = None
-    metrics_asked: float = 0
-    replaced: float | None = None
+    will_report_exit: bool = False  # if so, a broken connection means that it was killed
+    has_told_end: bool = False  # whether its final status has arrived
+    last_report_at: float | None = None
+    metrics_requested_at: float = 0
+    replaced_at: float | None = None  # when a new worker took its number, or a new run began
     is_of_earlier_run: bool = False
-    compared: Finding | None = None  # the latest finding about it among the others
+    compared: Finding | None = None  # the latest finding from comparing it with its peers
 
     @property
     def pid(self) -> int | None:
@@ -51,13 +52,13 @@ class Worker:
 
     @property
     def name(self) -> str:
-        if self.replaced is None:
+        if self.replaced_at is None:
             return str(self.number)
         return f"{self.number} (pid {self.pid or 'unknown'})"
 
     @property
     def title(self) -> str | None:
-        """Such as "worker 1" or "chief 0". Its number is only the order in which it came."""
+        """Its rank, such as "worker 1" or "chief 0". `number` is only its order of arrival."""
         if not (rank := self.status.get("run", {}).get("rank")):
             return None
         role, _, index = str(rank).rpartition("-")
@@ -70,26 +71,28 @@ class Worker:
     @property
     def has_ended_badly(self) -> bool:
         return self.fate in ("failed", "killed") or (
-            self.is_gone and any(map(is_ruinous, self.status.get("findings", [])))
+            self.is_gone and any(map(invalidates_result, self.status.get("findings", [])))
         )
 
     @property
     def last_known_alive(self) -> float:
-        return self.heard or self.met
+        return self.last_report_at or self.first_seen_at
 
-    def take(self, status: Json) -> None:
-        """What an answer leaves out stays: most have no metrics, and say nothing of the sources."""
+    def merge_status(self, status: Json) -> None:
+        """Updates the status. Most reports omit the metrics and sources, so the old ones stay."""
         sources = status.get("sources") or self.status.get("sources", {})
         self.status = self.status | status | {"sources": sources}
         if "metrics" in status:
             self.status["metrics_seconds"] = status.get("wall_seconds")
 
 
-def is_ruinous(finding: Json) -> bool:
-    return bool(finding["kind"] == _RUINOUS and finding["severity"] != "info")
+def invalidates_result(finding: Json) -> bool:
+    return bool(finding["kind"] == _INVALIDATING_KIND and finding["severity"] != "info")
 
 
 class Roster:
+    """The live and exited workers, and the job's status across them. It does no I/O."""
+
     def __init__(
         self,
         compare: Compare,
@@ -108,59 +111,64 @@ class Roster:
         return {each.number: each for each in self._workers if not each.is_gone}
 
     def missing(self) -> list[Worker]:
-        """Those that were killed, and whose place no other has taken."""
-        return [each for each in self._workers if each.fate == "killed" and each.replaced is None]
+        """The workers that were killed and have not been replaced."""
+        return [
+            each for each in self._workers if each.fate == "killed" and each.replaced_at is None
+        ]
 
     def endings(self) -> list[Worker]:
-        """Those that have told of their end, until another takes the place."""
+        """The workers whose exit /metrics shows: those not replaced, and recent failures."""
         recent = self._clock() - FAILURE_SECONDS
         return [
             each
             for each in self._workers
             if each.has_told_end
-            and (each.replaced is None or (each.fate == "failed" and (each.heard or 0) > recent))
+            and (
+                each.replaced_at is None
+                or (each.fate == "failed" and (each.last_report_at or 0) > recent)
+            )
         ]
 
     def answered(self, number: int, status: Json | None) -> Worker:
-        """`status` is None from a worker that is there, but gave no answer."""
+        """Records a report. `status` is None if the worker is alive but did not answer."""
         worker, pid = self.live().get(number), (status or {}).get("run", {}).get("pid")
         if worker and worker.pid and pid and worker.pid != pid:
-            self.ended(worker, "killed" if worker.has_promised else "finished")
+            self.ended(worker, "killed" if worker.will_report_exit else "finished")
             worker = None
         worker = worker or self._admit(number)
         if status is None:
             worker.fate = "no_answer"
         else:
-            worker.take(status)
-            worker.fate, worker.heard = "up", self._clock()
+            worker.merge_status(status)
+            worker.fate, worker.last_report_at = "up", self._clock()
         return worker
 
-    def ended(self, worker: Worker, fate: WorkerState, final_status: Json | None = None) -> None:
-        """A last word counts even if it comes after the worker was seen to be gone."""
+    def ended(self, worker: Worker, state: WorkerState, final_status: Json | None = None) -> None:
+        """Records an exit. A final status overrides a state that was inferred earlier."""
         if final_status:
-            worker.take(final_status)
-            worker.heard, worker.has_told_end = self._clock(), True
+            worker.merge_status(final_status)
+            worker.last_report_at, worker.has_told_end = self._clock(), True
         if final_status or not worker.is_gone:
-            worker.fate = fate
+            worker.fate = state
 
     def found_dead(self, number: int, published_at: float) -> None:
-        """A socket was left behind, perhaps while no `serve` was running."""
+        """Records a leftover socket, whose worker may have died while no `serve` was running."""
         if worker := self.live().get(number):
             self.ended(worker, "killed")
         elif not any(each.number == number for each in self.missing()):
             worker = self._admit(number)
-            worker.met, worker.fate = published_at, "killed"
+            worker.first_seen_at, worker.fate = published_at, "killed"
 
     def review(self) -> None:
-        """Forgets whom it need not keep, and compares the rest."""
+        """Drops the workers that have expired, and compares the remaining ones."""
         self._notice_new_run()
         expired = self._clock() - REPLACED_SECONDS
         gone = [each for each in self._workers if each.is_gone]
         for each in list(self._workers):
-            is_over = each.replaced is not None and not (
-                each.has_ended_badly and each.replaced > expired
+            is_over = each.replaced_at is not None and not (
+                each.has_ended_badly and each.replaced_at > expired
             )
-            if is_over or each in gone[:-MOST_GONE]:
+            if is_over or each in gone[:-MAX_EXITED_WORKERS]:
                 self._forget(each)
         peers = self._peers()
         statuses = {name: each.status | {"fate": each.fate} for name, each in peers.items()}
@@ -177,7 +185,7 @@ class Roster:
             self._forget(self._workers[0])
 
     def chosen(self, name: str | None) -> Worker | None:
-        """By default the first that is not gone."""
+        """The worker with this name, or else the first one that is still running."""
         ranked = sorted(
             self._workers, key=lambda w: (w.name != name, w.is_gone, w.is_of_earlier_run, w.number)
         )
@@ -193,7 +201,11 @@ class Roster:
             for key in findings:
                 for each in entry.get(key, []):
                     is_compared = key == "findings" and self._is_comparison(worker, each)
-                    holds = not worker.is_gone or is_compared or (is_current and is_ruinous(each))
+                    holds = (
+                        not worker.is_gone
+                        or is_compared
+                        or (is_current and invalidates_result(each))
+                    )
                     named = {**each, "process": worker.name, "worker": worker.title}
                     findings[key if holds else "past_findings"].append(named)
         findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
@@ -208,17 +220,20 @@ class Roster:
         }
 
     def _forget(self, worker: Worker) -> None:
-        """After its directory was cleaned, a process may have come back under another number."""
+        """If the directory was deleted, the same process may be back under another number."""
         self._workers.remove(worker)
-        if not any(each.pid == worker.pid and each.met > worker.met for each in self._workers):
+        if not any(
+            each.pid == worker.pid and each.first_seen_at > worker.first_seen_at
+            for each in self._workers
+        ):
             self._on_forgotten(worker)
 
     def _peers(self) -> dict[str, Worker]:
-        """Those of this run that train, each by its rank unless it shares that with another."""
+        """The training workers of this run, keyed by rank if that is unique, or else by name."""
         peers = [
             each
             for each in self._workers
-            if each.replaced is None and "train" in each.status.get("steps", ())
+            if each.replaced_at is None and "train" in each.status.get("steps", ())
         ]
         holders = collections.Counter(each.title for each in peers)
         return {
@@ -231,21 +246,21 @@ class Roster:
 
     def _admit(self, number: int) -> Worker:
         for each in self._workers:
-            if each.replaced is None and each.number == number:
-                each.replaced = self._clock()
-        self._workers.append(worker := Worker(number, met=self._clock()))
+            if each.replaced_at is None and each.number == number:
+                each.replaced_at = self._clock()
+        self._workers.append(worker := Worker(number, first_seen_at=self._clock()))
         return worker
 
     def _notice_new_run(self) -> None:
-        """A run is new if all its workers have started after the last sign of all that are gone."""
+        """A run is new if all live workers started after the others were last seen alive."""
         starts = [w.status.get("run", {}).get("started_at", 0) for w in self.live().values()]
         gone = [each for each in self._workers if each.is_gone]
         if starts and all(each.last_known_alive < min(starts) for each in gone):
             for each in gone:
-                each.replaced, each.is_of_earlier_run = each.replaced or self._clock(), True
+                each.replaced_at, each.is_of_earlier_run = each.replaced_at or self._clock(), True
 
     def _is_importing(self, worker: Worker) -> bool:
-        """Whether that may be why it does not answer."""
+        """Whether the worker may be unresponsive only because it is importing TensorFlow."""
         return (
             worker.fate == "no_answer"
             and worker.status.get("state", "starting") == "starting"
@@ -272,6 +287,8 @@ class Roster:
             "is_lost": is_silent or worker.has_ended_badly,
             "of_earlier_run": worker.is_of_earlier_run,
             "state": "finished" if worker.is_gone else state,
-            "age_seconds": None if worker.heard is None else self._clock() - worker.heard,
+            "age_seconds": None
+            if worker.last_report_at is None
+            else self._clock() - worker.last_report_at,
             "findings": findings,
         }

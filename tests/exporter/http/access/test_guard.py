@@ -82,7 +82,7 @@ def test_rate_limit(serve, config):
 
 def test_a_rate_limit_without_a_burst_lets_nobody_in_and_says_so(serve, caplog):
     assert http.get(serve("rate_limit: {interval: 1s, burst: 0}").url).status_code == 429
-    assert "no request will pass" in caplog.text
+    assert "every request is refused" in caplog.text
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("1m30s", 90), ("250ms", 0.25), ("1.5h", 5400)])

@@ -22,7 +22,7 @@ def test_a_renewed_certificate_is_used_once_its_key_is_there(serve, visit, tmp_p
     os.replace(tmp_path / "new.key", tmp_path / "server.key")
     assert visit(server, trusts="new") and not visit(server, trusts="old")
     [logged] = caplog.messages
-    assert "its key; the earlier settings stay in force" in logged
+    assert "its key; keeping the previous settings" in logged
 
 
 def test_a_changed_authority_and_version_hold_for_the_next_client(serve, visit, config):
@@ -46,7 +46,7 @@ def test_a_file_that_is_half_written_lets_no_more_clients_in(
     server = serve(TLS + VERIFY + CA + "  client_allowed_sans: [other]")
     config(written)
     assert not visit(server, "client") and not visit(server)
-    assert f"doing without {gone} takes a restart" in caplog.text
+    assert f"removing {gone} requires a restart" in caplog.text
 
 
 def test_a_changed_password_ends_the_old_one_on_an_open_connection_too(serve, config):
@@ -72,7 +72,7 @@ def test_a_broken_file_leaves_the_old_one_in_force(serve, config, tmp_path, capl
     config(TLS + USERS.replace("alice", "bob"))
     assert statuses() == [401, 401, 200]
     [logged] = caplog.messages
-    assert logged.endswith("the earlier settings stay in force")
+    assert logged.endswith("keeping the previous settings")
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,10 @@ def test_user_names_stay_text(config):
         ("http_server_config:\n  headers: {X-XSS-Protection: é}", "must be plain ASCII"),
         ("rate_limit: {interval: 5, burst: 1}", "interval must have a unit"),
         ("rate_limit: {interval: 1s, burst: -1}", "burst must be a whole number"),
-        (TLS + "  curve_preferences: [X25519MLKEM768]", "cannot keep to these curve_preferences"),
+        (
+            TLS + "  curve_preferences: [X25519MLKEM768]",
+            "cannot restrict TLS to these curve_preferences",
+        ),
         (TLS + "  cipher_suites:\n  - hunter2", "line 5: each of cipher_suites must be one of"),
         (TLS + "  curve_preferences: X25519", "line 4: curve_preferences must be a list"),
         (TLS + "  min_version: TLS13\n  max_version: TLS12", "line 5: max_version is below"),
@@ -122,7 +125,7 @@ def test_user_names_stay_text(config):
         (TLS.replace("server.key", "server.locked"), "encrypted"),
         (TLS.replace("server.key", "hunter2"), "line 3: cannot read key_file"),
         ("tls_server_config:\n  cert_file: server.crt", "needs key_file"),
-        (USERS + USERS, "line 3: this key stands twice"),
+        (USERS + USERS, "line 3: this key appears twice"),
         ("basic_auth_users:\n  alice: hunter2", "line 2: expected a bcrypt hash"),
         ("basic_auth_users:\n  alice:hunter2", "line 2: expected lines of `key: value`"),
         ("basic_auth_users:\n  alice: *hunter2", "line 2 is not valid YAML"),

@@ -7,7 +7,7 @@ import socket
 import pytest
 from support import scrape, status_of, wait_until
 
-# A busy worker stands for one that ends before its thread gets to serve's request.
+# A busy worker simulates one that ends before its thread gets to serve's request.
 WORKER = """
     import asyncio, os, sys, tfmetrics
 
@@ -28,23 +28,23 @@ WORKER = """
 
 
 @pytest.fixture
-def hub(serve):
+def server(serve):
     return serve()
 
 
 @pytest.fixture
-def worker(python, hub):
+def worker(python, server):
     def start(manner):
         child = python(WORKER, manner)
         child.says("asked")
-        assert fates(hub) == ["up"]
+        assert fates(server) == ["up"]
         return child
 
     return start
 
 
-def fates(hub):
-    return [each["fate"] for each in status_of(hub.url)["processes"]]
+def fates(server):
+    return [each["fate"] for each in status_of(server.url)["processes"]]
 
 
 def end(child, fate):
@@ -54,36 +54,38 @@ def end(child, fate):
 
 @pytest.mark.parametrize("manner", ["prompt", "busy"])
 @pytest.mark.parametrize("fate", ["finished", "killed"])
-def test_a_workers_fate(hub, worker, manner, fate):
+def test_a_workers_state(server, worker, manner, state):
     end(worker(manner), fate)
-    wait_until(lambda: fates(hub) not in (["up"], ["no_answer"]))
-    assert fates(hub) == [fate]
+    wait_until(lambda: fates(server) not in (["up"], ["no_answer"]))
+    assert fates(server) == [fate]
 
 
 @pytest.mark.parametrize(
-    ("manner", "fate", "listed"),
+    ("manner", "state", "listed"),
     [
         ("prompt", "finished", ["up"]),
         ("busy", "finished", ["up"]),
         ("prompt", "killed", ["killed", "up"]),
     ],
 )
-def test_a_worker_that_is_replaced_before_serve_looks(hub, worker, python, manner, fate, listed):
+def test_a_worker_that_is_replaced_before_serve_looks(
+    server, worker, python, manner, state, listed
+):
     first = worker(manner)
-    hub.process.send_signal(signal.SIGSTOP)
-    os.waitpid(hub.process.pid, os.WUNTRACED)
+    server.process.send_signal(signal.SIGSTOP)
+    os.waitpid(server.process.pid, os.WUNTRACED)
     end(first, fate)
     later = python(WORKER, "prompt")
     later.says("publishing")
-    hub.process.send_signal(signal.SIGCONT)
+    server.process.send_signal(signal.SIGCONT)
     later.says("asked")
-    assert fates(hub) == listed
+    assert fates(server) == listed
 
 
 @pytest.mark.parametrize("outcome", ["success", "failure"])
-def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(hub, worker, python, outcome):
+def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(server, worker, python, outcome):
     def outcomes():
-        return [key for key in scrape(hub.url) if "run_ended" in key]
+        return [key for key in scrape(server.url) if "run_ended" in key]
 
     child = worker("prompt")
     assert outcomes() == []
@@ -96,9 +98,9 @@ def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(hub, worker, p
     assert outcomes() == (ended if outcome == "failure" else [])
 
 
-def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(hub, worker, tmp_path):
+def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(server, worker, tmp_path):
     end(worker("prompt"), "killed")
-    wait_until(lambda: fates(hub) == ["killed"] and not (tmp_path / "run/0.lock").exists())
+    wait_until(lambda: fates(server) == ["killed"] and not (tmp_path / "run/0.lock").exists())
     with socket.socket(socket.AF_UNIX) as dying:
         dying.bind(str(tmp_path / "dying"))
         dying.listen()
@@ -106,4 +108,4 @@ def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(hub, worker,
         dying.settimeout(60)
         for _ in range(2):  # the second shows that serve has dealt with the first
             dying.accept()[0].close()
-    assert fates(hub) == ["killed"]
+    assert fates(server) == ["killed"]

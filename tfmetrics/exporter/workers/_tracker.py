@@ -1,4 +1,4 @@
-"""Keeps `serve`'s roster up to date, whether or not anybody looks."""
+"""Keeps the roster of `serve` up to date in the background, and saves failed workers to disk."""
 
 import asyncio
 import contextlib
@@ -13,40 +13,53 @@ from tfmetrics._runtime._faults import log_fault
 from tfmetrics._types._status import Json
 from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.workers import _protocol
-from tfmetrics.exporter.workers._client import Unusable, Workers
+from tfmetrics.exporter.workers._client import UnusableAnswer, WorkerClient
 from tfmetrics.exporter.workers._roster import Compare, Roster, Worker, WorkerState, ending_of
 
 PERIOD_SECONDS = 5.0
 WAIT_SECONDS = 2.0
-_ARRIVALS_SECONDS = 0.5  # listing the directory costs the workers nothing
-# A killed worker leaves only the metrics that were read before. A young one's change fastest.
+_DISCOVERY_SECONDS = 0.5  # listing the directory costs the workers nothing
+# A killed worker leaves only the metrics that were last fetched. They change fastest at the start.
 _METRICS_SECONDS = 60
 _METRICS_SHARE_OF_AGE = 0.25
 
+# The fields of Worker that have another key in an .ended file. The file's keys must not change.
+_FIELD_BY_KEY = {
+    "met": "first_seen_at",
+    "has_promised": "will_report_exit",
+    "heard": "last_report_at",
+    "metrics_asked": "metrics_requested_at",
+    "replaced": "replaced_at",
+}
+_KEY_BY_FIELD = {field: key for key, field in _FIELD_BY_KEY.items()}
 
-class Watch:
+
+class WorkerTracker:
+    """Polls the workers for heartbeats, and holds a connection to each to learn of its exit."""
+
     def __init__(
         self, directory: str, compare: Compare, on_forgotten: Callable[[Worker], None]
     ) -> None:
-        self.workers = Workers(directory, self._found_dead)  # first, as it vets the directory
-        self._records = Records(directory)
+        self.client = WorkerClient(directory, self._found_dead)  # first: it checks the directory
+        self._records = ExitRecords(directory)
         self.roster = Roster(compare, self._records.read(), on_forgotten=on_forgotten)
         self._exit_watchers: dict[Worker, asyncio.Task[None]] = {}
 
-    async def keep(self) -> None:
+    async def run(self) -> None:
         clock, due = asyncio.get_running_loop().time, 0.0
         while True:
             try:
-                if clock() >= due or not self.roster.live().keys() >= {*self.workers.numbers()}:
+                new_numbers = set(self.client.numbers()) - self.roster.live().keys()
+                if new_numbers or clock() >= due:
                     due = clock() + PERIOD_SECONDS
-                    await self.update(dict.fromkeys(self.workers.numbers(), View("pulse")))
-                    await self._renew_metrics()
+                    await self.update(dict.fromkeys(self.client.numbers(), View("heartbeat")))
+                    await self._refresh_metrics()
             except Exception as error:
-                log_fault("watch", "cannot follow the workers", error)
-            await asyncio.sleep(_ARRIVALS_SECONDS)
+                log_fault("watch", "cannot track the workers", error)
+            await asyncio.sleep(_DISCOVERY_SECONDS)
 
     async def search(self, number: int, view: View) -> Json:
-        """The rows that match are for the asker alone, so the roster does not keep them."""
+        """Returns a worker's matching metrics. They are not stored in the roster."""
         answer = json.loads((await self._ask({number: view})).get(number) or "{}")
         return {key: answer[key] for key in ("metrics", "searched") if key in answer}
 
@@ -54,70 +67,71 @@ class Watch:
         before = self.roster.live()
         answers = await self._ask(views)
         for number, answer in answers.items():
-            if number in before and before[number].is_gone:  # while it was being asked
+            if number in before and before[number].is_gone:  # it exited during the request
                 continue
             if not answer and any(each.number == number for each in self.roster.missing()):
-                continue  # a dying worker's socket may outlast the connection that told of it
+                continue  # a dying worker's socket may outlast its exit connection
             worker = self.roster.answered(number, json.loads(answer) if answer else None)
             if worker.pid and worker not in self._exit_watchers:
                 self._exit_watchers[worker] = asyncio.create_task(self._await_end(worker))
         for number in before.keys() - answers.keys():
             if before[number] not in self._exit_watchers:
                 self.roster.ended(before[number], "finished")
-            elif not before[number].is_gone:  # its socket was cleaned away, or it is ending
+            elif not before[number].is_gone:  # its socket was deleted, or it is exiting
                 self.roster.answered(number, None)
         self.roster.review()
-        self._keep_records()
+        self._save_records()
 
-    async def _renew_metrics(self) -> None:
-        """Apart from the pulse, since a worker with slow collectors has not stopped answering."""
-        due = {n: each for n, each in self.roster.live().items() if _has_old_metrics(each)}
+    async def _refresh_metrics(self) -> None:
+        """Separate from the heartbeat, so that slow collectors do not make a worker look dead."""
+        due = {n: each for n, each in self.roster.live().items() if _has_stale_metrics(each)}
         for worker in due.values():
-            worker.metrics_asked = _clock.wall_time()
+            worker.metrics_requested_at = _clock.wall_time()
         for number, answer in (await self._ask(dict.fromkeys(due, View("detail")))).items():
             status, worker = json.loads(answer or "{}"), due[number]
             if not worker.is_gone and status.get("run", {}).get("pid") == worker.pid:
-                worker.take(status)
+                worker.merge_status(status)
 
-    def _keep_records(self) -> None:
+    def _save_records(self) -> None:
         self._records.update(self.roster.ended_badly())
 
     async def _ask(self, views: dict[int, View]) -> dict[int, bytes | None]:
         subjects = {number: _protocol.subject_of(view) for number, view in views.items()}
-        return await self.workers.ask(subjects, WAIT_SECONDS)
+        return await self.client.ask(subjects, WAIT_SECONDS)
 
     async def _await_end(self, worker: Worker) -> None:
         try:
-            async with self.workers.request(worker.number, _protocol.END) as next_answer:
-                if await next_answer() != str(worker.pid).encode():  # a later worker answers
+            async with self.client.request(worker.number, _protocol.END) as next_answer:
+                if await next_answer() != str(worker.pid).encode():  # it has been replaced
                     return
-                worker.has_promised = True
+                worker.will_report_exit = True
                 final_status = json.loads(await next_answer())
-            fate: WorkerState = "failed" if ending_of(final_status)[1] == "failure" else "finished"
-            self.roster.ended(worker, fate, final_status)
+            _, outcome = ending_of(final_status)
+            state: WorkerState = "failed" if outcome == "failure" else "finished"
+            self.roster.ended(worker, state, final_status)
         except (ConnectionError, asyncio.IncompleteReadError):
-            if worker.has_promised:
+            if worker.will_report_exit:
                 self.roster.ended(worker, "killed")
-        except (OSError, Unusable):
-            pass  # its socket will tell
+        except (OSError, UnusableAnswer):
+            pass  # the next poll of its socket decides
         finally:
             del self._exit_watchers[worker]
-            self._keep_records()
+            self._save_records()
 
     def _found_dead(self, number: int, published_at: float) -> None:
         self.roster.found_dead(number, published_at)
-        self._keep_records()
+        self._save_records()
 
 
-def _has_old_metrics(worker: Worker) -> bool:
+def _has_stale_metrics(worker: Worker) -> bool:
     if worker.fate != "up" or worker.pid is None:
         return False
-    longest = min(_METRICS_SECONDS, worker.status["wall_seconds"] * _METRICS_SHARE_OF_AGE)
-    return _clock.wall_time() - worker.metrics_asked > longest
+    max_age = min(_METRICS_SECONDS, worker.status["wall_seconds"] * _METRICS_SHARE_OF_AGE)
+    return _clock.wall_time() - worker.metrics_requested_at > max_age
 
 
-class Records:
-    """Keeps the workers that ended badly as files, for a `serve` that restarts."""
+class ExitRecords:
+    """Stores each worker that ended badly in an .ended file, so that it survives a restart."""
 
     def __init__(self, directory: str) -> None:
         self._directory = Path(directory)
@@ -127,16 +141,17 @@ class Records:
         workers = []
         for path in self._directory.glob("*.ended"):
             try:
-                worker = Worker(**json.loads(path.read_bytes()))
+                stored = json.loads(path.read_bytes())
+                worker = Worker(**{_FIELD_BY_KEY.get(key, key): v for key, v in stored.items()})
                 if self._path(worker) == path and worker.has_ended_badly:
                     workers.append(worker)
                     self._written[path] = _state(worker)
             except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
                 log_fault(f"record {path}", f"cannot read {path}", error)
-        return sorted(workers, key=lambda each: each.met)
+        return sorted(workers, key=lambda each: each.first_seen_at)
 
     def update(self, workers: Iterable[Worker]) -> None:
-        """Keeps these, and no others."""
+        """Writes the files of these workers, and deletes those of all others."""
         kept = {self._path(each): each for each in workers}
         for path in self._written.keys() - kept.keys():
             with contextlib.suppress(OSError):
@@ -147,18 +162,21 @@ class Records:
         self._written = {path: _state(worker) for path, worker in kept.items()}
 
     def _path(self, worker: Worker) -> Path:
-        return self._directory / f"{worker.number:d}-{worker.met * 1000:.0f}.ended"
+        return self._directory / f"{worker.number:d}-{worker.first_seen_at * 1000:.0f}.ended"
 
 
 def _state(worker: Worker) -> object:
-    """What can still change once a worker is gone."""
-    return worker.fate, worker.heard, worker.replaced, worker.is_of_earlier_run
+    """The fields that can still change after a worker has exited."""
+    return worker.fate, worker.last_report_at, worker.replaced_at, worker.is_of_earlier_run
 
 
 def _write(path: Path, worker: Worker) -> None:
     draft = path.with_suffix(f".{os.getpid()}")
+    fields = vars(dataclasses.replace(worker, compared=None))
     try:
-        draft.write_text(json.dumps(vars(dataclasses.replace(worker, compared=None))))
+        draft.write_text(
+            json.dumps({_KEY_BY_FIELD.get(name, name): v for name, v in fields.items()})
+        )
         os.replace(draft, path)
     except OSError as error:
-        log_fault("records", "cannot keep the end of a worker", error)
+        log_fault("records", "cannot save a worker's final status", error)

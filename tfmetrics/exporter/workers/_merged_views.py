@@ -1,4 +1,4 @@
-"""What `tfmetrics serve` answers with: all the workers of a directory as one."""
+"""The responses of `tfmetrics serve`, merged from all the workers of a directory."""
 
 import asyncio
 import functools
@@ -17,11 +17,11 @@ from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import View, compress
 from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._roster import Compare, Worker, ending_of
-from tfmetrics.exporter.workers._watch import Watch
+from tfmetrics.exporter.workers._tracker import WorkerTracker
 
-LONGEST_WAIT_SECONDS = 5.0
-SHARE_OF_TIMEOUT = 0.6  # the rest is for the round before, for merging and for sending
-_KINDS_OF_SCRAPE = 16  # that are remembered; a scraper chooses its format and its timeout
+MAX_WAIT_SECONDS = 5.0
+SHARE_OF_TIMEOUT = 0.6  # leaves time for the previous batch, merging and sending
+_MAX_BATCHERS = 16  # there is one for each combination of a scraper's format and timeout
 PROCESS_UP = "tfmetrics_process_up"
 RUN_ENDED = "tfmetrics_run_ended"
 PROCESS_KILLED = "tfmetrics_process_killed"
@@ -29,7 +29,9 @@ PROCESS_KILLED = "tfmetrics_process_killed"
 _HEAD = re.compile(rb"(\S+)(.*)\n# TYPE \1 (\w+)\n(?:# UNIT .*\n)?")
 
 
-class Hub:
+class MergedViews:
+    """Answers /metrics and /api/status by querying every worker."""
+
     def __init__(
         self,
         directory: str,
@@ -37,54 +39,54 @@ class Hub:
         on_forgotten: Callable[[Worker], None],
         threads: Threads,
     ) -> None:
-        """`on_forgotten` gets each worker once, when nothing more will be heard of it."""
+        """`on_forgotten` is called once for each worker, when it is dropped from the roster."""
         self._threads = threads
-        self._watch = Watch(directory, compare, on_forgotten)
-        self._workers, self._roster = self._watch.workers, self._watch.roster
+        self._tracker = WorkerTracker(directory, compare, on_forgotten)
+        self._client, self._roster = self._tracker.client, self._tracker.roster
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
-        self._batcher = functools.lru_cache(_KINDS_OF_SCRAPE)(self._new_batcher)
+        self._batcher = functools.lru_cache(_MAX_BATCHERS)(self._new_batcher)
 
-    async def keep_watch(self) -> None:
-        await self._watch.keep()
+    async def track_workers(self) -> None:
+        await self._tracker.run()
 
     async def forget_all(self) -> None:
-        await self._watch.update(dict.fromkeys(self._workers.numbers(), View("pulse")))
+        await self._tracker.update(dict.fromkeys(self._client.numbers(), View("heartbeat")))
         self._roster.forget_all()
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
-        wait = min(LONGEST_WAIT_SECONDS, (timeout or LONGEST_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
+        wait = min(MAX_WAIT_SECONDS, (timeout or MAX_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
         return await self._batcher(text_format, wait).request(compressed)
 
     def _new_batcher(self, text_format: Format, wait: float) -> Batcher[bytes, bool]:
         loop = asyncio.get_running_loop()
         return Batcher(
-            lambda: _result_of(self._round(text_format, wait), loop),
+            lambda: _result_of(self._scrape_workers(text_format, wait), loop),
             lambda page, compressed: compress(page) if compressed else page,
             self._threads,
-            patience=wait / 4,  # the round before may be waiting for a frozen worker
+            max_delay=wait / 4,  # the previous batch may be waiting for a frozen worker
         )
 
     async def status(self, detail: str | None, search: str) -> Json:
-        views = dict.fromkeys(self._workers.numbers(), View("status"))
+        views = dict.fromkeys(self._client.numbers(), View("status"))
         shown = self._roster.chosen(detail)
         number = shown.number if shown else min(views, default=0)
         is_asked = detail is not None and number in views and not (shown and shown.is_gone)
         found = {}
         if is_asked and search:
-            found = await self._watch.search(number, View("detail", search=search))
+            found = await self._tracker.search(number, View("detail", search=search))
         else:
-            await self._watch.update(views | {number: View("detail")} if is_asked else views)
+            await self._tracker.update(views | {number: View("detail")} if is_asked else views)
         status = self._roster.as_json(detail)
         for each in status["processes"]:
             each |= found if each["process"] == status["process"] else {}
         return status
 
-    async def _round(self, text_format: Format, wait: float) -> bytes:
+    async def _scrape_workers(self, text_format: Format, wait: float) -> bytes:
         subject = _protocol.subject_of(View(text_format))
-        answers = await self._workers.ask(dict.fromkeys(self._workers.numbers(), subject), wait)
+        answers = await self._client.ask(dict.fromkeys(self._client.numbers(), subject), wait)
         up = _gauge(
             PROCESS_UP,
-            "1 if this live worker answered in time.",
+            "1 if this worker answered the scrape in time, 0 if it is alive but did not.",
             ("process",),
             {(str(number),): int(page is not None) for number, page in answers.items()},
         )
@@ -93,7 +95,7 @@ class Hub:
         return self._mergers[text_format].merge([own[0], *filter(None, answers.values()), *own[1:]])
 
     def _comparisons(self) -> Iterator[Family]:
-        """Findings that no worker can make alone, labelled as the worker's own are."""
+        """The findings that compare workers, with the same labels as a worker's own findings."""
         for worker, each in self._roster.comparisons.items():
             labels = {**worker.status["run"]["labels"], "process": worker.name}
             labels |= {"kind": each.kind, "severity": each.severity, "subject": each.subject}
@@ -101,14 +103,14 @@ class Hub:
             yield _gauge("tfmetrics_finding_active", _paths.FINDING_HELP, tuple(labels), cells)
 
     def _deaths(self) -> Iterator[Family]:
-        """Without these, Prometheus could not tell a worker that was killed from one that ended."""
-        text = "1 for a worker that was killed, until another takes its place."
+        """Without these series, a killed worker would look like one that exited normally."""
+        text = "1 if this worker was killed and has not been replaced."
         for worker in self._roster.missing():
             labels = {**worker.status.get("run", {}).get("labels", {}), "process": worker.name}
             yield _gauge(PROCESS_KILLED, text, tuple(labels), {tuple(labels.values()): 1})
 
     def _endings(self) -> Iterator[Family]:
-        series: dict[tuple[tuple[str, str], ...], Family] = {}  # a worker may fail again and again
+        series: dict[tuple[tuple[str, str], ...], Family] = {}  # one series, however often it fails
         for worker in self._roster.endings():
             how, outcome = ending_of(worker.status)
             labels = {**worker.status["run"]["labels"], "process": str(worker.number)}
@@ -120,7 +122,7 @@ class Hub:
 
 
 def _result_of(work: Coroutine[Any, Any, bytes], loop: asyncio.AbstractEventLoop) -> bytes:
-    """Runs it in the loop, and waits in this thread. gevent would break a concurrent Future."""
+    """Runs `work` in the loop, and waits in this thread. gevent breaks a concurrent Future."""
     done = Flag()
     tasks: list[asyncio.Task[bytes]] = []
 
@@ -129,7 +131,7 @@ def _result_of(work: Coroutine[Any, Any, bytes], loop: asyncio.AbstractEventLoop
         tasks[0].add_done_callback(lambda _: done.set())
 
     loop.call_soon_threadsafe(begin)
-    if not done.wait(2 * LONGEST_WAIT_SECONDS) or tasks[0].cancelled():
+    if not done.wait(2 * MAX_WAIT_SECONDS) or tasks[0].cancelled():
         raise TimeoutError("the server has stopped, or is too busy")
     return tasks[0].result()
 
@@ -141,7 +143,7 @@ def _gauge(
 
 
 class Merger:
-    """Merges the workers' responses. Where one name has two types, the later gets a hash."""
+    """Merges the workers' responses. If a name has two types, the later one gets a hash suffix."""
 
     def __init__(self, text_format: Format) -> None:
         self._format = text_format
