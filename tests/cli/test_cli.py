@@ -47,7 +47,7 @@ def broken_tensorflow(tmp_path):
 def test_run_is_the_same_as_python(launch, tmp_path, program, ending):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/main.py").write_text(SELF_PORTRAIT)
-    arguments, env = [*program, "--port", "1", "--", "-m", ending], {"PYTHONPATH": "/a:/b"}
+    arguments, env = [*program, "--port", "1", "--", "-m", ending], {"PYTHONPATH": f"/a:{ROOT}"}
     plain = launch(sys.executable, "-O", *arguments, env=env)
     ours = launch(sys.executable, "-O", *RUN[1:], *arguments, env=env)
     assert ours.wait() == plain.wait()

@@ -37,27 +37,27 @@ def worker(python, server):
     def start(manner):
         child = python(WORKER, manner)
         child.says("asked")
-        assert fates(server) == ["up"]
+        assert states(server) == ["up"]
         return child
 
     return start
 
 
-def fates(server):
+def states(server):
     return [each["fate"] for each in status_of(server.url)["processes"]]
 
 
-def end(child, fate):
-    child.process.kill() if fate == "killed" else child.succeeds()
+def end(child, state):
+    child.process.kill() if state == "killed" else child.succeeds()
     child.wait()
 
 
 @pytest.mark.parametrize("manner", ["prompt", "busy"])
-@pytest.mark.parametrize("fate", ["finished", "killed"])
+@pytest.mark.parametrize("state", ["finished", "killed"])
 def test_a_workers_state(server, worker, manner, state):
-    end(worker(manner), fate)
-    wait_until(lambda: fates(server) not in (["up"], ["no_answer"]))
-    assert fates(server) == [fate]
+    end(worker(manner), state)
+    wait_until(lambda: states(server) not in (["up"], ["no_answer"]))
+    assert states(server) == [state]
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,12 @@ def test_a_worker_that_is_replaced_before_serve_looks(
     first = worker(manner)
     server.process.send_signal(signal.SIGSTOP)
     os.waitpid(server.process.pid, os.WUNTRACED)
-    end(first, fate)
+    end(first, state)
     later = python(WORKER, "prompt")
     later.says("publishing")
     server.process.send_signal(signal.SIGCONT)
     later.says("asked")
-    assert fates(server) == listed
+    assert states(server) == listed
 
 
 @pytest.mark.parametrize("outcome", ["success", "failure"])
@@ -100,7 +100,7 @@ def test_the_outcome_is_a_metric_and_a_failure_outlasts_a_restart(server, worker
 
 def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(server, worker, tmp_path):
     end(worker("prompt"), "killed")
-    wait_until(lambda: fates(server) == ["killed"] and not (tmp_path / "run/0.lock").exists())
+    wait_until(lambda: states(server) == ["killed"] and not (tmp_path / "run/0.lock").exists())
     with socket.socket(socket.AF_UNIX) as dying:
         dying.bind(str(tmp_path / "dying"))
         dying.listen()
@@ -108,4 +108,4 @@ def test_the_socket_of_a_dying_worker_is_not_taken_for_a_new_worker(server, work
         dying.settimeout(60)
         for _ in range(2):  # the second shows that serve has dealt with the first
             dying.accept()[0].close()
-    assert fates(server) == ["killed"]
+    assert states(server) == ["killed"]
