@@ -134,8 +134,9 @@ def _require_own_environment(name: str, interpreter: str) -> None:
     if not os.path.exists(interpreter):
         raise ConfigError(f"{name!r} needs the interpreter {interpreter}, which does not exist")
     if _environment_of(interpreter) != _environment_of(sys.executable):
+        subject = name if name == interpreter else f"{name!r} uses {interpreter}, which"
         raise ConfigError(
-            f"{name!r} uses the interpreter {interpreter}, but tfmetrics runs on {sys.executable}. "
+            f"{subject} is not in the same Python environment as tfmetrics ({sys.executable}). "
             f"Install tfmetrics in that environment, and use `{interpreter} -m tfmetrics run`."
         )
 
