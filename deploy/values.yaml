@@ -1,5 +1,5 @@
-# For the PodMonitor and the PrometheusRule, if your Prometheus selects them by label.
-# kube-prometheus-stack does: it wants {release: ITS_RELEASE_NAME}.
+# Labels for the PodMonitor and the PrometheusRule, if your Prometheus selects them by label.
+# kube-prometheus-stack requires {release: ITS_RELEASE_NAME}.
 labels: {}
 
 podMonitor:
@@ -13,8 +13,8 @@ rules:
   enabled: true
   # The address of your copy of docs/. Each alert's runbook_url begins with it.
   docsUrl: docs
-  # For TensorFlowCallsSlow: the seconds within which 99% of a model's calls must end, as in
-  # {ranker: 0.05}.
+  # Latency objectives for TensorFlowCallsSlow: the 99th percentile of each model's calls, in
+  # seconds. For example, {ranker: 0.05}.
   latencyObjectives: {}
 
 dashboards:

@@ -1,4 +1,4 @@
-"""A custom loop that says where its time went: python examples/custom_loop.py"""
+"""A custom training loop that prints its time breakdown: python examples/custom_loop.py"""
 
 import tensorflow as tf
 
@@ -6,7 +6,7 @@ import tfmetrics
 
 server = tfmetrics.start()
 print("Metrics are at", server.url)
-rows = tfmetrics.Counter("/example/rows", "Rows trained on.").get_cell()
+rows = tfmetrics.Counter("/example/rows", "Samples trained on.").get_cell()
 
 features = tf.random.normal([8192, 16])
 targets = tf.reduce_sum(features, axis=1, keepdims=True)

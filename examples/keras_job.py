@@ -1,4 +1,4 @@
-"""A Keras job that serves its metrics and leaves a report: python examples/keras_job.py"""
+"""A Keras job that serves its metrics and writes a report: python examples/keras_job.py"""
 
 import keras
 import tensorflow as tf

@@ -1,10 +1,10 @@
-"""A service that knows nothing of tfmetrics. In this folder, export its model and then serve it:
+"""A service that does not import tfmetrics. From this directory, export its model and serve it:
 
     python ranker.py
     tfmetrics run --children --label run=ranker -m gunicorn --workers 2 --threads 8 ranker:app
     curl -i -d '[[1, 2, 3, 4]]' http://127.0.0.1:8000
 
-A row that holds NaN fails inside the model.
+A row that contains NaN makes the model raise an error.
 """
 
 import json
@@ -32,7 +32,7 @@ model.score(tf.zeros([1, 4]))  # so that no request pays for the first call
 
 
 def answer(body):
-    """The scores, or None for bad rows, and the model's time as a header."""
+    """Returns the scores, or None for invalid rows, and a header with the model's latency."""
     rows = tf.constant(json.loads(body), tf.float32)
     began = time.perf_counter()
     try:

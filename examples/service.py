@@ -1,4 +1,4 @@
-"""An async model service with cells of its own: uvicorn --app-dir examples service:app
+"""An async model service with custom metrics: uvicorn --app-dir examples service:app
 
 POST a list of numbers to /predict, and read /metrics. test_service.py is its regression test.
 """

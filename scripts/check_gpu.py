@@ -63,7 +63,7 @@ class Load:
 
     def _call(self, name: str, *arguments: object) -> None:
         if error := getattr(self._cuda, name)(*arguments):
-            sys.exit(f"{name} has failed with CUDA's error {error}")
+            sys.exit(f"{name} failed with CUDA error {error}")
 
 
 def ours() -> tuple[str, dict[str, float]]:

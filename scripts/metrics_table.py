@@ -13,19 +13,19 @@ from tfmetrics.exporter.exposition._naming import propose
 HEAD = """\
 # Metrics
 
-Look here for the path to use in a test, or the name to use in a Prometheus query. `make generate`
-writes this file from the registry of TensorFlow {version}, after a job that makes it register its
-batching metrics too. `tfmetrics list --json` gives the metrics of your own version, with their
-descriptions. [Names](names.md) has the naming rules, and the metrics about `/metrics` itself.
+This page lists each metric's path, which you use in tests, and its exported name, which you use in
+Prometheus queries. `make generate` writes it from the registry of TensorFlow {version}.
+`tfmetrics list --json` lists the metrics of your installed version, with their descriptions.
+[Names](names.md) describes the naming rules and the exporter's own metrics.
 
 ## Label values
 
-A label value that TensorFlow never uses reads as zero in a [test](testing.md). TensorFlow is known
-to use the values below, which `tfmetrics list` also shows. Other devices and other stages of a
-pipeline add more, and `streamz.changes()` shows those that your own code moves.
+In a [test](testing.md), a label value that TensorFlow never uses reads as zero. TensorFlow is known
+to use the values below, which `tfmetrics list` also shows. Other devices and pipeline stages add
+more values. `streamz.changes()` shows which cells your own code changes.
 
-`tf.train.Checkpoint` is `checkpoint_v2`, and `tf.saved_model` is `save_v2` and `load_v2`. Keras's
-`save` and `save_weights` move none of the checkpoint metrics, and are counted in
+`tf.train.Checkpoint` uses the label value `checkpoint_v2`, and `tf.saved_model` uses `save_v2` and
+`load_v2`. Keras's `save` and `save_weights` change no checkpoint metric. They are counted in
 `/tfmetrics/model/save_duration_seconds`.
 
 | Path | Label | Values |

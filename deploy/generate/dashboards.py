@@ -111,21 +111,21 @@ def _table(shown: fleet.Table) -> table.Panel:
         """The name that Grafana gives a query's column."""
         return f"Value #{key}" if len(shown.columns) > 1 else "Value"
 
-    # With any other unit, a label such as 4812345 would read 4.81 Mil, in its link too.
+    # With any other unit, Grafana would show the label 4812345 as 4.81 Mil, also in its link.
     built = table.Panel().title(shown.title).description(shown.description).unit("string")
-    who = [label for label in PROCESS.split(", ") if label not in ("run", *shown.more_labels)]
+    identity = [label for label in PROCESS.split(", ") if label not in ("run", *shown.more_labels)]
     order, hidden = ["run", *shown.more_labels], ["Time"]
     for key, column in shown.columns.items():
         target = prometheus.Dataquery().expr(column.query).instant().format(PromQueryFormat.TABLE)
         built.with_target(target.ref_id(key).datasource(_DATASOURCE))
         order.append(column.label or value(key))
         hidden += [value(key)] if column.label else []
-        built.override_by_name(order[-1], _looks(column))
+        built.override_by_name(order[-1], _column_style(column))
     for label in ("run", "instance"):
         built.override_by_name(label, [_link(shown.leads_to, label)])
     arrangement = {
         "excludeByName": dict.fromkeys(hidden, True),
-        "indexByName": {name: index for index, name in enumerate(order + who)},
+        "indexByName": {name: index for index, name in enumerate(order + identity)},
     }
     steps = {
         "merge": {},
@@ -137,18 +137,18 @@ def _table(shown: fleet.Table) -> table.Panel:
     return built.datasource(_DATASOURCE)
 
 
-def _looks(column: fleet.Column) -> list[models.DynamicConfigValue]:
-    looks: dict[str, object] = {"displayName": column.title}
+def _column_style(column: fleet.Column) -> list[models.DynamicConfigValue]:
+    style: dict[str, object] = {"displayName": column.title}
     if not column.label:
-        looks["unit"] = column.unit
+        style["unit"] = column.unit
     if column.meanings:
         meanings = {
             str(number): models.ValueMappingResult(text=text, color=colour)
             for number, (text, colour) in enumerate(column.meanings.items())
         }
-        looks["mappings"] = [models.ValueMap(meanings)]
-        looks["custom.cellOptions"] = {"type": "color-text"}
-    return [models.DynamicConfigValue(*each) for each in looks.items()]
+        style["mappings"] = [models.ValueMap(meanings)]
+        style["custom.cellOptions"] = {"type": "color-text"}
+    return [models.DynamicConfigValue(*each) for each in style.items()]
 
 
 def _link(name: str, label: str) -> models.DynamicConfigValue:

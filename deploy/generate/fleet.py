@@ -1,22 +1,22 @@
-"""What the fleet dashboard's tables show."""
+"""The tables of the Fleet dashboard."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from deploy.generate.queries import (
-    BUDGET,
     CALLS,
     CPU_WAIT,
     ENDED,
     FINDINGS,
     GPU_BUSY,
+    HEARTBEAT,
     INFO,
     IS_LAST,
     KILLED,
-    PLACE,
     PROCESS,
-    PULSE,
+    PROCESS_WITHOUT_RANK,
     RUN,
+    TIME,
     WORKER,
     call_time,
     chosen,
@@ -34,7 +34,7 @@ from deploy.generate.queries import (
 _STEPS, _TRAIN = "tfmetrics_model_steps_total", 'phase="train"'
 _ANY_RUN = 'run=~".*"'
 
-# A run has the last of these that any of its workers has.
+# Ordered from best to worst. A run takes the worst state of its workers.
 STATES = {
     "ended": "text",
     "running": "green",
@@ -48,15 +48,20 @@ STATES = {
 
 @dataclass(frozen=True)
 class Column:
+    """A table column, filled by one instant query."""
+
     title: str
     query: str
     unit: str = "short"
-    label: str = ""  # shown in place of the value
-    meanings: dict[str, str] = field(default_factory=dict)  # of 0, 1, ...: text and colour
+    label: str = ""  # a label to show instead of the query's value
+    # text and colour for the values 0, 1, ...
+    meanings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table panel. `leads_to` names the dashboard that its rows link to."""
+
     title: str
     description: str
     columns: dict[str, Column]
@@ -66,45 +71,45 @@ class Table:
 
 
 def _seconds(*matchers: str) -> str:
-    return f"increase({chosen(BUDGET, *matchers)}[$__range])"
+    return f"increase({chosen(TIME, *matchers)}[$__range])"
 
 
-def _lived(runs: str) -> str:
-    """Leaves out what a gateway still holds of older jobs."""
+def _was_active(runs: str) -> str:
+    """The processes that ran in the time range. This excludes old jobs left in a Pushgateway."""
     return f"(sum by ({PROCESS}) ({_seconds(runs)}) > 0)"
 
 
 def _wasted(runs: str) -> str:
     seconds = _seconds(runs, 'activity!="compute"')
-    return f"{seconds} and on ({PROCESS}) {_lived(runs)}"
+    return f"{seconds} and on ({PROCESS}) {_was_active(runs)}"
 
 
 def findings(*matchers: str, severity: str = "critical|warning") -> str:
-    holding = gauge(FINDINGS, f'severity=~"{severity}"', *matchers)
-    return f"({holding} unless on ({PROCESS}) {chosen(IS_LAST)} == 1)"
+    active = gauge(FINDINGS, f'severity=~"{severity}"', *matchers)
+    return f"({active} unless on ({PROCESS}) {chosen(IS_LAST)} == 1)"
 
 
 def _state(runs: str) -> str:
-    pulse, failed = chosen(PULSE, runs), chosen(ENDED, runs, 'outcome="failure"')
+    heartbeat, failed = chosen(HEARTBEAT, runs), chosen(ENDED, runs, 'outcome="failure"')
     down = f"{chosen('up', variables='job instance')} == 0"
     frozen = f"{chosen('tfmetrics_process_up', variables='job instance')} == 0"
-    signs = {
-        "lost": f"{chosen(IS_LAST, runs)} == 0 and {silent(pulse)} or {chosen(KILLED, runs)}",
-        # What OTLP has sent is current for only five minutes.
+    conditions = {
+        "lost": f"{chosen(IS_LAST, runs)} == 0 and {silent(heartbeat)} or {chosen(KILLED, runs)}",
+        # Prometheus treats an OTLP sample as current for only five minutes.
         "failed": f"{failed} or last_over_time({failed}[$__range])"
-        f" unless on ({PROCESS}) ({pulse} or {chosen(ENDED, runs)})",
-        "not answering": f"{_lived(runs)} and on (job, instance) {down}"
-        f" or {_lived(runs)} and on (job, instance, process) {frozen}",
+        f" unless on ({PROCESS}) ({heartbeat} or {chosen(ENDED, runs)})",
+        "not answering": f"{_was_active(runs)} and on (job, instance) {down}"
+        f" or {_was_active(runs)} and on (job, instance, process) {frozen}",
         "failing": findings(runs, severity="critical"),
         "losing time": findings(runs, severity="warning"),
-        "running": f"{pulse} unless {chosen(IS_LAST)} == 1",
-        "ended": _lived(runs),
+        "running": f"{heartbeat} unless {chosen(IS_LAST)} == 1",
+        "ended": _was_active(runs),
     }
     first = " or ".join(
-        f"{list(STATES).index(state)} * group by ({PROCESS}) ({sign})"
-        for state, sign in signs.items()
+        f"{list(STATES).index(state)} * group by ({PROCESS}) ({condition})"
+        for state, condition in conditions.items()
     )
-    return f"({first}) and {_lived(runs)}"
+    return f"({first}) and {_was_active(runs)}"
 
 
 def _step_rate(runs: str) -> str:
@@ -112,7 +117,7 @@ def _step_rate(runs: str) -> str:
 
 
 def _idle_gpu_hours(runs: str) -> str:
-    """A gateway repeats a dead job's last reading, so only the minutes of its life count."""
+    """A Pushgateway repeats a dead job's last reading, so only the minutes it was alive count."""
     return f"sum_over_time((1 - ({gauge(GPU_BUSY, runs)}))[$__range:1m]) / 60"
 
 
@@ -125,9 +130,9 @@ def _top(query: str) -> str:
 
 
 def _services() -> str:
-    """The processes that make calls and do not train, and a parent on the same port.
+    """The processes that call models and do not train, and a parent process on the same port.
 
-    An evaluator makes calls too, but it belongs to a run that trains.
+    An evaluator also calls a model, but is excluded because its run trains.
     """
 
     def seen(metric: str, *matchers: str) -> str:
@@ -148,22 +153,24 @@ def _of_services(combine: str, query: Callable[[str], str], by: str = "") -> str
 
 
 def _of_workers(query: str) -> str:
-    """A row for each process that has trained, with the rank that it told last."""
-    told = f"timestamp({chosen(WORKER)})"
-    latest = f"topk by ({PLACE}) (1, {told} or max_over_time({told}[$__range:]))"
+    """One row for each process that has trained, with the rank that it last reported."""
+    reported = f"timestamp({chosen(WORKER)})"
+    latest = (
+        f"topk by ({PROCESS_WITHOUT_RANK}) (1, {reported} or max_over_time({reported}[$__range:]))"
+    )
     unranked = "last_over_time({}[$__range])".format(chosen(INFO, 'rank=""'))
-    ranks = f"(group by ({PROCESS}) ({latest}) and on ({PLACE}) {unranked})"
+    ranks = f"(group by ({PROCESS}) ({latest}) and on ({PROCESS_WITHOUT_RANK}) {unranked})"
     trains = f"last_over_time({chosen(_STEPS, _TRAIN)}[$__range])"
     return with_rank(f"({query}) and on ({PROCESS}) {trains}", ranks)
 
 
 def _workers_share(title: str, activities: str) -> Column:
-    seconds = rate(BUDGET, "", f'activity=~"{activities}"')
+    seconds = rate(TIME, "", f'activity=~"{activities}"')
     return Column(title, _of_workers(over_elapsed(seconds)), "percentunit")
 
 
 def _calls_column(title: str, query: str, unit: str) -> Column:
-    return Column(title, f"{query} and {_of_services('group', _lived)}", unit)
+    return Column(title, f"{query} and {_of_services('group', _was_active)}", unit)
 
 
 def _findings_columns(of: Callable[[str, Callable[[str], str], str], str]) -> dict[str, Column]:
@@ -179,21 +186,21 @@ _COMPUTE = _of_runs("sum", lambda runs: _seconds(runs, 'activity="compute"'))
 TABLES = [
     Table(
         "Runs",
-        "One row for each run that lived in the time range, and for each process without a run "
-        "label, apart from services. Wasted time is all but compute, added over the run's workers "
-        "and the time range. "
-        "State, step rate and findings are those at the end of the range. Click a run or an "
-        "instance for its overview. Normal: running, with compute near 100% and no findings.",
+        "One row for each training run that was active in the time range. A process without a "
+        "run label has its own row. Time outside compute is summed over the run's workers and "
+        "the time range. State, steps/s and findings are the values at the end of the range. "
+        "Click a run or an instance to open its overview. Normal: running, with compute near "
+        "100% and no findings.",
         {
             "state": Column("State", _of_runs("max", _state), meanings=STATES),
-            "wasted": Column("Time wasted", _of_runs("sum", _wasted), "s"),
+            "wasted": Column("Time outside compute", _of_runs("sum", _wasted), "s"),
             "most": Column(
-                "Wasted most on", _top(_of_runs("sum", _wasted, "activity")), label="activity"
+                "Largest overhead", _top(_of_runs("sum", _wasted, "activity")), label="activity"
             ),
             "compute": Column(
-                "In compute", f"{_COMPUTE} / {per_run('sum', _lived)}", "percentunit"
+                "Compute share", f"{_COMPUTE} / {per_run('sum', _was_active)}", "percentunit"
             ),
-            "steps": Column("Steps per second", per_run("avg", _step_rate), "ops"),
+            "steps": Column("Steps/s", per_run("avg", _step_rate), "ops"),
             "gpus": Column("Idle GPU-hours", _of_runs("sum", _idle_gpu_hours)),
             **_findings_columns(_of_runs),
         },
@@ -201,15 +208,16 @@ TABLES = [
     ),
     Table(
         "Workers",
-        "One row for each process that has trained in the time range, with the figures at its "
-        "end. Synchronous workers make the same steps, and waiting for a peer counts as compute. "
-        "So the one that holds up the rest is the one with more input, Python or threads that wait "
-        "for a core. Normal: the workers of a run are alike.",
+        "One row for each process that trained in the time range, with its values at the end of "
+        "the range. Synchronous workers have the same step rate, and waiting for a peer counts "
+        "as compute. To find the worker that slows down the others, look for the one with the "
+        "most time in input and Python, or the most threads waiting for a core. Normal: the "
+        "workers of a run have similar values.",
         {
             "state": Column("State", _of_workers(_state(_ANY_RUN)), meanings=STATES),
-            "steps": Column("Steps per second", _of_workers(_step_rate(_ANY_RUN)), "ops"),
+            "steps": Column("Steps/s", _of_workers(_step_rate(_ANY_RUN)), "ops"),
             "delay": _workers_share("Input and Python", "input|python"),
-            "input": _workers_share("Input alone", "input"),
+            "input": _workers_share("Input only", "input"),
             "cores": Column("Threads waiting for a core", _of_workers(while_alive(rate(CPU_WAIT)))),
         },
         sorted_by="delay",
@@ -217,16 +225,16 @@ TABLES = [
     ),
     Table(
         "Services",
-        "The runs and processes that have made calls and no training step. Waiting for requests "
-        "is no waste, so none is counted. The figures are of all models together, at the end of "
-        "the time range, and the times are right within a factor of 2. Click a run or an instance "
-        "for each model. Normal: running, with no failing calls and no findings.",
+        "One row for each run or process that called a model but ran no training step. The "
+        "values cover all of its models, at the end of the time range. Latencies are estimated "
+        "from histogram buckets and can be off by a factor of 2. Click a run or an instance to "
+        "see each model. Normal: running, with no failed calls and no findings.",
         {
             "state": Column("State", _of_services("max", _state), meanings=STATES),
-            "calls": _calls_column("Calls per second", run_rate(CALLS), "ops"),
-            "failing": _calls_column("Calls that fail", failing_share(), "percentunit"),
-            "median": _calls_column("Median", call_time(0.5), "s"),
-            "p99": _calls_column("99th percentile", call_time(0.99), "s"),
+            "calls": _calls_column("Calls/s", run_rate(CALLS), "ops"),
+            "failing": _calls_column("Error rate", failing_share(), "percentunit"),
+            "median": _calls_column("Median latency", call_time(0.5), "s"),
+            "p99": _calls_column("p99 latency", call_time(0.99), "s"),
             **_findings_columns(_of_services),
         },
         sorted_by="state",
@@ -234,8 +242,8 @@ TABLES = [
     ),
     Table(
         "Findings",
-        "The findings that hold at the end of the time range, without those that are only "
-        "information. A job's status page has the line to change. Normal: no data.",
+        "The warning and critical findings that are active at the end of the time range. A job's "
+        "status page shows the line of code to change. Normal: no data.",
         {"workers": Column("Workers", per_run("count", findings, "kind, severity, subject"))},
         sorted_by="workers",
         more_labels=("severity", "kind", "subject"),

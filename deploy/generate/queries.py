@@ -1,13 +1,13 @@
-"""The PromQL that the dashboards are made of. None of it needs a recording rule."""
+"""The PromQL that the dashboards are built from. None of it needs a recording rule."""
 
 from collections.abc import Callable
 
-# What tells runs apart, and processes, whether they are scraped, merged, pushed or written.
+# The labels that identify a run and a process, whichever way their metrics reach Prometheus.
 RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
-PLACE = PROCESS.replace(" rank,", "")
+PROCESS_WITHOUT_RANK = PROCESS.replace(" rank,", "")
 
-BUDGET = "tfmetrics_time_seconds_total"
+TIME = "tfmetrics_time_seconds_total"
 CALLS = "tfmetrics_calls_total"
 CALL_BUCKETS = "tfmetrics_call_duration_seconds_bucket"
 CPU_WAIT = "tfmetrics_cpu_wait_seconds_total"
@@ -18,18 +18,20 @@ INFO = "tfmetrics_build_info"
 IS_LAST = "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
 WORKER = "tfmetrics_worker_info"
-# A gateway or a text file repeats a dead job's last metrics. While the job lives, this one changes.
-PULSE = "tfmetrics_scrape_duration_seconds"
-# Deliveries may be a little over a minute apart, and scrapes a minute. Two scrapes can then find
-# the same delivery, but three cannot.
+# A Pushgateway or a text file repeats a dead job's last metrics. This metric changes for as long as
+# the job is alive.
+HEARTBEAT = "tfmetrics_scrape_duration_seconds"
+# Deliveries may be just over a minute apart, and scrapes a minute apart. Two consecutive scrapes
+# can then see the same delivery, but three cannot.
 SILENCE = "3m"
 
-# Each with what All stands for. A series need not have a namespace or a run.
+# The dashboard variables, each with its regex for "All". A series may have no namespace or run.
 VARIABLES = {"job": ".+", "namespace": ".*", "run": ".*", "instance": ".+"}
 RECENT = "$__rate_interval"
 
 
 def chosen(metric: str, *matchers: str, variables: str = "job instance namespace run") -> str:
+    """A selector for the metric, filtered by the dashboard variables."""
     selector = [*(f'{name}=~"${name}"' for name in variables.split()), *matchers]
     return f"{metric}{{{', '.join(selector)}}}"
 
@@ -38,22 +40,26 @@ def _by(label: str) -> str:
     return f"by ({PROCESS}, {label})" if label else f"by ({PROCESS})"
 
 
-def silent(pulse: str) -> str:
-    """Not true of a young job, whose pulse has had no time to change."""
-    return f"({pulse} == {pulse} offset {SILENCE} unless changes({pulse}[{SILENCE}]) > 0)"
+def silent(heartbeat: str) -> str:
+    """Matches a job whose heartbeat has stopped changing.
+
+    A job that just started does not match.
+    """
+    return (
+        f"({heartbeat} == {heartbeat} offset {SILENCE} unless changes({heartbeat}[{SILENCE}]) > 0)"
+    )
 
 
 def with_rank(query: str, ranks: str) -> str:
-    """Gives each series the rank that `ranks` has for its place, if any. Only what is pushed has
-    that label from the start."""
+    """Adds the `rank` label from `ranks` to each series. Only pushed series already have it."""
     return (
-        f"({query}) * on ({PLACE}) group_left (rank) {ranks}"
-        f" or ({query}) unless on ({PLACE}) {ranks}"
+        f"({query}) * on ({PROCESS_WITHOUT_RANK}) group_left (rank) {ranks}"
+        f" or ({query}) unless on ({PROCESS_WITHOUT_RANK}) {ranks}"
     )
 
 
 def while_alive(query: str) -> str:
-    return f"({query}) and on ({PROCESS}) changes({chosen(PULSE)}[{SILENCE}]) > 0"
+    return f"({query}) and on ({PROCESS}) changes({chosen(HEARTBEAT)}[{SILENCE}]) > 0"
 
 
 def gauge(metric: str, *matchers: str) -> str:
@@ -61,7 +67,7 @@ def gauge(metric: str, *matchers: str) -> str:
 
 
 def so_far(metric: str, by: str = "", *matchers: str) -> str:
-    """For rare events. A counter's cell appears with its first event, which a rate would miss."""
+    """A counter's total, for rare events. rate() would miss the event that creates the series."""
     return while_alive(f"sum {_by(by)} ({chosen(metric, *matchers)})")
 
 
@@ -70,7 +76,7 @@ def rate(metric: str, by: str = "", *matchers: str, window: str = RECENT) -> str
 
 
 def mean(histogram: str, by: str = "") -> str:
-    """Of the recent samples; all of them are recent in a cell that has just appeared."""
+    """The mean of a histogram's recent samples. In a new series, all samples count as recent."""
     total, count = f"{histogram}_sum", f"{histogram}_count"
     new = f"sum {_by(by)} ({chosen(count)} unless {chosen(count)} offset {RECENT})"
     return (
@@ -80,16 +86,19 @@ def mean(histogram: str, by: str = "") -> str:
 
 
 def over_elapsed(query: str, window: str = RECENT) -> str:
-    """The time budget adds up to the wall clock, so this is right for a young process too."""
-    return f"{query} / on ({PROCESS}) group_left () ({rate(BUDGET, window=window)} > 0)"
+    """Divides by elapsed time.
+
+    The time breakdown sums to it, even for a process that just started.
+    """
+    return f"{query} / on ({PROCESS}) group_left () ({rate(TIME, window=window)} > 0)"
 
 
 def share(*activities: str) -> str:
-    return over_elapsed(rate(BUDGET, "activity", f'activity=~"{"|".join(activities)}"'))
+    return over_elapsed(rate(TIME, "activity", f'activity=~"{"|".join(activities)}"'))
 
 
 def per_run(combine: str, query: Callable[[str], str], by: str = "") -> str:
-    """Combines the workers of each run. A process without a `run` label stays by itself."""
+    """Aggregates the workers of each run. A process without a `run` label is kept separate."""
     named, unnamed = query('run!=""'), query('run=""')
     labels = f"{RUN}, {by}" if by else RUN
     return f"({combine} by ({labels}) ({named}) or {combine} {_by(by)} ({unnamed}))"
@@ -100,7 +109,10 @@ def run_rate(metric: str, by: str = "", *matchers: str) -> str:
 
 
 def failing_share(by: str = "") -> str:
-    """Counts from the calls that are ok, whose cell is always there, so that none reads as 0."""
+    """The error rate.
+
+    It is derived from the "ok" series, which always exists, so no errors is 0.
+    """
     succeeding = run_rate(CALLS, by, 'status="ok"')
     return f"(1 - {succeeding} / ({run_rate(CALLS, by)} > 0))"
 
@@ -112,10 +124,10 @@ def call_time(quantile: float, by: str = "") -> str:
 
 
 def of_process(query: Callable[[str], str], metric: str) -> str:
-    """For prometheus_client's metrics, which lack the labels that a job gives itself."""
+    """Queries one of prometheus_client's process metrics, which lack the job's own labels."""
     anywhere = "job instance"
-    alive = f"changes({chosen(PULSE)}[{SILENCE}]) > 0"
-    others = f"({chosen(PULSE, variables=anywhere)} unless {alive})"
+    alive = f"changes({chosen(HEARTBEAT)}[{SILENCE}]) > 0"
+    others = f"({chosen(HEARTBEAT, variables=anywhere)} unless {alive})"
     return (
         f"{query(chosen(metric, variables=anywhere))}"
         f" and on (job, instance, process, textfile) {alive}"

@@ -1,23 +1,24 @@
-"""Recording rules and alerts. A finding's alert has no threshold: the job has applied it already.
+"""Recording rules and alerts.
 
-The waits are ordered, so that the alert for a dead worker is there to inhibit those that follow
-from its death.
+The alert for a finding has no threshold, because the job has already applied one. The `for`
+durations are chosen so that the alert for a dead worker fires first and inhibits the alerts that
+its death causes.
 """
 
 from typing import Any
 
 from deploy.generate.queries import (
-    BUDGET,
     CALL_BUCKETS,
     ENDED,
     FINDINGS,
+    HEARTBEAT,
     INFO,
     IS_LAST,
     KILLED,
-    PLACE,
     PROCESS,
-    PULSE,
+    PROCESS_WITHOUT_RANK,
     RUN,
+    TIME,
     WORKER,
     silent,
     with_rank,
@@ -35,22 +36,29 @@ _FAILED = "tfmetrics:run:failed"
 _KNOWN = "tfmetrics:process:known"
 _RANK = "tfmetrics:process:rank"
 _OBJECTIVE = "tfmetrics:call_p99_objective:seconds"  # recorded by the user, for each model
-_FIRST_BUCKET = 0.0001  # of a call's time; each further one is twice the last
+_FIRST_BUCKET = 0.0001  # the first bound of the call duration histogram; each next bound doubles
 _OF_FINDING = "kind, severity, subject"
 _TARGET = "on (job, namespace, instance)"
 _WORKER = "on (job, namespace, instance, process)"
+# Expands to text such as "resnet-7 on node1:10606, worker 1". A rank is "1" or "chief-0".
 _WHO = (
     "{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}"
-    "{{ with $labels.rank }} rank {{ . }}{{ end }}"
-    "{{ with $labels.process }} process {{ . }}{{ end }}"
-    "{{ with $labels.textfile }} {{ . }}{{ end }}"
+    '{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}'
+    '{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank }}'
+    "{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}"
+    "{{ with $labels.textfile }} ({{ . }}){{ end }}"
+)
+# The template form of tfmetrics._types._formatting.callee, as in "ranker/3.score".
+_CALLEE = (
+    "{{ $labels.model }}{{ with $labels.version }}/{{ . }}{{ end }}"
+    "{{ if and $labels.model $labels.function }}.{{ end }}{{ $labels.function }}"
 )
 
 
 def _share(activities: str) -> str:
     return (
-        f'sum without (activity) (rate({BUDGET}{{activity=~"{activities}"}}[2m]))'
-        f" / (sum without (activity) (rate({BUDGET}[2m])) > 0)"
+        f'sum without (activity) (rate({TIME}{{activity=~"{activities}"}}[2m]))'
+        f" / (sum without (activity) (rate({TIME}[2m])) > 0)"
     )
 
 
@@ -63,26 +71,30 @@ _RECORDS = {
     _DELAY: _share("input|python"),
     "tfmetrics:evaluating:ratio_rate2m": _share("evaluation"),
     _STEPS: "rate(tfmetrics_model_steps_total[2m])",
-    _FROZEN: f"1 + 0 * {silent(PULSE)} or 0 * {PULSE}",
-    # `up` lacks the labels that a job gives itself, such as run. This keeps them while it is down.
+    _FROZEN: f"1 + 0 * {silent(HEARTBEAT)} or 0 * {HEARTBEAT}",
+    # `up` lacks the job's own labels, such as run. This rule keeps them while the job is down.
     _KNOWN: f"group without (version, tensorflow, python) ({INFO} unless ignoring"
     f" (version, tensorflow, python) {IS_LAST}) or {_UNANSWERED}",
-    # Of the processes whose series lack that label. It is kept while one cannot tell it, and while
-    # its failure is shown beside a successor, which may have another.
-    _RANK: f"({_RANK} and on ({PLACE}) ({_UNANSWERED} or {KILLED} or {_FAILURE})) or on ({PLACE})"
-    f" topk by ({PLACE}) (1, group by ({PROCESS})"
-    f' ({WORKER} and on ({PLACE}) {INFO}{{rank=""}}))',
-    # A gateway repeats a failure for ever. One that stood an hour ago is new only if a job has
-    # lived in its place since then.
+    # The rank of each process whose series lack that label. It is kept while the process is
+    # unreachable, and while its failure is exported beside a replacement that may have another
+    # rank.
+    _RANK: f"({_RANK} and on ({PROCESS_WITHOUT_RANK}) ({_UNANSWERED} or {KILLED} or {_FAILURE}))"
+    f" or on ({PROCESS_WITHOUT_RANK})"
+    f" topk by ({PROCESS_WITHOUT_RANK}) (1, group by ({PROCESS})"
+    f' ({WORKER} and on ({PROCESS_WITHOUT_RANK}) {INFO}{{rank=""}}))',
+    # A Pushgateway repeats a failure forever. A failure that was already there an hour ago counts
+    # as new only if another job has run under the same labels since then.
     _FAILED: with_rank(
         f"{_FAILURE} unless (last_over_time({_FAILURE}[1h] offset 1h)"
-        f" unless ignoring (how, outcome) changes({PULSE}[1h]) > 0)",
+        f" unless ignoring (how, outcome) changes({HEARTBEAT}[1h]) > 0)",
         _RANK,
     ),
 }
 
 
-def _alert(name: str, expression: str, wait: str, severity: str, summary: str) -> dict[str, Any]:
+def _alert(
+    name: str, expression: str, wait: str, severity: str, summary: str, description: str
+) -> dict[str, Any]:
     has_rank = _FAILED in expression
     return {
         "alert": name,
@@ -91,37 +103,41 @@ def _alert(name: str, expression: str, wait: str, severity: str, summary: str) -
         **({"labels": {"severity": severity}} if severity else {}),
         "annotations": {
             "summary": f"{_WHO}: {summary}",
+            "description": description,
             "runbook_url": f"runbook.md#{name.lower()}",
         },
     }
 
 
 def _unless_over(labels: str) -> str:
-    """Needs a `for` of at least SILENCE, the time until a killed job counts as frozen."""
+    """Excludes jobs that have ended.
+
+    The alert's `for` must be at least SILENCE, which is how long it takes to detect a killed job.
+    """
     return f" unless ignoring ({labels}) ({_FROZEN} == 1 or {IS_LAST} == 1)"
 
 
-def _holds(check: Check, severity: str = 'severity!="info"') -> str:
-    # Or one failed scrape would end the alert, and it would be sent a second time. The range also
-    # spans two deliveries by OTLP that are a little over a minute apart.
+def _is_active(check: Check, severity: str = 'severity!="info"') -> str:
+    # The range keeps one failed scrape from resolving the alert, which would then be sent again. It
+    # also covers two OTLP deliveries that are just over a minute apart.
     return f'last_over_time({FINDINGS}{{kind="{check.kind}", {severity}}}[75s])'
 
 
 def _finding_alert(check: Check) -> dict[str, Any]:
-    summary = check.title + "{{ with $labels.subject }} ({{ . }}){{ end }}"
-    # The severity is the finding's own label.
-    alert = _alert(check.alert, _holds(check) + _unless_over(_OF_FINDING), "3m", "", summary)
-    alert["annotations"]["description"] = check.means
+    summary = f"{check.title} ({check.kind})" + "{{ with $labels.subject }}: {{ . }}{{ end }}"
+    expression = _is_active(check) + _unless_over(_OF_FINDING)
+    # The severity comes from the finding's own label.
+    alert = _alert(check.alert, expression, "3m", "", summary, check.means)
     alert["annotations"]["runbook_url"] = f"findings.md#{check.kind}"
     return alert
 
 
 def _workers_with(check: Check, severity: str = 'severity!="info"') -> str:
-    return f"group without ({_OF_FINDING}) ({_holds(check, severity)})"
+    return f"group without ({_OF_FINDING}) ({_is_active(check, severity)})"
 
 
 def _most_delayed(peers: str) -> str:
-    """Waiting for a peer looks like compute, so the one that is waited for has less of it."""
+    """Waiting for a peer counts as compute, so the straggler has the most input and Python time."""
     delay = f"({_DELAY} and ignoring (phase) {peers})"
     return f"{delay} - on ({RUN}) group_left () min by ({RUN}) {delay} > {straggler.GAP}"
 
@@ -134,7 +150,7 @@ def _unless_muted(found: str, severity: str) -> str:
 
 
 def _straggler() -> str:
-    # A worker that makes no training steps, such as an evaluator, is nobody's peer.
+    # A worker that runs no training steps, such as an evaluator, is not a peer.
     peers = f'({_STEPS}{{phase="train", run!=""}} > 0)'
     starved = _workers_with(cpu_starved.CHECK)
     alone = f"and on ({RUN}) ({peers} unless ignoring (phase) {starved})"
@@ -142,18 +158,19 @@ def _straggler() -> str:
     return _unless_muted(found, "warning")
 
 
-def _stopper() -> str:
-    """The one that a run which stands still waits for. One that has died has its own alert."""
+def _stalling_worker() -> str:
+    """The worker that a stalled run is waiting for. A dead worker has its own alert."""
     peers = 'tfmetrics_model_steps_total{phase="train", run!=""}'
     stalls = _workers_with(stalled.CHECK, 'severity!="info", run!=""')
-    stands = f"({stalls} unless on ({RUN}) ({peers} unless ignoring (phase) {stalls}))"
-    found = f"({_UNANSWERED} or {_most_delayed(peers)}) and on ({RUN}) {stands}"
-    return f"({_unless_muted(found, 'critical')}) unless on ({PLACE}) ({KILLED} or {_FAILURE})"
+    stalled_runs = f"({stalls} unless on ({RUN}) ({peers} unless ignoring (phase) {stalls}))"
+    found = f"({_UNANSWERED} or {_most_delayed(peers)}) and on ({RUN}) {stalled_runs}"
+    dead = f"({KILLED} or {_FAILURE})"
+    return f"({_unless_muted(found, 'critical')}) unless on ({PROCESS_WITHOUT_RANK}) {dead}"
 
 
 def _over_objective() -> str:
-    """Rounds the objective up to a bucket's limit, the only place where a quantile is exact."""
-    # Without the 1e-6, a rounding error could push an objective that is a limit up to the next.
+    """Rounds the objective up to a bucket bound, because a quantile is exact only at a bound."""
+    # The 1e-6 keeps a rounding error from moving an objective that equals a bound to the next one.
     doublings = f"ceil(log2(min by (model) ({_OBJECTIVE}) / {_FIRST_BUCKET}) - 1e-6)"
     return (
         f"histogram_quantile(0.99, rate({CALL_BUCKETS}[5m]))"
@@ -165,15 +182,17 @@ def _fleet_alerts() -> list[dict[str, Any]]:
     return [
         _alert(
             "TensorFlowJobLost",
-            # Each half ends after an hour, or it would fire until someone cleaned up. The second
-            # leaves a minute in which another worker can take the place.
+            # Both conditions expire after an hour; otherwise the alert would fire until someone
+            # cleaned up. The second allows a minute for a new worker to replace the killed one.
             f"({IS_LAST} == 0 and {_FROZEN} == 1"
-            f" unless {PULSE} == last_over_time({PULSE}[1h] offset 1h))"
+            f" unless {HEARTBEAT} == last_over_time({HEARTBEAT}[1h] offset 1h))"
             f" or ({KILLED} and {KILLED} offset 1m"
             f" unless last_over_time({KILLED}[5m] offset 1h))",
             "30s",
             "critical",
-            "was killed, or has fallen silent without having ended",
+            "Job was killed or stopped reporting",
+            "The process stopped sending metrics without reporting an exit. Check the scheduler "
+            "or dmesg for an out-of-memory kill, a preemption or a lost machine.",
         ),
         _alert(
             "TensorFlowJobFailed",
@@ -181,29 +200,36 @@ def _fleet_alerts() -> list[dict[str, Any]]:
             f"last_over_time({_FAILED}[5m])",
             "0s",
             "critical",
-            "has failed ({{ $labels.how }})",
+            "Job failed ({{ $labels.how }})",
+            "The process ended with an exception, a non-zero exit status or SIGTERM. Its report "
+            "and the end of its log give the cause.",
         ),
         _alert(
             straggler.CHECK.alert,
             _straggler(),
             "5m",
             "warning",
-            "lags behind its peers, or holds them up",
+            "Slower than the other workers (straggler)",
+            "This worker lags behind the other workers of its run, or makes them wait. Compare "
+            "them in the Workers table of the Fleet dashboard.",
         ),
         _alert(
             straggler.CHECK.alert,
-            _stopper(),
+            _stalling_worker(),
             "2m",
             "critical",
-            "is frozen, gone or stuck, and its peers stand still",
+            "Stalling the other workers (straggler)",
+            "The other workers of the run have stalled, and this one is unreachable or stuck "
+            "outside its step. Check its log and its machine.",
         ),
         _alert(
             "TensorFlowCallsSlow",
             _over_objective(),
             "10m",  # longer than the rate's range, so that one burst of slow calls is not enough
             "warning",
-            "over 1% of the calls of {{ $labels.model }} {{ $labels.version }}"
-            " {{ $labels.function }} take longer than their objective",
+            f"Calls to {_CALLEE} exceed their latency objective",
+            "The 99th percentile of the call duration over 5 minutes has been above the model's "
+            "objective for 10 minutes. See the Inference dashboard.",
         ),
         _alert(
             "TfmetricsDown",
@@ -213,14 +239,18 @@ def _fleet_alerts() -> list[dict[str, Any]]:
             f" or {_WORKER} tfmetrics_process_up == 0)",
             "3m",
             "warning",
-            "does not answer scrapes",
+            "Not answering scrapes",
+            "Scrapes have failed for 3 minutes. The job has ended, is unreachable, or is stuck in "
+            "a call that holds the GIL.",
         ),
         _alert(
             "TfmetricsCannotRead",
             'tfmetrics_source_up{source="registry"} == 0' + _unless_over("source"),
             "5m",
             "warning",
-            "cannot read TensorFlow's registry",
+            "Cannot read TensorFlow's metrics",
+            "The job has not imported TensorFlow, or its TensorFlow build is not supported. Run "
+            "`tfmetrics doctor` in the job's environment.",
         ),
     ]
 

@@ -49,11 +49,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Calls are failing{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#calls_failing
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Calls are failing (calls_failing){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: Calls of a model keep raising exceptions.
+        runbook_url: docs/findings.md#calls_failing
     - alert: TensorFlowCheckpointBound
       expr: (last_over_time(tfmetrics_finding_active{kind="checkpoint_bound", severity!="info"}[75s])
         unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
@@ -63,11 +65,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Checkpoints take the time{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#checkpoint_bound
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Checkpoints take the time (checkpoint_bound){{ with $labels.subject }}:
+          {{ . }}{{ end }}'
         description: The job spends much of its time saving.
+        runbook_url: docs/findings.md#checkpoint_bound
     - alert: TensorFlowColdStart
       expr: (last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -77,11 +81,12 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: A cold start{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#cold_start
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: A cold start (cold_start){{ with $labels.subject }}: {{ . }}{{ end }}'
         description: After each load of a model, a request waits for its warm-up.
+        runbook_url: docs/findings.md#cold_start
     - alert: TensorFlowCpuStarved
       expr: (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -91,11 +96,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Short of cores{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#cpu_starved
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Short of cores (cpu_starved){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: A CPU quota or other processes keep the job waiting for a core.
+        runbook_url: docs/findings.md#cpu_starved
     - alert: TensorFlowEagerExecution
       expr: (last_over_time(tfmetrics_finding_active{kind="eager_execution", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -105,11 +112,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Eager execution{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#eager_execution
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Eager execution (eager_execution){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: The steps run op by op, rather than as a graph.
+        runbook_url: docs/findings.md#eager_execution
     - alert: TensorFlowEvaluationBound
       expr: (last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s])
         unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
@@ -119,11 +128,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Evaluation takes the time{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#evaluation_bound
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Evaluation takes the time (evaluation_bound){{ with $labels.subject }}:
+          {{ . }}{{ end }}'
         description: The job spends most of its time evaluating between stretches of training.
+        runbook_url: docs/findings.md#evaluation_bound
     - alert: TensorFlowFitInLoop
       expr: (last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -133,11 +144,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: fit() in a loop{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#fit_in_loop
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: fit() in a loop (fit_in_loop){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: The job calls fit() for a few steps at a time, and its set-up takes the time.
+        runbook_url: docs/findings.md#fit_in_loop
     - alert: TensorFlowGpuFault
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_fault", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -147,11 +160,13 @@ spec:
         on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: A GPU has a fault{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#gpu_fault
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: A GPU has a fault (gpu_fault){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: A GPU of the job has been lost, or has reported errors.
+        runbook_url: docs/findings.md#gpu_fault
     - alert: TensorFlowGpuThrottled
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_throttled", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -161,11 +176,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: A GPU is throttled{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#gpu_throttled
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: A GPU is throttled (gpu_throttled){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: A GPU of the job runs slowly, because of heat or its power supply.
+        runbook_url: docs/findings.md#gpu_throttled
     - alert: TensorFlowGpuUnused
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_unused", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -175,11 +192,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: A GPU is unused{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#gpu_unused
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: A GPU is unused (gpu_unused){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: The job has been given a GPU, and runs nothing on it.
+        runbook_url: docs/findings.md#gpu_unused
     - alert: TensorFlowGraphGrowth
       expr: (last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -189,11 +208,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: The graph grows{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#graph_growth
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: The graph grows (graph_growth){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: A Session's graph gains ops at each step, so that each run is slower than the last.
+        runbook_url: docs/findings.md#graph_growth
     - alert: TensorFlowHotSpot
       expr: (last_over_time(tfmetrics_finding_active{kind="hot_spot", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
@@ -203,12 +224,13 @@ spec:
         on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: One part takes most of a step{{ with $labels.subject }} ({{ . }}){{ end
-          }}'
-        runbook_url: docs/findings.md#hot_spot
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: One part takes most of a step (hot_spot){{ with $labels.subject }}: {{
+          . }}{{ end }}'
         description: A profile shows that most of a step goes to a cause with a known cure.
+        runbook_url: docs/findings.md#hot_spot
     - alert: TensorFlowInputBound
       expr: (last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -218,11 +240,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Waiting for input{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#input_bound
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Waiting for input (input_bound){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: Training spends much of its time waiting for its input.
+        runbook_url: docs/findings.md#input_bound
     - alert: TensorFlowInputRanOut
       expr: (last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -232,11 +256,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: The input ran out{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#input_ran_out
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: The input ran out (input_ran_out){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: Epochs end far short of steps_per_epoch, so the model trains less than was meant.
+        runbook_url: docs/findings.md#input_ran_out
     - alert: TensorFlowLoadingInLoop
       expr: (last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -246,12 +272,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: The model is loaded again and again{{ with $labels.subject }} ({{ . }}){{
-          end }}'
-        runbook_url: docs/findings.md#loading_in_loop
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: The model is loaded again and again (loading_in_loop){{ with $labels.subject
+          }}: {{ . }}{{ end }}'
         description: The job loads the same model for each call, or for every few.
+        runbook_url: docs/findings.md#loading_in_loop
     - alert: TensorFlowLossNotFinite
       expr: (last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -261,11 +288,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: The loss is not finite{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#loss_not_finite
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: The loss is not finite (loss_not_finite){{ with $labels.subject }}: {{
+          . }}{{ end }}'
         description: The training loss is NaN or infinite.
+        runbook_url: docs/findings.md#loss_not_finite
     - alert: TensorFlowMemoryGrowth
       expr: (last_over_time(tfmetrics_finding_active{kind="memory_growth", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -275,11 +304,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Memory grows{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#memory_growth
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Memory grows (memory_growth){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
         description: The job's memory keeps growing towards its limit.
+        runbook_url: docs/findings.md#memory_growth
     - alert: TensorFlowNotLearning
       expr: (last_over_time(tfmetrics_finding_active{kind="not_learning", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -289,11 +320,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: The loss cannot move{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#not_learning
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: The loss cannot move (not_learning){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: The training loss has had the same value since the first step.
+        runbook_url: docs/findings.md#not_learning
     - alert: TensorFlowPredictInLoop
       expr: (last_over_time(tfmetrics_finding_active{kind="predict_in_loop", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -303,11 +336,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: predict() in a loop{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#predict_in_loop
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: predict() in a loop (predict_in_loop){{ with $labels.subject }}: {{ .
+          }}{{ end }}'
         description: The job calls predict() for little data at a time, and its set-up takes the time.
+        runbook_url: docs/findings.md#predict_in_loop
     - alert: TensorFlowPythonBound
       expr: (last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -317,11 +352,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Python takes the time{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#python_bound
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Python takes the time (python_bound){{ with $labels.subject }}: {{ .
+          }}{{ end }}'
         description: The job spends much of its time in its own Python between the steps.
+        runbook_url: docs/findings.md#python_bound
     - alert: TensorFlowRecompiling
       expr: (last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -331,11 +368,12 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Recompiling{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#recompiling
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Recompiling (recompiling){{ with $labels.subject }}: {{ . }}{{ end }}'
         description: XLA compiles a function again and again, and that takes much of the time.
+        runbook_url: docs/findings.md#recompiling
     - alert: TensorFlowRetracing
       expr: (last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless
         ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -345,11 +383,12 @@ spec:
         on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Retracing{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#retracing
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Retracing (retracing){{ with $labels.subject }}: {{ . }}{{ end }}'
         description: A tf.function is traced again and again, and that takes much of the time.
+        runbook_url: docs/findings.md#retracing
     - alert: TensorFlowSlowing
       expr: (last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
@@ -359,11 +398,12 @@ spec:
         on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Slowing down{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#slowing
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Slowing down (slowing){{ with $labels.subject }}: {{ . }}{{ end }}'
         description: Steps take longer than they did earlier in the run.
+        runbook_url: docs/findings.md#slowing
     - alert: TensorFlowStalled
       expr: (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
         (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
@@ -373,11 +413,12 @@ spec:
         on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Stalled{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#stalled
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Stalled (stalled){{ with $labels.subject }}: {{ . }}{{ end }}'
         description: The job has stopped making progress.
+        runbook_url: docs/findings.md#stalled
     - alert: TensorFlowTooManyThreads
       expr: (last_over_time(tfmetrics_finding_active{kind="too_many_threads", severity!="info"}[75s])
         unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
@@ -387,11 +428,13 @@ spec:
         1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
       for: 3m
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: Too many threads{{ with $labels.subject }} ({{ . }}){{ end }}'
-        runbook_url: docs/findings.md#too_many_threads
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Too many threads (too_many_threads){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: TensorFlow's thread pools are sized for far more cores than the job may use.
+        runbook_url: docs/findings.md#too_many_threads
     - alert: TensorFlowJobLost
       expr: ((tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
         == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed
@@ -405,9 +448,12 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: was killed, or has fallen silent without having ended'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Job was killed or stopped reporting'
+        description: The process stopped sending metrics without reporting an exit. Check the scheduler
+          or dmesg for an out-of-memory kill, a preemption or a lost machine.
         runbook_url: docs/runbook.md#tensorflowjoblost
     - alert: TensorFlowJobFailed
       expr: last_over_time(tfmetrics:run:failed[5m])
@@ -415,9 +461,12 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: has failed ({{ $labels.how }})'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Job failed ({{ $labels.how }})'
+        description: The process ended with an exception, a non-zero exit status or SIGTERM. Its report
+          and the end of its log give the cause.
         runbook_url: docs/runbook.md#tensorflowjobfailed
     - alert: TensorFlowStraggler
       expr: (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
@@ -444,9 +493,12 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: lags behind its peers, or holds them up'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Slower than the other workers (straggler)'
+        description: This worker lags behind the other workers of its run, or makes them wait. Compare
+          them in the Workers table of the Fleet dashboard.
         runbook_url: docs/runbook.md#tensorflowstraggler
     - alert: TensorFlowStraggler
       expr: ((group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
@@ -478,9 +530,12 @@ spec:
       labels:
         severity: critical
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: is frozen, gone or stuck, and its peers stand still'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Stalling the other workers (straggler)'
+        description: The other workers of the run have stalled, and this one is unreachable or stuck outside
+          its step. Check its log and its machine.
         runbook_url: docs/runbook.md#tensorflowstraggler
     - alert: TensorFlowCallsSlow
       expr: (histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
@@ -493,10 +548,14 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: over 1% of the calls of {{ $labels.model }} {{ $labels.version }} {{ $labels.function
-          }} take longer than their objective'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Calls to {{ $labels.model }}{{ with $labels.version }}/{{ . }}{{ end
+          }}{{ if and $labels.model $labels.function }}.{{ end }}{{ $labels.function }} exceed their latency
+          objective'
+        description: The 99th percentile of the call duration over 5 minutes has been above the model's
+          objective for 10 minutes. See the Inference dashboard.
         runbook_url: docs/runbook.md#tensorflowcallsslow
     - alert: TfmetricsDown
       expr: ((tfmetrics:process:known{job="tensorflow"} and on (job, namespace, instance) up == 0) or
@@ -512,9 +571,12 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: does not answer scrapes'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Not answering scrapes'
+        description: Scrapes have failed for 3 minutes. The job has ended, is unreachable, or is stuck
+          in a call that holds the GIL.
         runbook_url: docs/runbook.md#tfmetricsdown
     - alert: TfmetricsCannotRead
       expr: (tfmetrics_source_up{source="registry"} == 0 unless ignoring (source) (tfmetrics:page:frozen
@@ -526,7 +588,10 @@ spec:
       labels:
         severity: warning
       annotations:
-        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ with $labels.rank
-          }} rank {{ . }}{{ end }}{{ with $labels.process }} process {{ . }}{{ end }}{{ with $labels.textfile
-          }} {{ . }}{{ end }}: cannot read TensorFlow''s registry'
+        summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+          {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+          }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+          }} ({{ . }}){{ end }}: Cannot read TensorFlow''s metrics'
+        description: The job has not imported TensorFlow, or its TensorFlow build is not supported. Run
+          `tfmetrics doctor` in the job's environment.
         runbook_url: docs/runbook.md#tfmetricscannotread

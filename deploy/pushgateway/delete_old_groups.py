@@ -1,4 +1,4 @@
-"""Deletes the groups of one job that a Pushgateway has not heard from for some hours."""
+"""Deletes a job's Pushgateway groups that have not been pushed to for a given number of hours."""
 
 import argparse
 import json

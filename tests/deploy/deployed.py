@@ -18,7 +18,7 @@ DASHBOARDS = {
     path.stem: json.loads(path.read_text()) for path in DEPLOY.glob("grafana/dashboards/*")
 }
 PANELS = {panel["title"]: panel for each in DASHBOARDS.values() for panel in each["panels"]}
-PULSE, IS_LAST = "tfmetrics_scrape_duration_seconds", "tfmetrics_delivery_is_last"
+HEARTBEAT, IS_LAST = "tfmetrics_scrape_duration_seconds", "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
 FAILED = 'tfmetrics_run_ended{how="exception",outcome="failure"}'
 STATES = {
@@ -85,7 +85,7 @@ def process(labels, changes=None):
         'tfmetrics_build_info{version="1"}': "1x30",
         'tfmetrics_source_up{source="registry"}': "0 1x29",
         'tfmetrics_model_steps_total{phase="train"}': "0+600x30",
-        PULSE: "0.01+0.0001x30",
+        HEARTBEAT: "0.01+0.0001x30",
         **breakdown(input=1),
     }
     return series_of(labels, healthy | (changes or {}))
@@ -126,7 +126,7 @@ def killed(minute=10, is_last=0):
     rest = 30 - minute
     return {
         "up": None,
-        PULSE: f"0.01+0.001x{minute - 1} 0.5x{rest}",
+        HEARTBEAT: f"0.01+0.001x{minute - 1} 0.5x{rest}",
         IS_LAST: f"0x{minute - 1} {is_last}x{rest}",
         'tfmetrics_model_steps_total{phase="train"}': f"0+600x{minute} {600 * minute}x{rest}",
         **breakdown(minute, input=1),

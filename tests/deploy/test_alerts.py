@@ -5,9 +5,9 @@ import re
 import pytest
 from deployed import (
     FAILED,
+    HEARTBEAT,
     IS_LAST,
     KILLED,
-    PULSE,
     RULES,
     STATES,
     assert_gives,
@@ -76,10 +76,10 @@ FAULTS = {
         "TensorFlowJobLost",
         killed() | {finding("stalled", "critical"): "_x10 1x20", READABLE: "1x9 0x20"},
     ),
-    "a job killed after one push": ("TensorFlowJobLost", killed() | {PULSE: "0.5x30"}),
+    "a job killed after one push": ("TensorFlowJobLost", killed() | {HEARTBEAT: "0.5x30"}),
     "a killed job whose samples end, as over OTLP": (
         "TensorFlowJobLost",
-        killed() | {PULSE: "0.01+0.001x9", IS_LAST: "0x9"},
+        killed() | {HEARTBEAT: "0.01+0.001x9", IS_LAST: "0x9"},
     ),
     "a failed job in a gateway": (
         "TensorFlowJobFailed",
@@ -87,7 +87,7 @@ FAULTS = {
     ),
     "a failed job whose samples end, as over OTLP": (
         "TensorFlowJobFailed",
-        failed() | {PULSE: "0.01+0.001x10", IS_LAST: "0x9 1", FAILED: "_x10 1"},
+        failed() | {HEARTBEAT: "0.01+0.001x10", IS_LAST: "0x9 1", FAILED: "_x10 1"},
     ),
     "a failed worker that is replaced at once": ("TensorFlowJobFailed", {FAILED: "_x10 1 stale"}),
 }
@@ -109,10 +109,10 @@ def test_a_target_that_has_never_answered_is_down(tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        killed() | {PULSE: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"},
+        killed() | {HEARTBEAT: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"},
         {KILLED: "_x10 1x200"},
         # Neither a failed scrape nor the next run brings an old failure back.
-        {PULSE: "0.01+0.001x9 0.5x160 1+1x30", FAILED: "_x10 1x80 stale 1x77 stale"},
+        {HEARTBEAT: "0.01+0.001x9 0.5x160 1+1x30", FAILED: "_x10 1x80 stale 1x77 stale"},
     ],
 )
 def test_a_lost_or_failed_job_stops_alerting_after_an_hour(tmp_path, changes):
@@ -122,7 +122,7 @@ def test_a_lost_or_failed_job_stops_alerting_after_an_hour(tmp_path, changes):
 
 
 def test_a_job_that_fails_again_in_the_same_place_alerts_again(tmp_path):
-    twice = {PULSE: "0.01+0.001x9 0.5x99 1+1x9 0.7x9", FAILED: "_x10 1x99 stale _x9 1x9"}
+    twice = {HEARTBEAT: "0.01+0.001x9 0.5x99 1+1x9 0.7x9", FAILED: "_x10 1x99 stale _x9 1x9"}
     for at, firing in [("115m", {}), ("121m", {"": 1})]:
         assert_gives(tmp_path, [process(FIRST, twice)], {f"count({FIRING})": firing}, at=at)
 
@@ -136,7 +136,7 @@ def each_minute(value_at, every):
 def test_a_job_that_delivers_each_minute_is_alive_and_its_finding_alerts(tmp_path, every):
     """A delivery takes time, so they come a little over a minute apart."""
     values = {
-        PULSE: lambda time: time // 65,
+        HEARTBEAT: lambda time: time // 65,
         IS_LAST: lambda time: 0,
         finding("stalled", "critical"): lambda time: 1,
         'tfmetrics_time_seconds_total{activity="input"}': lambda time: time // 65 * 65,
@@ -172,7 +172,7 @@ def ranked(number):
 
 def gone(changes):
     """The series of a worker that answers no more from the tenth minute on."""
-    names = [INFO, PULSE, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
+    names = [INFO, HEARTBEAT, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
     return dict.fromkeys([*names, *ranked(1)], GONE) | changes
 
 

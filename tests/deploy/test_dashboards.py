@@ -7,10 +7,10 @@ import pytest
 from deployed import (
     DASHBOARDS,
     FAILED,
+    HEARTBEAT,
     IS_LAST,
     KILLED,
     PANELS,
-    PULSE,
     RULES,
     STATES,
     assert_gives,
@@ -125,7 +125,7 @@ def test_a_first_event_shows(tmp_path):
         f'{writes}_count{{api_label="x"}}': "_x29 1 1",
         f'{writes}_sum{{api_label="x"}}': "_x29 7 7",
     }
-    values = {"Errors so far": 1, "Checkpoints so far": 1, "Time of a checkpoint": 7}
+    values = {"Total TensorFlow errors": 1, "Total checkpoints": 1, "Checkpoint duration": 7}
     expected = {shown(title): {'run="a"': value} for title, value in values.items()}
     assert_gives(tmp_path, [process(A, first)], expected)
 
@@ -134,7 +134,7 @@ def test_graph_optimisation_is_counted_once(tmp_path):
     seconds = {"*": 10, "OptimizeMainGraph": 9, "constant_folding": 8}
     name = 'tensorflow_core_graph_optimization_seconds_total{{kind="Grappler",name="{}"}}'
     passes = {name.format(each): f"{value}x30" for each, value in seconds.items()}
-    expected = {shown("Time optimising graphs so far"): {'run="a"': 10}}
+    expected = {shown("Total graph optimization time"): {'run="a"': 10}}
     assert_gives(tmp_path, [process(A, passes)], expected)
 
 
@@ -160,7 +160,7 @@ FLEET = [
     process('run="shot",instance="l",process="0"', {KILLED: "_x28 1 1"}),
     process('run="done",instance="g"', killed(29, is_last=1) | {SLOW: "1x30"}),
     process('run="raised",instance="m"', failed(29)),
-    process('run="sent",instance="n"', failed(23) | {PULSE: "1+1x23", FAILED: "_x23 1"}),
+    process('run="sent",instance="n"', failed(23) | {HEARTBEAT: "1+1x23", FAILED: "_x23 1"}),
     process('run="retried",instance="o"', {FAILED: "_x23 1 stale"}),
     process('run="down",instance="h"', {"up": "1x28 0 0"}),
     process('run="older",instance="i"', killed(5)),
@@ -208,14 +208,16 @@ def test_the_fleet_has_a_row_for_each_run_and_for_each_process_without_one(tmp_p
     assert_gives(tmp_path, FLEET, expected)
 
 
-def test_each_worker_has_a_row_with_the_rank_that_it_told_last(tmp_path):
-    def told(rank):
+def test_each_worker_has_a_row_with_the_rank_that_it_last_reported(tmp_path):
+    def reported(rank):
         return f'tfmetrics_worker_info{{rank="{rank}"}}'
 
     waits = {"tfmetrics_cpu_wait_seconds_total": "0+30x30"}
     processes = [
-        process('run="a",instance="a"', {told(0): "1x30"} | breakdown(input=30, python=6) | waits),
-        process('run="a",instance="b"', {told(0): "1x22 stale", told(1): "_x23 1x3 stale"}),
+        process(
+            'run="a",instance="a"', {reported(0): "1x30"} | breakdown(input=30, python=6) | waits
+        ),
+        process('run="a",instance="b"', {reported(0): "1x22 stale", reported(1): "_x23 1x3 stale"}),
         process('run="a",instance="c",rank="2"', {"tfmetrics_worker_info": "1x30"} | breakdown()),
         process('run="a",instance="evaluator"', {'tfmetrics_model_steps_total{phase="train"}': ""}),
     ]
@@ -283,16 +285,16 @@ def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
     newer = calls(60, {0.3: 1}, callee='model="ranker",version="4",function="serve"')
     processes = [*MIXED, process('run="api",instance="d"', newer)]
     values = {
-        "Calls per second": (40, 1),
-        "Share of calls that fail": (0.03, 0),
-        "Median time of a call": (0, 0.31),
-        "99th percentile of a call": (0.02, 0.41),
+        "Calls/s": (40, 1),
+        "Error rate": (0.03, 0),
+        "Median call latency": (0, 0.31),
+        "p99 call latency": (0.02, 0.41),
     }
     expected = {
         shown(title, "version", run="api"): {'version="3"': old, 'version="4"': new}
         for title, (old, new) in values.items()
     }
-    expected[shown("Where a service's time goes", "activity", run="api")] = {
+    expected[shown("Service time breakdown", "activity", run="api")] = {
         'activity="compute"': 0.25,
         'activity="idle"': 0.75,
         'activity="input"': 0,
@@ -300,13 +302,13 @@ def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
     assert_gives(tmp_path, processes, expected)
 
 
-def test_the_overview_leads_with_the_budget_and_marks_the_findings_that_hold(tmp_path):
-    assert DASHBOARDS["overview"]["panels"][0]["title"] == "Where the time goes"
+def test_the_overview_leads_with_the_time_breakdown_and_marks_the_findings_that_hold(tmp_path):
+    assert DASHBOARDS["overview"]["panels"][0]["title"] == "Time breakdown"
     [marks] = DASHBOARDS["overview"]["annotations"]["list"]
     shares = {"compute": 0.55, "input": 0.35, "python": 0.1}
     expected = {
         f"count by (run) ({filled(marks['expr'])})": {'run="slow"': 2, 'run="nan"': 2},
-        shown("Where the time goes", "activity", run="slow"): {
+        shown("Time breakdown", "activity", run="slow"): {
             f'activity="{activity}"': share for activity, share in shares.items()
         },
     }

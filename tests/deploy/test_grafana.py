@@ -69,7 +69,7 @@ def instances_behind(cell, prometheus):
         name.removeprefix("var-"): re.sub(r"[+.]", r"\\\\\g<0>", value)
         for name, value in urllib.parse.parse_qsl(link.query, keep_blank_values=True)
     }
-    found = ask(prometheus, query_of("Steps per second", window="1m", **chosen))
+    found = ask(prometheus, query_of("Steps/s", window="1m", **chosen))
     return {labels["instance"] for labels, _ in found}
 
 
@@ -88,13 +88,13 @@ def test_the_fleets_rows_are_joined_sorted_and_formatted_and_link_to_their_run(
 
     rows = rows_of("Runs", grafana, prometheus)
     assert list(rows[0]) == [
-        *("run", "State", "Time wasted", "Wasted most on", "In compute", "Steps per second"),
+        *("run", "State", "Time outside compute", "Largest overhead", "Compute share", "Steps/s"),
         *("Findings", "Worst finding", "job", "instance"),
     ]
-    assert texts(rows[:1], "run", "State", "Wasted most on", "Worst finding") == [
+    assert texts(rows[:1], "run", "State", "Largest overhead", "Worst finding") == [
         (SLURM, "failing", "input", "loss_not_finite")  # with two workers, it wastes most
     ]
-    [figures] = texts(rows[:1], "Time wasted", "In compute", "Steps per second")
+    [figures] = texts(rows[:1], "Time outside compute", "Compute share", "Steps/s")
     assert re.fullmatch(r"[\d.]+ (s|mins?), [\d.]+%, [\d.]+ ops/s", ", ".join(figures))
     by_run = {row["run"]["text"]: row for row in rows}
     assert (len(rows), by_run.keys()) == (3, {SLURM, ODD, ""})
@@ -122,7 +122,7 @@ def test_a_services_row_has_its_errors_and_latency_and_links_to_its_models(grafa
     rows = {row["run"]["text"]: row for row in rows_of("Services", grafana, prometheus)}
     assert rows.keys() == {SLURM, ODD}
     for run, row in rows.items():
-        [figures] = texts([row], "Calls per second", "Calls that fail", "Median", "99th percentile")
+        [figures] = texts([row], "Calls/s", "Error rate", "Median latency", "p99 latency")
         shown = re.fullmatch(r"[\d.]+ ops/s, ([\d.]+)%(, [\d.]+ [µm]s){2}", ", ".join(figures))
         assert float(shown[1]) == pytest.approx(25, abs=2)
         [link] = map(urllib.parse.urlsplit, row["run"]["links"])

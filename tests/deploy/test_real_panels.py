@@ -24,22 +24,22 @@ def measured(log, end):
     rate = {key: (last[key] - first[key]) / (last["time"] - first["time"]) for key in last}
     most = max(("input", "python"), key=rate.get)
     return {
-        # The budget samples the stack, so it promises points of the wall clock for a tiny share.
-        **{("Where the time goes", "A", e): rate[e] for e in ACTIVITIES if rate[e] > 0.1},
-        ("Steps per second", "A", ""): rate["steps"],
+        # The breakdown samples the stack, so it promises points of the wall clock for a tiny share.
+        **{("Time breakdown", "A", e): rate[e] for e in ACTIVITIES if rate[e] > 0.1},
+        ("Steps/s", "A", ""): rate["steps"],
         ("Loss", "A", ""): last["loss"],
         ("Input wait", "A", "input"): rate["input"],
         ("Step time", "A", ""): 1 / rate["steps"],
         ("Learning rate", "A", ""): last["learning_rate"],
-        ("Traces so far", "A", "compiled"): last["traces"],
-        ("XLA compilations so far", "A", ""): last["traces"],
+        ("Total traces", "A", "compiled"): last["traces"],
+        ("Total XLA compilations", "A", ""): last["traces"],
         ("Process memory", "A", ""): last["memory"],
         ("CPU cores in use", "A", ""): rate["cpu"],
         ("Record bytes from file sources", "A", ""): rate["bytes"],
         ("Bytes from iterators", "A", ""): rate["bytes"],
-        ("Wait for an element, and time between requests", "B", ""): 1 / rate["steps"],
-        ("Checkpoints so far", "A", ""): last["checkpoints"],
-        ("Batches per second", "A", ""): rate["steps"],
+        ("Iterator wait and time between fetches", "B", ""): 1 / rate["steps"],
+        ("Total checkpoints", "A", ""): last["checkpoints"],
+        ("Batches/s", "A", ""): rate["steps"],
         ("Batching delay", "A", ""): rate["delay"] / rate["steps"],
         ("Runs", "steps", ""): rate["steps"],
         ("Runs", "compute", ""): rate["compute"],
@@ -75,14 +75,14 @@ def test_the_panels_show_what_each_of_two_runs_measures_itself(launch, watch, tm
 
 WITHOUT_DATA = {
     "Device memory",
-    "Errors so far",
-    "Failed calls so far",
-    "Failed deliveries so far",
-    "Faults of the Monitor so far",
+    "Total TensorFlow errors",
+    "Total failed calls",
+    "Total failed deliveries",
+    "Total tfmetrics errors",
     "Findings",
     "GPU power",
     "GPU temperature",
-    "GPU utilisation",
+    "GPU utilization",
     "Services",
 }
 

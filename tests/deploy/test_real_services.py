@@ -80,12 +80,12 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
         assert (labels["run"], labels["model"], labels["version"]) == ("ranker", "ranker", "1")
         return value
 
-    assert panel("Failed calls so far") == statuses.count(400)
-    assert panel("Rows in a call") == pytest.approx(8, rel=0.02)  # a rate extrapolates
+    assert panel("Total failed calls") == statuses.count(400)
+    assert panel("Batch size") == pytest.approx(8, rel=0.02)  # a rate extrapolates
     assert panel("Calls in progress") == 0
-    assert panel("Loads so far") == WORKERS
+    assert panel("Total model loads") == WORKERS
     percentiles = statistics.quantiles(seconds, n=100)
-    own = {"Median time of a call": percentiles[49], "99th percentile of a call": percentiles[98]}
+    own = {"Median call latency": percentiles[49], "p99 call latency": percentiles[98]}
     for title, truth in own.items():
         print(f"{server}: {title}: {panel(title):.5f} s, and by the handler {truth:.5f} s")
         assert abs(bucket(panel(title)) - bucket(truth)) <= 1

@@ -33,8 +33,8 @@ def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(sessi
 
 
 @pytest.mark.slow
-def test_serving_waits_for_the_hosts_import_and_then_sees_the_first_trace(python):
-    """Scraped without a pause meanwhile, since that is what could break the host's import."""
+def test_serving_waits_for_the_programs_import_and_then_sees_the_first_trace(python):
+    """Scraped without a pause meanwhile, since that is what could break the program's import."""
     python(
         """
         import importlib.util, os, sys, threading, urllib.request
@@ -65,7 +65,7 @@ def test_serving_waits_for_the_hosts_import_and_then_sees_the_first_trace(python
 
 
 @pytest.mark.slow
-def test_device_memory_is_read_only_once_the_host_has_initialised_its_devices(python):
+def test_device_memory_is_read_only_once_the_program_has_initialised_its_devices(python):
     python(
         """
         import tensorflow as tf, tfmetrics

@@ -19,7 +19,7 @@ class Pair:
         self.hosting, self.alone = hosting, alone
 
     def compare(self, status=0):
-        """Fails unless both end and print alike. Returns the faults that tfmetrics has told of."""
+        """Fails unless both end and print alike. Returns the faults that tfmetrics has reported."""
         assert self.alone.wait() == status, self.alone.stderr
         assert self.hosting.wait() == status, self.hosting.stderr
         assert self.hosting.stdout == self.alone.stdout

@@ -23,7 +23,7 @@ def test_a_job_keeps_its_status_when_the_reader_of_stderr_has_gone(pair, tmp_pat
         reading, writing = os.pipe()
         os.close(reading)
         os.dup2(writing, 2)
-        if tfmetrics := sys.modules.get("tfmetrics"):  # a finding and a fault, to be told at exit
+        if tfmetrics := sys.modules.get("tfmetrics"):  # a finding and a fault to report at exit
             tfmetrics.record_step(loss=float("nan"))
             shutil.move("out", "moved")
         sys.exit(3)

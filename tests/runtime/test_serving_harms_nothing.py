@@ -1,4 +1,4 @@
-"""The host is unharmed. Each test is a real process."""
+"""The program is unharmed. Each test is a real process."""
 
 import signal
 import sys
@@ -21,7 +21,7 @@ def test_importing_the_package_does_nothing(python):
     ).succeeds()
 
 
-def test_logging_signals_the_event_loop_and_the_hosts_uvicorn_stay_as_they_were(python):
+def test_logging_signals_the_event_loop_and_the_programs_uvicorn_stay_as_they_were(python):
     child = python(
         """
         import asyncio, logging, os, signal, socket, sys, urllib.request, warnings
@@ -62,7 +62,7 @@ def test_logging_signals_the_event_loop_and_the_hosts_uvicorn_stay_as_they_were(
     assert (child.wait(), child.stdout, child.stderr) == (3, "", "")
 
 
-def test_a_client_that_hangs_up_cannot_kill_a_host_with_the_default_sigpipe(python):
+def test_a_client_that_hangs_up_cannot_kill_a_program_with_the_default_sigpipe(python):
     python(
         """
         import signal, socket, urllib.request, prometheus_client, tfmetrics
@@ -93,7 +93,7 @@ def test_nothing_leaks(python):
                 assert time.monotonic() < deadline
                 time.sleep(0.05)
             gc.collect()
-            in_package = tracemalloc.Filter(True, "*/tfmetrics/exporter/*")  # the Monitor remembers
+            in_package = tracemalloc.Filter(True, "*/tfmetrics/exporter/*")  # the monitor remembers
             ours = tracemalloc.take_snapshot().filter_traces([in_package])
             return len(os.listdir("/proc/self/fd")), sum(each.size for each in ours.traces)
 
@@ -114,7 +114,7 @@ def test_nothing_leaks(python):
     ).succeeds()
 
 
-def test_a_signal_still_ends_the_host_at_once(python):
+def test_a_signal_still_ends_the_program_at_once(python):
     child = python("import tfmetrics; print(tfmetrics.start(0, textfile='job.prom').url); input()")
     assert http.get(child.url).ok
     child.process.terminate()

@@ -48,7 +48,7 @@ def uninstalls_itself(*arguments):
 @pytest.mark.parametrize(
     "handler", [plain, forgets_its_arguments, uninstalls_itself, functools.partial(plain)]
 )
-def test_every_form_of_handler_is_told_from_a_fault_of_ours(handler, caplog):
+def test_every_form_of_handler_is_distinguished_from_a_fault_of_ours(handler, caplog):
     before = signal.signal(signal.SIGUSR1, handler)
     try:
         with pytest.raises(TimeoutError), ignoring(OSError):

@@ -1,11 +1,11 @@
-"""Our threads leave no mark on what the host's code sees or starts."""
+"""Our threads leave no mark on what the program's code sees or starts."""
 
 import os
 
 from support import TFMETRICS, scrape
 
 
-def test_a_subprocess_of_a_users_collector_has_the_hosts_signals(pair, tmp_path):
+def test_a_subprocess_of_a_users_collector_has_the_programs_signals(pair, tmp_path):
     code = """
         import os, signal, subprocess, sys, prometheus_client
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])

@@ -20,7 +20,7 @@ def model():
     return model
 
 
-def test_a_wrong_label_value_is_told_the_right_one_at_its_own_line(streamz, tmp_path):
+def test_a_wrong_label_value_suggests_the_right_one_at_its_own_line(streamz, tmp_path):
     said = r"(?s)'checkpoint'\} has never existed.*known to use api_label=.*'checkpoint_v2'\}: \+1"
     with pytest.warns(match=said) as caught, streamz.expect(WRITES, "checkpoint", by=0):
         tf.train.Checkpoint(step=tf.Variable(1)).write(str(tmp_path / "checkpoint"))

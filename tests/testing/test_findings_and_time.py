@@ -22,7 +22,7 @@ def slow_batches(seconds):
 
 @pytest.fixture(autouse=True)
 def _watched_and_left_with_a_finite_loss():
-    tfmetrics.findings()  # a trace from before the Monitor's start is not seen
+    tfmetrics.findings()  # a trace from before the monitor's start is not seen
     yield
     train([1.0])
 
@@ -143,7 +143,7 @@ def test_a_wait_inside_a_graph_goes_to_its_own_test_and_not_to_the_next():
 
 @pytest.mark.slow
 @by_the_clock
-def test_waits_inside_a_graph_are_told_from_an_evaluation_between_them():
+def test_waits_inside_a_graph_are_distinguished_from_an_evaluation_between_them():
     iterator = iter(tf.data.Dataset.from_generator(lambda: slow_batches(0.1), tf.int32))
     step = tf.function(lambda iterator: next(iterator) * 2)
     step(iterator)

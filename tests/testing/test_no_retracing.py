@@ -27,14 +27,14 @@ def test_the_argument_and_the_call(streamz, tokens, rate, why, advice):
         scale(tf.constant(tokens), rate)
 
     scale(tf.ones([1]), 0.5)
-    _, count, reason, place, cure = failure(streamz, call).splitlines()
+    _, count, reason, place, fix = failure(streamz, call).splitlines()
     assert count == "  scale: 1 trace"
-    assert why in reason and advice in cure
+    assert why in reason and advice in fix
     line = call.__code__.co_firstlineno + 1
     assert place == f"    {__file__}:{line}: scale(tf.constant(tokens), rate)"
 
 
-def test_casting_cures_a_dtype_that_changes(streamz):
+def test_casting_fixes_a_dtype_that_changes(streamz):
     double = tf.function(lambda tokens: tokens * 2)
     batches = [tf.ones([1], dtype) for dtype in ("float32", "int32", "int64", "float64")]
     double(batches[0])

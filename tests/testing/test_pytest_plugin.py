@@ -75,10 +75,10 @@ def test_each_assertion_passes_fails_and_explains_itself_under_xdist(pytester):
     result.assert_outcomes(passed=2, failed=7)
     for lines in [
         ["*/my/rows{source='disk'}: expected a change of exactly 3, got 1",
-         "*Cells of this metric that moved:", "*{source='cache'}: +2", "*{source='disk'}: +1"],
-        ["*expected a change of at least 1, got 0", "*No cell of this metric moved."],
+         "*Cells of this metric that changed:", "*{source='cache'}: +2", "*{source='disk'}: +1"],
+        ["*expected a change of at least 1, got 0", "*No cell of this metric changed."],
         ["*/my/sizes: expected a change of at most 0, got 1"],
-        ["*expected no tracing, got", "*triple: 2 traces",
+        ["*expected no tracing, but these functions were traced:", "*triple: 2 traces",
          "*because the Python value of its argument x changes (from 1 to 2).",
          "*test_user.py:*: triple(1), triple(2)", "*Pass x as a tensor*"],
         ["*UnknownMetricError: no metric is named '/my/row'; the nearest are /my/rows*"],

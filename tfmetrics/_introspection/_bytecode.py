@@ -1,4 +1,4 @@
-"""Finds the loops of a function in the code that runs. Its source may be edited, or missing."""
+"""Finds a function's loops in its bytecode, because its source may be edited or missing."""
 
 import bisect
 import dis
@@ -18,11 +18,13 @@ _NAMES: dict[_Uses, set[str]] = {
     "queue": {"get", "result", "join"},
 }
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
-_NEVER_GO_ON = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
+_NO_FALL_THROUGH = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Bytecode:
+    """The loops of one code object, and the names that each of its lines uses."""
+
     def __init__(self, code: CodeType) -> None:
         instructions = list(dis.get_instructions(code))
         self._offsets = [each.offset for each in instructions]
@@ -32,11 +34,11 @@ class Bytecode:
         for instruction, line in zip(instructions, lines, strict=True):
             if instruction.opcode in dis.hasname:
                 self._names.setdefault(line, set()).add(instruction.argval)
-        # A generator or a coroutine is off the stack for a part of each round.
+        # A generator or coroutine is off the stack for part of each iteration, so skip its loops.
         self._loops = [] if code.co_flags & _SUSPENDS else _loops(instructions, lines)
 
     def loops_around(self, line: int) -> tuple[tuple[int, int], ...]:
-        """The first and last line of each, the outermost first."""
+        """The first and last line of each loop that contains `line`, outermost first."""
         return tuple((first, last) for first, last in self._loops if first <= line <= last)
 
     def is_at_next_item(self, offset: int) -> bool:
@@ -53,7 +55,7 @@ def line_at(code: CodeType, offset: int) -> int:
 
 
 def _lines(code: CodeType, offsets: Sequence[int]) -> list[int]:
-    """0 for an instruction that the compiler has added."""
+    """The line of each instruction, or 0 for an instruction that the compiler added."""
     ranges = list(code.co_lines())
     starts = [start for start, _, _ in ranges]
     return [ranges[bisect.bisect_right(starts, offset) - 1][2] or 0 for offset in offsets]
@@ -66,7 +68,7 @@ def _loops(instructions: list[dis.Instruction], lines: list[int]) -> list[tuple[
         start, end = position[jump.argval], position[jump.offset] + 1
         body = [line for line in lines[start:end] if line]
         if body and instructions[start].opname == "FOR_ITER":
-            # A branch that ends in `break` may stand after the last jump back.
+            # A branch that ends in `break` may come after the last backward jump.
             leaves = position[instructions[start].argval]
             following = min((line for line in lines[leaves:] if line > max(body)), default=math.inf)
             body += [line for line in lines[end:leaves] if max(body) < line < following]
@@ -76,8 +78,11 @@ def _loops(instructions: list[dis.Instruction], lines: list[int]) -> list[tuple[
 
 
 def _backward_jumps(instructions: list[dis.Instruction]) -> Iterator[dis.Instruction]:
-    """Those that are reached with no exception. From Python 3.12 on, handlers stand at the end of
-    a function and jump back, which makes no loop."""
+    """The backward jumps that can be reached without an exception.
+
+    From Python 3.12, exception handlers are placed at the end of a function and jump back. Those
+    jumps are not loops.
+    """
     by_offset = {each.offset: each for each in instructions}
     following = dict(pairwise(by_offset))
     waiting = [0]
@@ -88,5 +93,5 @@ def _backward_jumps(instructions: list[dis.Instruction]) -> Iterator[dis.Instruc
             waiting.append(instruction.argval)
             if instruction.argval <= instruction.offset:
                 yield instruction
-        if not instruction.opname.startswith(_NEVER_GO_ON) or "_IF_" in instruction.opname:
+        if not instruction.opname.startswith(_NO_FALL_THROUGH) or "_IF_" in instruction.opname:
             waiting.append(following.get(instruction.offset, 0))

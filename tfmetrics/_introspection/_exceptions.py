@@ -1,4 +1,4 @@
-"""Reads an exception of the host's without running its code, such as a __str__ of the user's."""
+"""Reads the program's exceptions without running its code, such as a custom __str__."""
 
 import builtins
 import re
@@ -12,7 +12,7 @@ from tfmetrics._types._findings import Location
 
 _LONGEST_MESSAGE = 500
 _LONGEST_READ, _LONGEST_KEPT = 100_000, 5000  # before the clutter is removed, and after
-# What TensorFlow, AutoGraph and Keras put around the sentence that tells what went wrong.
+# The boilerplate that TensorFlow, AutoGraph and Keras put around the actual error message.
 _CLUTTER = re.compile(
     r"""(?mx)
       ^\ +File\ ".*",\ line\ \d+.*(\n\ {4,}\S.*)*
@@ -27,7 +27,7 @@ _NO_MEMORY = re.compile("OOM when|[Oo]ut of memory|failed to allocate memory")
 
 
 def message(error: BaseException) -> str:
-    """On one line. Empty if only the user's code could tell it."""
+    """The error's message on one line. It is empty if only the user's code could produce it."""
     text = _secrets.hide_in_message(_CLUTTER.sub("", _text(error)[:_LONGEST_READ])[:_LONGEST_KEPT])
     text = " ".join(text.split())
     text = text.encode(errors="backslashreplace").decode()
@@ -35,7 +35,7 @@ def message(error: BaseException) -> str:
 
 
 def location(error: BaseException) -> Location | None:
-    """The user's innermost line."""
+    """The innermost line of the user's code in the error's traceback."""
     frames = traceback.walk_tb(field(error, BaseException, "__traceback__"))
     lines = [(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in frames]
     return _stacks.innermost_own(lines)
@@ -54,7 +54,7 @@ def exhausted_memory(error: BaseException) -> MemoryKind | None:
 
 
 def field(error: BaseException, owner: type, name: str) -> Any:
-    """As the built-in class `owner` stores it, whatever a subclass has put in its place."""
+    """Reads an attribute as the built-in class `owner` stores it, bypassing subclass overrides."""
     return getattr(owner, name).__get__(error)
 
 

@@ -1,4 +1,4 @@
-"""Finds out how this process is ending, and can catch SIGTERM for that."""
+"""Determines how this process is ending: its exit status, an uncaught exception, or SIGTERM."""
 
 import functools
 import gc
@@ -13,27 +13,27 @@ from tfmetrics._introspection import _exceptions, _source_code, _stacks
 from tfmetrics._runtime._faults import debug, ignoring, log_fault, warn_once
 from tfmetrics._types._ending import Ending, Outcome
 
-if sys.platform == "linux":  # native, and built only there
+if sys.platform == "linux":  # the extension is built only on Linux
     from tfmetrics import _native
 
 _P = ParamSpec("_P")
 
 
 class ExitStatus:
-    """Learns the status that the interpreter exits with, by patching SystemExit and sys.exit."""
+    """Captures the interpreter's exit status, by patching SystemExit and sys.exit."""
 
     def __init__(self) -> None:
         self._is_installed = False
 
     def install(self) -> None:
-        """It comes too late once the main thread has ended."""
+        """Installs the patches, unless the main thread has already ended."""
         if sys.platform != "linux" or self._is_installed or not threading.main_thread().is_alive():
             return
         self._is_installed = True
         _native.patch_exit_code(_attributes_of_system_exit())
         if sys.version_info < (3, 12):
             _native.patch_sys_exit(sys.exit)
-        debug("patched SystemExit.code, to learn the exit status")
+        debug("patched SystemExit.code to capture the exit status")
 
     def remove(self) -> None:
         if self._is_installed:
@@ -41,25 +41,26 @@ class ExitStatus:
             _native.unpatch_exit(_attributes_of_system_exit())
 
     def code(self) -> object:
-        """That of the SystemExit which ends the process: None without one, and ... if unknown."""
+        """The code of the SystemExit that ends the process: None without one, or ... if unknown."""
         # A program that embeds Python, as uWSGI does, exits with a status of its own.
         return _native.exit_code() if self._is_installed and sys.orig_argv else ...
 
 
 def _attributes_of_system_exit() -> dict[str, object]:
-    attributes: dict[str, object] = gc.get_referents(vars(SystemExit))[0]  # behind the view
+    # the dict behind the read-only proxy
+    attributes: dict[str, object] = gc.get_referents(vars(SystemExit))[0]
     return attributes
 
 
-def _never_raising(find_out: Callable[_P, Ending]) -> Callable[_P, Ending]:
-    """The last delivery is to be made whatever the program's exception is like."""
+def _never_raising(function: Callable[_P, Ending]) -> Callable[_P, Ending]:
+    """Turns any error into an unknown ending, so that the final delivery still happens."""
 
-    @functools.wraps(find_out)
+    @functools.wraps(function)
     def guarded(*args: _P.args, **kwargs: _P.kwargs) -> Ending:
         try:
-            return find_out(*args, **kwargs)
+            return function(*args, **kwargs)
         except Exception as error:
-            log_fault("ending", "cannot tell how the run has ended", error)
+            log_fault("ending", "cannot determine how the run ended", error)
             return Ending("exit", "unknown")
 
     return guarded
@@ -67,7 +68,7 @@ def _never_raising(find_out: Callable[_P, Ending]) -> Callable[_P, Ending]:
 
 @_never_raising
 def at_exit(exit_status: ExitStatus) -> Ending:
-    """For a function that the interpreter calls at its exit."""
+    """The ending as seen from an atexit hook."""
     code = exit_status.code()
     if (error := _uncaught()) is not None:
         return _of_exception(error, status=1 if code is None else _status(code))
@@ -76,7 +77,7 @@ def at_exit(exit_status: ExitStatus) -> Ending:
 
 @_never_raising
 def at_close() -> Ending:
-    """For a program that closes a server. It may go on after that, and fail."""
+    """The ending as seen when the program closes a server. The program may still fail later."""
     error = sys.exc_info()[1]
     if error is None or type(error) is GeneratorExit:
         return Ending("exit", "unknown")
@@ -87,9 +88,9 @@ def at_close() -> Ending:
 
 @_never_raising
 def by_sigterm() -> Ending:
-    """For a signal handler."""
+    """The ending as seen from the SIGTERM handler."""
     location = _stacks.own_location(_stacks.here())
-    # A Pool ends its workers this way when all has gone well.
+    # multiprocessing.Pool also ends its workers with SIGTERM after a successful run.
     process = sys.modules.get("multiprocessing.process")
     outcome: Outcome = "unknown" if process and process.parent_process() else "failure"
     return Ending(
@@ -98,7 +99,11 @@ def by_sigterm() -> Ending:
 
 
 def _uncaught() -> BaseException | None:
-    """The interpreter keeps the exception that it has printed. So do pytest, and a prompt."""
+    """The exception that ended the program.
+
+    The interpreter stores it in sys.last_value. pytest and the interactive prompt also store
+    exceptions there, and those are ignored.
+    """
     error: BaseException | None = vars(sys).get("last_value")
     if error is None or hasattr(sys, "ps1"):
         return None
@@ -116,7 +121,7 @@ def _of_exit(code: object) -> Ending:
 
 
 def _status(code: object) -> int | None:
-    """As the interpreter makes it of a SystemExit's code."""
+    """Converts a SystemExit's code to an exit status, as the interpreter does."""
     if code is ...:
         return None
     if code is None:
@@ -144,14 +149,16 @@ def _of_exception(error: BaseException, status: int | None) -> Ending:
 
 
 class SigtermHandler:
-    """Runs `before_dying`, and then lets the signal end the process as it would have."""
+    """A signal handler that runs `before_dying` and then lets SIGTERM end the process as usual."""
 
     def __init__(self, before_dying: Callable[[], None]) -> None:
         self._before_dying = before_dying
 
     def install(self) -> None:
-        """It never replaces a handler of the program's. The kernel does not end pid 1 by a signal
-        that is at its default, so there is nothing to catch there."""
+        """Installs the handler, unless the program has its own or runs as pid 1.
+
+        The kernel ignores a SIGTERM to pid 1 that has no handler, so there is no exit to catch.
+        """
         if signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL or os.getpid() == 1:
             return
         try:
@@ -169,7 +176,7 @@ class SigtermHandler:
 
     def __call__(self, number: int, frame: object) -> None:
         if not self._is_installed():
-            return  # the program's handler has called the one that it replaced, and decides itself
+            return  # the program's handler has chained to this one, and decides whether to exit
         signal.signal(signal.SIGTERM, lambda *_: None)  # `timeout` sends the signal twice
         try:
             self._before_dying()

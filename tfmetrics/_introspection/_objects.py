@@ -1,4 +1,4 @@
-"""Looks into the host's objects, and notes things about them, without running any of their code."""
+"""Inspects the program's objects and attaches data to them, without running any of their code."""
 
 import functools
 import weakref
@@ -8,7 +8,7 @@ _Value = TypeVar("_Value")
 
 
 def fields(owner: object) -> dict[str, Any]:
-    """Its own attributes, past any property or __getattr__. Empty if it has none."""
+    """The object's instance attributes, bypassing properties and __getattr__. May be empty."""
     try:
         found: dict[str, Any] = object.__getattribute__(owner, "__dict__")
     except AttributeError:
@@ -17,17 +17,21 @@ def fields(owner: object) -> dict[str, Any]:
 
 
 def is_a(value: object, *names: str) -> bool:
-    """Whether TensorFlow or Keras has a class of such a name among its bases."""
+    """Whether the value is an instance of a TensorFlow or Keras class with one of these names."""
     return any(each.__name__ in names and is_frameworks(each) for each in type(value).__mro__)
 
 
 def is_frameworks(kind: type) -> bool:
+    """Whether the class is defined by TensorFlow or Keras."""
     return kind.__module__.startswith(("tensorflow.", "keras.", "tf_keras."))
 
 
 class ByIdentity(Generic[_Value]):
-    """An entry lasts as long as its object. Unlike a WeakKeyDictionary, this never calls that
-    object's __hash__ or __eq__, and no Python of ours runs when the object is freed."""
+    """A weak mapping keyed by object identity.
+
+    Unlike WeakKeyDictionary, it never calls the key's __hash__ or __eq__, and runs no Python code
+    when the key is freed.
+    """
 
     def __init__(self) -> None:
         self.by_id: dict[int, _Value] = {}

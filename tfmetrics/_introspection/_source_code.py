@@ -1,4 +1,4 @@
-"""The text of the user's lines, to be shown. No figure depends on it."""
+"""Reads the user's source lines for display. No measurement depends on them."""
 
 import functools
 import linecache
@@ -12,7 +12,7 @@ _LONGEST_LINE = 200
 
 
 def line(location: Location | None) -> str:
-    """With its string literals hidden. Empty if it is not known."""
+    """The source line at a location, with its string literals hidden. Empty if it is unknown."""
     if location is None:
         return ""
     lines = _shown_lines(location.file)
@@ -23,7 +23,7 @@ def line(location: Location | None) -> str:
 
 @functools.lru_cache(maxsize=256)
 def read(file: str) -> list[str]:
-    """The lines as they were first seen, since the file may be edited while the job runs."""
+    """The file's lines as first read, because the file may be edited while the job runs."""
     if file == "<string>" and sys.orig_argv[: -len(sys.argv)][-1:] == ["-c"]:
         return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
     return [] if is_stream(file) else linecache.getlines(file)

@@ -1,4 +1,4 @@
-"""Makes plain stacks, and tells the user's code in them from that of libraries."""
+"""Converts frames to plain stacks, and distinguishes the user's code from library code."""
 
 import functools
 import inspect
@@ -14,19 +14,21 @@ from tfmetrics._introspection import _bytecode
 from tfmetrics._types._events import Frame, Stack
 from tfmetrics._types._findings import Location
 
-_OURS = os.path.dirname(os.path.dirname(__file__)) + "/"
-_DEMO = f"{_OURS}_cli/_demo/job.py"  # stands for a user's script
-_STANDARD = os.path.dirname(os.__file__) + "/"
+_TFMETRICS = os.path.dirname(os.path.dirname(__file__)) + "/"
+_DEMO = f"{_TFMETRICS}_cli/_demo/job.py"  # treated as a user's script
+_STDLIB = os.path.dirname(os.__file__) + "/"
 _SCRIPTS = sysconfig.get_path("scripts") + "/"
-_MOST_FRAMES = 20_000  # that are remembered
+_MAX_CACHED_FRAMES = 20_000
 
 _adopted: set[str] = set()
-# By the id of the code, whose hash is costly. Each entry keeps its code, and so its id.
+# Keyed by id(code), because hashing a code object is slow. Each entry holds a reference to its code
+# object, so the id cannot be reused.
 _frames: dict[tuple[int, int], tuple[Frame, CodeType]] = {}
 _bytecodes: dict[int, tuple[_bytecode.Bytecode, CodeType]] = {}
 
 
 def here() -> Stack:
+    """The caller's stack, innermost frame first."""
     positions = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
@@ -36,7 +38,7 @@ def here() -> Stack:
 
 
 def stack_of(positions: Iterable[tuple[CodeType, int]]) -> Stack:
-    """From the code and the instruction of each frame."""
+    """Builds a stack from the code object and instruction offset of each frame."""
     known = _frames.get
     return tuple(
         [(known((id(code), offset)) or _remember(code, offset))[0] for code, offset in positions]
@@ -44,24 +46,28 @@ def stack_of(positions: Iterable[tuple[CodeType, int]]) -> Stack:
 
 
 def own_positions(stack: Stack) -> list[int]:
-    """Of the user's frames. Where all code is installed as a package, those of any package."""
+    """The indexes of the user's frames.
+
+    If there are none, the frames of installed packages count.
+    """
     own = "user" if any(frame.origin == "user" for frame in stack) else "library"
     return [position for position, frame in enumerate(stack) if frame.origin == own]
 
 
 def own_location(stack: Stack) -> Location | None:
-    """The user's innermost line."""
+    """The innermost line of the user's code."""
     return next((stack[position].location for position in own_positions(stack)), None)
 
 
 def innermost_own(lines: Iterable[tuple[str, int, str]]) -> Location | None:
-    """The same of files, lines and functions, the outermost first."""
+    """Like own_location(), for (file, line, function) tuples with the outermost first."""
     frames = [Frame(file, line, function, origin(file)) for file, line, function in lines]
     return own_location(tuple(reversed(frames)))
 
 
 def adopt(file: str) -> None:
-    """A file that records steps is the user's, even if it is installed as a package."""
+    """Treats a file that records steps as the user's code, even if it is in an installed
+    package."""
     if origin(file) == "library":
         _adopted.add(file)
         origin.cache_clear()
@@ -70,34 +76,34 @@ def adopt(file: str) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def origin(file: str) -> Literal["user", "library", "framework", "other"]:
-    """The framework is TensorFlow and Keras. "other" is Python's code, and ours."""
+    """Classifies a file. "framework" is TensorFlow and Keras; "other" is Python and tfmetrics."""
     if file in _adopted or file == _DEMO:
         return "user"
     if in_framework(file):
         return "framework"
-    if file.startswith(_OURS) or re.search("^<frozen |__autograph_generated_file", file):
+    if file.startswith(_TFMETRICS) or re.search("^<frozen |__autograph_generated_file", file):
         return "other"
     if file == "<string>" and "-c" not in sys.orig_argv:
         return "other"  # generated, as for a namedtuple
     if re.search("/(site|dist)-packages/", file) or file.startswith(_SCRIPTS):
         return "library"
-    return "other" if file.startswith(_STANDARD) else "user"
+    return "other" if file.startswith(_STDLIB) else "user"
 
 
 @functools.lru_cache(maxsize=4096)
 def in_framework(file: str) -> str:
-    """Such as "tensorflow/python/eager/execute.py" or "keras/src/layers/layer.py"; else "".
+    """The path of a file within TensorFlow or Keras, or "" for any other file.
 
-    tf_keras is given as keras.
+    An example is "keras/src/layers/layer.py". Files of tf_keras are reported under keras.
     """
     match = re.fullmatch(r"(.*/(?:tf_)?(tensorflow|keras))/((?:python|core|src|_?api)/.*)", file)
-    # A user's folder may have such a name too, but is then no package.
+    # A user's directory may have the same name, but then it is not a package.
     is_package = match and os.path.exists(f"{match[1]}/__init__.py")
     return f"{match[2]}/{match[3]}" if match and is_package else ""
 
 
 def _remember(code: CodeType, offset: int) -> tuple[Frame, CodeType]:
-    if len(_frames) > _MOST_FRAMES:
+    if len(_frames) > _MAX_CACHED_FRAMES:
         _frames.clear()
         _bytecodes.clear()
     entry = _frames[id(code), offset] = _frame(code, offset), code
@@ -107,7 +113,7 @@ def _remember(code: CodeType, offset: int) -> tuple[Frame, CodeType]:
 def _frame(code: CodeType, offset: int) -> Frame:
     file, name, line = code.co_filename, code.co_name, _bytecode.line_at(code, offset)
     frame = Frame(in_framework(file) or file, line, name, origin(file))
-    # A library's modules are long, and are on the stack only while they are imported.
+    # Skip a library's module-level code. It is long, and is on the stack only during the import.
     if frame.origin != "user" and (frame.origin != "library" or name == "<module>"):
         return frame
     if (known := _bytecodes.get(id(code))) is None:

@@ -1,6 +1,7 @@
-"""The clocks that tfmetrics reads. A test that mocks `time`, or uses freezegun, cannot reach them.
+"""The clocks that tfmetrics reads, and a limiter for the CPU time of recurring work.
 
-freezegun replaces `time.monotonic` in every module that has imported it, so these are new objects.
+Mocking `time` or using freezegun does not affect these clocks. freezegun replaces `time.monotonic`
+in every module that has imported it, so each clock here is a new object.
 """
 
 import collections
@@ -22,7 +23,7 @@ if sys.platform == "linux":
     thread_time = functools.partial(time.clock_gettime, time.CLOCK_THREAD_CPUTIME_ID)
     process_time = functools.partial(time.clock_gettime, time.CLOCK_PROCESS_CPUTIME_ID)
     monotonic_ns = functools.partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
-else:  # where the package only has to get as far as saying that it is not supported
+else:  # on other systems, the package only needs to import and report that it is unsupported
     monotonic, wall_time = time.monotonic, time.time
     thread_time, process_time, monotonic_ns = time.thread_time, time.process_time, time.monotonic_ns
 
@@ -30,8 +31,11 @@ _Result = TypeVar("_Result")
 
 
 class CpuBudgeted(Generic[_Result]):
-    """Keeps recurring work within a share of a core. A call that would exceed it returns None,
-    unless `longest_pause` seconds have passed."""
+    """Limits recurring work to a share of one core.
+
+    A call that would exceed the share is skipped and returns None, unless `longest_pause` seconds
+    have passed since the work last ran.
+    """
 
     def __init__(
         self, work: Callable[[], _Result], share: float, longest_pause: float = math.inf
@@ -46,6 +50,6 @@ class CpuBudgeted(Generic[_Result]):
         began = thread_time()
         result = self._work()
         self._costs.append(thread_time() - began)
-        # The least of several, since one call may have paid for a garbage collection.
+        # Use the lowest recent cost, because one call may have included a garbage collection.
         self._due = monotonic() + min(self._longest_pause, min(self._costs) / self._share)
         return result

@@ -1,6 +1,7 @@
-"""Our open files and sockets. They have high numbers, and no forked child gets them.
+"""The files and sockets that tfmetrics keeps open, including files in /proc and /sys.
 
-A daemon may close the low descriptors with os.closerange, and then reuse their numbers.
+They use high descriptor numbers, because a daemon may close the low ones with os.closerange and
+then reuse them. Forked children do not inherit them.
 """
 
 import errno
@@ -14,19 +15,18 @@ from tfmetrics._runtime import _unpatched
 from tfmetrics._runtime._faults import ignoring
 from tfmetrics._runtime._fork import Lock, fork_lock
 
-if sys.platform == "linux":  # other systems only have to get as far as being told so
+if sys.platform == "linux":  # on other systems, this module only needs to be importable
     import fcntl
     import resource
 
     from tfmetrics import _native
 
 _LOWEST_NUMBER = 512
-
-_MOST_BYTES = 64 * 1024
+_MAX_FILE_BYTES = 64 * 1024
 
 
 class Descriptor:
-    """Takes over a descriptor that was opened while `fork_lock` is held."""
+    """Owns a file descriptor. Hold `fork_lock` while opening it and creating this object."""
 
     def __init__(self, number: int) -> None:
         self._number, self._pid = _moved_up(number), getpid()
@@ -41,7 +41,10 @@ class Descriptor:
         return self._number
 
     def detach(self) -> int | None:
-        """Gives up the number without closing it. None if this process no longer has it."""
+        """Releases the descriptor without closing it.
+
+        Returns None if this process does not own it.
+        """
         number, self._number = self._number, -1
         if number == -1 or self._pid != getpid():
             return None
@@ -55,7 +58,7 @@ class Descriptor:
 
 
 class Socket(_unpatched.Socket):
-    """A socket whose number is held by a Descriptor."""
+    """A socket whose file descriptor is owned by a Descriptor."""
 
     def __init__(self, number: int) -> None:
         self.descriptor = Descriptor(number)
@@ -67,7 +70,10 @@ class Socket(_unpatched.Socket):
             return cls(_unpatched.Socket(family).detach())
 
     def close(self) -> None:
-        """If an SSLSocket has taken the number over, that socket closes it."""
+        """Closes the socket.
+
+        If an SSLSocket has taken over the descriptor, it closes that itself.
+        """
         with fork_lock, ignoring(OSError):
             if self.descriptor.detach() is None:
                 self.detach()
@@ -79,7 +85,10 @@ class Socket(_unpatched.Socket):
 
 
 def is_stream(path: str) -> bool:
-    """Whether it is a pipe, a terminal or the like. Reading one may hang, and consumes its data."""
+    """Whether the path is a pipe, terminal or similar.
+
+    Reading one may block and consumes its data.
+    """
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
@@ -93,7 +102,7 @@ def _moved_up(number: int) -> int:
 
 
 class KernelFiles:
-    """Reads files of /proc and /sys. Each stays open, since opening takes a low descriptor."""
+    """Reads files in /proc and /sys. They stay open, because each open() uses a low descriptor."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -104,9 +113,9 @@ class KernelFiles:
             if str(path) not in self._open:
                 self._open[str(path)] = Descriptor.open(path, os.O_RDONLY)
             try:
-                content = os.pread(self._open[str(path)].fileno(), _MOST_BYTES, 0)
+                content = os.pread(self._open[str(path)].fileno(), _MAX_FILE_BYTES, 0)
             except OSError as error:
-                if error.errno == errno.EBADF:  # the program has closed it; open it anew next time
+                if error.errno == errno.EBADF:  # the program closed it; reopen it next time
                     self._open.pop(str(path)).detach()
                 raise
         return content.decode(errors="replace")
@@ -118,6 +127,6 @@ class KernelFiles:
 
 
 def field(text: str, name: str) -> int:
-    """The number after this name at the start of a line; 0 if there is none."""
+    """The number that follows `name` at the start of a line, or 0 if there is none."""
     match = re.search(rf"(?m)^{name}:?\s+(\d+)", text)
     return int(match[1]) if match else 0

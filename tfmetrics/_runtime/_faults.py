@@ -1,6 +1,6 @@
-"""Our own faults never reach the program: each is logged once."""
+"""Logs each internal error of tfmetrics once, and keeps it from reaching the program."""
 
-import _signal  # type: ignore[import-not-found]  # signal's own is slow to build its enums
+import _signal  # type: ignore[import-not-found]  # faster than signal, which builds enums
 import contextlib
 import io
 import itertools
@@ -23,17 +23,17 @@ _FULL_PIPE_MILLISECONDS = 1000
 
 is_debugging = False  # TFMETRICS_DEBUG
 _reported: dict[str, object] = {}
-_was_full = False  # stderr, at the last line; the next then does not wait again
+_was_full = False  # whether stderr was full at the last write; if so, the next does not wait
 
 
 def log_fault(topic: str, message: str, error: BaseException) -> None:
-    """Handles an exception that we have caught, unless it is the program's to get."""
+    """Logs a caught exception once per topic. Re-raises one from the program's signal handler."""
     raise_if_from_signal_handler(error)
     warn_once(topic, lambda: f"{message}: {describe(error)}{traceback_if_debugging(error)}")
 
 
 def traceback_if_debugging(error: BaseException) -> str:
-    """It has no source lines, since those of the program's collectors could hold a secret."""
+    """The traceback, in debug mode. It omits source lines, because they could contain secrets."""
     if not is_debugging:
         return ""
     frames = traceback.walk_tb(error.__traceback__)
@@ -42,9 +42,10 @@ def traceback_if_debugging(error: BaseException) -> str:
 
 
 def raise_if_from_signal_handler(error: BaseException) -> None:
-    """Python runs a signal handler inside whatever code the main thread is in, ours included.
+    """Re-raises an exception that came from one of the program's signal handlers.
 
-    What it raises, such as a library's timeout, must reach the program.
+    Python runs a handler inside whatever code the main thread is executing, including ours. What
+    the handler raises, such as a library's timeout, must reach the program.
     """
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if any(itertools.starmap(_is_signal_handler, itertools.pairwise(frames))):
@@ -52,8 +53,10 @@ def raise_if_from_signal_handler(error: BaseException) -> None:
 
 
 class ignoring(contextlib.suppress):
-    """contextlib.suppress, which lets a signal handler's exception through. Such a TimeoutError
-    would otherwise pass for an OSError of ours."""
+    """Like contextlib.suppress, but lets exceptions from signal handlers through.
+
+    A handler's TimeoutError would otherwise be mistaken for one of our own OSErrors.
+    """
 
     def __exit__(self, kind: type[BaseException] | None, error: Any, trace: Any) -> bool:
         if is_ignored := super().__exit__(kind, error, trace):
@@ -62,12 +65,12 @@ class ignoring(contextlib.suppress):
 
 
 def warn_once(topic: str, message: str | Callable[[], str]) -> None:
-    """Pass a function for a message that is costly to make."""
+    """Logs one warning per topic. Pass a function if the message is expensive to build."""
     mine = object()
     if _reported.setdefault(topic, mine) is not mine:  # atomic, so it needs no lock
         return
     text = message() if callable(message) else message
-    # dictConfig disables every logger that it does not name, which is seldom meant for faults.
+    # dictConfig disables every logger that it does not name, which is rarely meant to hide errors.
     if logger.hasHandlers() and not logger.disabled and not _logs_to_broken_stderr():
         with ignoring(Exception), _without_sigpipe():
             logger.warning("tfmetrics: %s", text)
@@ -82,11 +85,11 @@ def debug(text: str) -> None:
 
 
 def say(text: str) -> None:
-    """Writes a line to stderr, whatever the program's logging does. It never raises."""
+    """Writes a line to stderr, regardless of the logging configuration. It never raises."""
     stream, line = sys.stderr, f"tfmetrics: {text}\n"
     with ignoring(Exception), _without_sigpipe():
         if type(stream) is io.TextIOWrapper and not isinstance(stream.buffer, io.BytesIO):
-            # Past the buffer: what cannot be written would stay there, and make the status 120.
+            # Bypass the buffer. Unwritable data left in it would change the exit status to 120.
             _write(stream.fileno(), line.encode(stream.encoding, "backslashreplace"))
         else:
             stream.write(line)
@@ -100,8 +103,11 @@ def describe(error: BaseException) -> str:
 
 
 def _is_signal_handler(caller: FrameType, frame: FrameType) -> bool:
-    """A handler is given the frame that it interrupts. If it has deleted that argument, it is
-    known by being installed."""
+    """Whether `frame` is a signal handler that interrupted `caller`.
+
+    A handler receives the interrupted frame as an argument. If it has deleted that argument, it is
+    recognized by comparing its code with the installed handlers.
+    """
     for value in list(frame.f_locals.values()):
         if any(each is caller for each in (value if type(value) is tuple else [value])):
             return True
@@ -111,7 +117,7 @@ def _is_signal_handler(caller: FrameType, frame: FrameType) -> bool:
 
 
 def _logs_to_broken_stderr() -> bool:
-    """The program's handler would leave our line in the buffer, and so make the status 120."""
+    """Whether a log handler writes to a broken stderr, which would make the exit status 120."""
     handlers = [*logger.handlers, *logging.root.handlers]
     streams = [getattr(handler, "stream", None) for handler in handlers]
     if sys.__stderr__ is None or sys.__stderr__ not in streams:
@@ -136,7 +142,7 @@ def _write(descriptor: int, line: bytes) -> None:
 
 @contextlib.contextmanager
 def _without_sigpipe() -> Iterator[None]:
-    """If the program has restored its default, a reader that has gone would kill the job."""
+    """Blocks SIGPIPE, which would kill a program that has restored the default handler."""
     if sys.platform != "linux" or signal.SIGPIPE in signal.pthread_sigmask(
         signal.SIG_BLOCK, [signal.SIGPIPE]
     ):

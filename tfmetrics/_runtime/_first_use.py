@@ -1,11 +1,11 @@
-"""Lets `run --children` put off watching a child until that child uses TensorFlow."""
+"""Lets `run --children` delay monitoring a child process until the child uses TensorFlow."""
 
 import sys
 from collections.abc import Callable
 
 from tfmetrics._runtime._fork import Lock
 
-_PROBE = "tfmetrics._native"
+_NATIVE = "tfmetrics._native"
 
 is_awaited = False  # a plain variable, since every write to a cell reads it
 _callback: Callable[[], None] | None = None
@@ -13,15 +13,15 @@ _lock = Lock()
 
 
 def call_back(callback: Callable[[], None] | None) -> None:
-    """Has it called at the next probe, write to a cell or recorded step. None cancels that."""
+    """Sets the callback for the next probe, cell write or recorded step. None cancels it."""
     global is_awaited, _callback
     is_awaited, _callback = callback is not None, callback
-    if native := sys.modules.get(_PROBE):
+    if native := sys.modules.get(_NATIVE):
         native.on_first_use(report if callback else None)
 
 
 def report() -> None:
-    """Other threads wait here meanwhile, so that their calls are counted too."""
+    """Runs the callback once. Other threads wait until it returns, so their calls are counted."""
     global _callback
     with _lock:
         callback, _callback = _callback, None

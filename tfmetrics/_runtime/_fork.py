@@ -1,9 +1,9 @@
 """State and locks that a forked child does not share with its parent.
 
-They go by the process id and need no fork hook, so they also work after a fork in C.
+They are keyed by process id and need no fork hook, so they also work after a fork in C.
 """
 
-from _thread import RLock  # gevent leaves this one as it is
+from _thread import RLock  # gevent does not patch this one
 from collections.abc import Callable
 from os import getpid
 from typing import ClassVar, Generic, TypeVar
@@ -12,9 +12,9 @@ _Value = TypeVar("_Value")
 
 
 class PerProcess(Generic[_Value]):
-    """A value that each process makes for itself, on first use.
+    """A value that each process creates for itself on first use.
 
-    A child keeps its parent's value too, unused, so that no finalizer runs on it.
+    A child keeps an unused reference to its parent's value, so that no finalizer runs on it.
     """
 
     def __init__(self, make: Callable[[], _Value]) -> None:
@@ -34,7 +34,7 @@ class Lock:
     It is reentrant, since a signal handler may interrupt the thread that holds it.
     """
 
-    timeout: ClassVar[float] = -1  # of every lock, in seconds; set while the process exits
+    timeout: ClassVar[float] = -1  # in seconds, for all locks; set while the process exits
 
     def __init__(self) -> None:
         self._lock = PerProcess(RLock).get
@@ -49,7 +49,7 @@ class Lock:
     def release(self, *exc_info: object) -> None:
         try:  # noqa: SIM105 - suppress() would double the cost of setting a gauge
             self._lock().release()
-        except RuntimeError:  # it was taken before a fork, or `acquire` has timed out
+        except RuntimeError:  # the lock was acquired before a fork, or `acquire` timed out
             pass
 
     __exit__ = release

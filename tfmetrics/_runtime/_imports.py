@@ -1,7 +1,7 @@
-"""Follows the program's imports, and makes ours by name.
+"""Imports modules by name, and runs callbacks when the program imports a module.
 
-autostart/sitecustomize.py loads this file into every Python process, so it imports nothing that
-the interpreter has not loaded already.
+autostart/sitecustomize.py loads this file into every Python process, so it imports nothing that the
+interpreter has not already loaded.
 """
 
 import sys
@@ -15,14 +15,17 @@ if TYPE_CHECKING:
 
 
 def load_module(name: str) -> "ModuleType":
-    """As an import statement does it. Python 3.10's importlib.import_module locks even a module
-    that is there, and a child that is forked at that moment waits for the lock forever."""
+    """Imports a module the way an import statement does.
+
+    On Python 3.10, importlib.import_module takes a lock even for a loaded module, and a child that
+    is forked at that moment waits for the lock forever.
+    """
     __import__(name)
     return sys.modules[name]
 
 
 def imported(name: str) -> "dict[str, Any]":
-    """The globals of a module whose import has finished; otherwise empty."""
+    """The globals of a module, or an empty dict if its import has not finished."""
     try:
         # Plain attribute access would make a lazily loaded module import itself.
         namespace: dict[str, Any] = object.__getattribute__(sys.modules[name], "__dict__")
@@ -32,24 +35,26 @@ def imported(name: str) -> "dict[str, Any]":
 
 
 def after_import(name: str, callback: "Callable[[str], object]") -> None:
-    """Calls back with `name`, in the importing thread, when it is imported. It must not raise."""
+    """Calls `callback(name)` in the importing thread after the import. It must not raise."""
     _hook.callbacks.setdefault(name, []).append(callback)
     if _hook not in sys.meta_path:
         sys.meta_path.insert(0, _hook)
 
 
 def cancel_after_import(callback: "Callable[[str], object]") -> None:
-    """The import hook goes with its last callback."""
+    """Removes a callback. Removing the last one also removes the import hook."""
     for name, callbacks in list(_hook.callbacks.items()):
         _hook.callbacks[name] = [each for each in callbacks if each != callback]
         if not _hook.callbacks[name]:
             del _hook.callbacks[name]
     if not _hook.callbacks and _hook in sys.meta_path:
-        # A new list, or an import that another thread is making would skip a finder.
+        # Assign a new list. Changing it in place could make another thread's import skip a finder.
         sys.meta_path = [each for each in sys.meta_path if each is not _hook]
 
 
 class _Hook:
+    """A sys.meta_path finder that wraps the loader of each module that has callbacks."""
+
     def __init__(self) -> None:
         self.callbacks: dict[str, list[Callable[[str], object]]] = {}
         self._asking_others = False
@@ -71,6 +76,8 @@ class _Hook:
 
 
 class _NotifyingLoader:
+    """A loader proxy that runs the callbacks after the module has been executed."""
+
     def __init__(
         self, loader: "Any", name: str, callbacks: "list[Callable[[str], object]]"
     ) -> None:
@@ -87,7 +94,7 @@ class _NotifyingLoader:
         for callback in self._callbacks:
             callback(self._name)
 
-    # Python leaves the frames of this file out of tracebacks, and skips them for a warning.
+    # With this file name, Python omits the frame from tracebacks and skips it for warnings.
     exec_module.__code__ = exec_module.__code__.replace(co_filename="<frozen importlib._bootstrap>")
 
 

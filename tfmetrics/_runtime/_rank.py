@@ -1,4 +1,4 @@
-"""This process's place in a distributed job, as its launcher tells it."""
+"""This process's rank in a distributed job, read from the launcher's environment variables."""
 
 import json
 import os
@@ -16,12 +16,14 @@ VARIABLES = (
     "SLURM_PROCID",
     "JOB_COMPLETION_INDEX",
 )
-_LONGEST = 64  # it becomes part of a file's name
+_LONGEST = 64  # the rank becomes part of a file name
 
 
 def rank() -> str:
-    """Such as "worker-1" from TF_CONFIG, or "3" from a launcher; "" for a job of one. It is read
-    each time, since many scripts set TF_CONFIG themselves."""
+    """The rank, such as "worker-1" from TF_CONFIG or "3" from a launcher, or "" if there is none.
+
+    It is not cached, because many scripts set TF_CONFIG themselves.
+    """
     numbers = (os.environ.get(name, "").strip() for name in VARIABLES)
     found = _task() or next(filter(None, numbers), "")
     return re.sub(r"[^A-Za-z0-9_-]", "_", found[:_LONGEST])
@@ -29,12 +31,12 @@ def rank() -> str:
 
 def metrics() -> list[Metric]:
     cells: Cells = {(own,): 1} if (own := rank()) else {}
-    description = "1, with this process's rank in a distributed job."
+    description = "Always 1. The label is this process's rank in a distributed job."
     return [Metric("/tfmetrics/worker_info", description, "gauge", "int", ("rank",), cells)]
 
 
 def _task() -> str:
-    # TensorFlow will complain, if it needs TF_CONFIG.
+    # Ignore an invalid TF_CONFIG. TensorFlow reports it if the job needs it.
     with ignoring(KeyError, TypeError, ValueError, RecursionError):
         task = json.loads(os.environ["TF_CONFIG"])["task"]
         return f"{task['type']}-{task.get('index', 0)}"

@@ -1,4 +1,4 @@
-"""Hides what could be a secret, in all text that comes from the program or its environment."""
+"""Hides possible secrets in messages, URLs, source lines and the command line."""
 
 import os
 import re
@@ -19,9 +19,9 @@ _HARMLESS_WORDS = {"tokens", "keys"}  # as in max_tokens
 _SHORTEST_VALUE = 4  # characters; hiding a variable's "1" would garble every message
 
 _IN_MESSAGES = [
-    # A URL's login. An unescaped password may hold any character.
+    # The credentials in a URL. An unescaped password may contain any character.
     re.compile(r"(?P<kept>://)\S+(?=@)"),
-    # A query, also after a bare path, as urllib3 reports it.
+    # A query string. It may also follow a bare path, as in urllib3's errors.
     re.compile(r"""(?P<kept>(?:://|(?<![\w/])/)[^\s?#]*[?#])[^\s"'<>]+"""),
     re.compile(r"""(?i)(?P<kept>\b(?:authorization|cookie)["']?\s*[:=,]\s*(?:b?["'])?)[^"'\n]+"""),
     re.compile(r"(?P<kept>\b(?:[Bb]earer|Basic) )(?![a-z]+\b(?![\w.~+/=-]))[\w.~+/=-]+"),
@@ -33,25 +33,27 @@ _NAMED_VALUE = re.compile(
 _STRING_STARTS = ("FSTRING_START", "TSTRING_START")
 _STRING_ENDS = ("FSTRING_END", "TSTRING_END")
 
-_LONGEST = 1000
-
+# Patterns for the command line.
+_MAX_COMMAND_LENGTH = 1000
 _PYTHON_SWITCHES = "-[bBdEiIOPqsSuvx]*"
 _NAME = r"[A-Za-z][\w.-]{0,39}"
 _FLAG = re.compile(rf"--(?:{_NAME})?|-[A-Za-z]{{0,2}}")  # `-pvalue` is a flag and its value
-# Hydra writes +name=value. A value cannot be empty or begin with =, since base64 ends so.
+# Hydra writes +name=value. The value must not be empty or start with =, to exclude base64 padding.
 _ASSIGNMENT = re.compile(rf"([-+~]{{0,2}}{_NAME})=([^=].*)", re.DOTALL)
 _NUMBER = r"[-+]?(\d{1,9}(\.\d{0,9})?|\.\d{1,9})(e[-+]?\d{1,3})?"
 _HARMLESS = re.compile(rf"{_NUMBER}(,{_NUMBER})*|true|false|none|null", re.IGNORECASE)
 
 
 def names_a_secret(name: str) -> bool:
-    """Whether an option, a variable or a header of this name probably holds one."""
+    """Whether an option, variable or header with this name probably contains a secret."""
     return any(map(_SECRET_WORD.fullmatch, set(words_of(name)) - _HARMLESS_WORDS))
 
 
 def hide_in_message(text: str) -> str:
-    """Hides the logins and queries of URLs, authorization headers, and values with a secret's name,
-    in the text itself or in the environment."""
+    """Hides URL credentials and queries, authorization headers, and secret values in a message.
+
+    A value is secret if its name suggests so, either in the text or in the environment.
+    """
     for value in sorted(_secret_variables(), key=len, reverse=True):
         text = text.replace(value, HIDDEN)
     for pattern in _IN_MESSAGES:
@@ -60,7 +62,7 @@ def hide_in_message(text: str) -> str:
 
 
 def hide_in_url(text: str) -> str:
-    """Hides all that could be the login or the query of a URL, however malformed it is."""
+    """Hides anything that could be the credentials or query of a URL, even a malformed one."""
     login, at, address = text.rpartition("@")
     if re.search("[?#]", login):  # the @ may be in the query, or the ? in the password
         return HIDDEN
@@ -74,10 +76,10 @@ def hide_in_source(lines: Sequence[str]) -> list[str]:
     Lines that cannot be read as Python come back empty.
     """
     shown = [""] * len(lines)
-    row = column = 0  # where the text that has been dealt with ends
+    row = column = 0  # the end of the text processed so far
     for token, is_string in _tokens(lines):
         (first_row, first_column), end = token.start, token.end
-        if token.type == tokenize.ERRORTOKEN and token.string in "\"'":  # a string without an end
+        if token.type == tokenize.ERRORTOKEN and token.string in "\"'":  # an unterminated string
             shown[first_row - 1] = ""
             break
         if token.type != tokenize.COMMENT and token.string.strip():
@@ -88,7 +90,7 @@ def hide_in_source(lines: Sequence[str]) -> list[str]:
 
 
 def _tokens(lines: Sequence[str]) -> Iterator[tuple[tokenize.TokenInfo, bool]]:
-    """Each with whether it is a string. From Python 3.12 on, an f-string comes in parts."""
+    """Yields each token and whether it is a string. Joins the parts of an f-string (3.12+)."""
     begun: list[tokenize.TokenInfo] = []
     try:
         for token in tokenize.generate_tokens(iter(lines).__next__):
@@ -119,15 +121,21 @@ def _without_secret_value(match: re.Match[str]) -> str:
 
 
 def command() -> str:
-    """The command that started this process. Any argument could be a secret, so this shows only the
-    program, the names of its options, and numbers and switches."""
+    """The command that started this process.
+
+    Any argument could be a secret, so this shows only the program, option names, numbers and
+    booleans.
+    """
     program, arguments = _split(sys.orig_argv)
     shown = [*map(shlex.quote, program), *map(_shown, arguments, ["", *arguments])]
-    return " ".join(shown).encode(errors="backslashreplace").decode()[:_LONGEST]
+    return " ".join(shown).encode(errors="backslashreplace").decode()[:_MAX_COMMAND_LENGTH]
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Python with its own options and the script or module, and the rest. Code is of the rest."""
+    """Splits a command after the script or module name.
+
+    Code given with -c counts as an argument.
+    """
     position = 1
     while position < len(words):
         word = words[position]

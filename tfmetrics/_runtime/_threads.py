@@ -1,10 +1,10 @@
-"""Our daemon threads. They take none of the program's signals, and run none of its finalizers.
+"""The daemon threads of tfmetrics. They handle no signals and run none of the program's finalizers.
 
 The threading module does not list them. A program may join every thread that it finds there, and
 gevent leaves the program's locks unpatched if it finds any.
 """
 
-import _signal  # type: ignore[import-not-found]  # signal's own is slow to build its enums
+import _signal  # type: ignore[import-not-found]  # faster than signal, which builds enums
 import functools
 import os
 import re
@@ -21,13 +21,13 @@ from tfmetrics._runtime import _clock, _unpatched
 from tfmetrics._runtime._faults import ignoring, log_fault
 from tfmetrics._runtime._fork import Lock, PerProcess
 
-if sys.platform == "linux":  # it is built only there
+if sys.platform == "linux":  # the extension is built only on Linux
     from tfmetrics import _native
 
 _T = TypeVar("_T")
 
-# Above all SIGPIPE: if the program has restored its default, a client that hangs up would kill the
-# job. Crashes must still reach the program's fault handler.
+# SIGPIPE matters most: if the program has restored its default handler, a client that disconnects
+# would kill the job. Crash signals stay unblocked so that they reach the program's fault handler.
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
 _BLOCKED = _signal.valid_signals() - {each for each in signal.Signals if each.name in _CRASHES}
 
@@ -35,7 +35,7 @@ _WORK_SECONDS, _BREAK_SECONDS = 0.002, 0.00005
 
 
 class Flag:
-    """Like threading.Event, which gevent would replace with one that wakes only its own thread."""
+    """Like threading.Event, but works across threads even after gevent has patched that class."""
 
     def __init__(self) -> None:
         self._unset = _unpatched.allocate_lock()
@@ -61,6 +61,8 @@ class Flag:
 
 @dataclass
 class _Task:
+    """A unit of work for the pool."""
+
     name: str
     work: Callable[[], object]
     done: Flag = field(default_factory=Flag)
@@ -68,20 +70,22 @@ class _Task:
 
 @dataclass(eq=False)
 class _Thread:
+    """The state of one thread in the pool."""
+
     tasks: "SimpleQueue[_Task | None]" = field(default_factory=SimpleQueue)  # None ends it
     is_idle: bool = False
     ended: Flag = field(default_factory=Flag)
 
 
 class Threads:
-    """A pool that starts a thread only when all are busy. Each stays until the pool is closed."""
+    """A pool that starts a new thread only when all are busy. Threads live until it is closed."""
 
     def __init__(self) -> None:
         self._lock = Lock()
         self._threads: PerProcess[list[_Thread]] = PerProcess(list)
 
     def run(self, name: str, work: Callable[[], object]) -> Flag:
-        """Starts the work at once. The flag is set when it has ended."""
+        """Starts the work immediately, and returns a flag that is set when it has finished."""
         task = _Task(name, work)
         with self._lock:
             threads = self._threads.get()
@@ -96,7 +100,7 @@ class Threads:
         return task.done
 
     def close(self, deadline: float) -> None:
-        """Ends each thread once its work is done, and waits for that until the deadline."""
+        """Ends each thread after its current work, and waits for the threads until the deadline."""
         with self._lock:
             closing = self._threads.get().copy()
             self._threads.get().clear()
@@ -112,18 +116,21 @@ def _serve(thread: _Thread) -> None:
         try:
             task.work()
         except BaseException as error:  # even a collector's sys.exit() ends only its own task
-            log_fault(f"thread {task.name}", f"the {task.name} thread has failed", error)
+            log_fault(f"thread {task.name}", f"the {task.name} thread failed", error)
         _signal.pthread_sigmask(signal.SIG_BLOCK, _BLOCKED)
         _unpatched.unlist_thread()
         thread.is_idle = True
         task.done.set()
-        del task  # an idle thread keeps no data
+        del task  # so that an idle thread holds no references
     _unpatched.destroy_gevent_hub()
     thread.ended.set()
 
 
 def block_on(function: Callable[..., _T], *arguments: Any) -> _T:
-    """Calls a built-in function that blocks. Every wait of our threads must go through this one."""
+    """Calls a blocking built-in function, with the program's GC threshold restored meanwhile.
+
+    Every wait in a tfmetrics thread must go through this function.
+    """
     return _native.wait_with_gc(function, *arguments)
 
 
@@ -132,33 +139,41 @@ def sleep(seconds: float) -> None:
 
 
 def with_breaks(items: Iterable[_T]) -> Iterator[_T]:
-    """Gives up the GIL every few milliseconds. Python would make us do so every five, but that
-    wait starts anew whenever a third thread has had a turn."""
+    """Iterates over `items`, releasing the GIL every 2 ms.
+
+    Python forces a switch after 5 ms, but that timer restarts whenever a third thread runs.
+    """
     due = _clock.monotonic() + _WORK_SECONDS
     for item in items:
         yield item
         if _clock.monotonic() > due:
-            sleep(_BREAK_SECONDS)  # after 0, we would have it back before a waiter woke
+            sleep(_BREAK_SECONDS)  # sleep(0) would retake the GIL before a waiter woke up
             due = _clock.monotonic() + _WORK_SECONDS
 
 
 def restore_gc_threshold() -> None:
-    """For a child that was forked while a thread of ours was at work."""
+    """Restores the GC threshold in a child that was forked while a tfmetrics thread was working."""
     if sys.platform == "linux":
         _native.restore_gc()
 
 
 def main_ident() -> int:
-    """The main thread's key in sys._current_frames(). Call it in that thread if you can, since
-    under gevent the threading module knows only a greenlet's."""
+    """The main thread's key in sys._current_frames().
+
+    Call this in the main thread if possible, because under gevent the threading module knows only
+    the id of a greenlet.
+    """
     if threading.get_native_id() == os.getpid():
         return _unpatched.get_ident()
     return threading.main_thread().ident or 0
 
 
 def use_programs_signal_mask() -> None:
-    """For a task that runs the program's code, since a subprocess inherits the mask.
-    The kernel still prefers the main thread for the process's signals."""
+    """Gives this thread the main thread's signal mask, before it runs the program's code.
+
+    A subprocess started by that code inherits the mask. The kernel still prefers the main thread
+    when it delivers a signal to the process.
+    """
     with ignoring(OSError):
         (found,) = re.findall(rb"\nSigBlk:\s*(\w+)", Path("/proc/self/status").read_bytes())
         mask = int(found, 16)

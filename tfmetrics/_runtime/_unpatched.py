@@ -1,7 +1,7 @@
-"""What gevent or eventlet replaces in the standard library, as it was before.
+"""The original versions of the standard library objects that gevent and eventlet patch.
 
-Our threads are the operating system's, whether the program patches before we start or after. As
-greenlets they would share the program's thread, with its signals and its running event loop.
+tfmetrics uses OS threads whether the program patches before or after it starts. As greenlets, they
+would share the program's thread, with its signals and its running event loop.
 """
 
 import _thread
@@ -29,7 +29,7 @@ start_new_thread = _original(_thread, "start_new_thread")
 get_ident: Callable[[], int] = _original(_thread, "get_ident")
 allocate_lock: Callable[[], _thread.LockType] = _original(_thread, "allocate_lock")
 sleep: Callable[[float], None] = _original(time, "sleep")
-# Windows has none, and should still get as far as being told that it is not supported.
+# Windows has no poll(), but must still import this module to report that it is unsupported.
 poll: "Callable[[], select.poll]" = os.name != "nt" and _original(select, "poll")  # type: ignore[assignment]  # see above
 
 if TYPE_CHECKING:
@@ -39,16 +39,22 @@ else:
 
 
 def unlist_thread() -> None:
-    """A log record makes the threading module list a stand-in for a thread that it does not know.
-    The program could not join that one, so this takes it off the list again."""
+    """Removes the current thread's dummy entry from the threading module.
+
+    Creating a log record adds such an entry for an unknown thread, and the program could not join
+    it.
+    """
     listed = vars(threading)["_active"]
     if type(listed.get(get_ident())).__name__ == "_DummyThread":
         del listed[get_ident()]
 
 
 def destroy_gevent_hub() -> None:
-    """Call it when a thread of ours ends. gevent gives a hub to each thread that uses its TLS or
-    its locks, and never closes that hub's descriptors."""
+    """Destroys the current thread's gevent hub. Call it when a tfmetrics thread ends.
+
+    gevent creates a hub for each thread that uses its TLS or its locks, and never closes the hub's
+    descriptors.
+    """
     hubs = imported("gevent._hub_local")
     if hubs and (hub := hubs["get_hub_if_exists"]()):
         hub.destroy(destroy_loop=True)

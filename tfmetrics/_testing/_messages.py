@@ -1,4 +1,4 @@
-"""What the test reader says when an assertion fails, or could not have failed."""
+"""The test reader's failure messages, and its warnings about assertions that cannot fail."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,16 +13,19 @@ from tfmetrics._types._snapshot import Labels, Metric, Snapshot, Value
 from tfmetrics.reader import _label_values
 from tfmetrics.reader.cells._definitions import is_defined
 
-_MOST_CELLS_SHOWN = 20
-_BLIND_TO_KERAS = ("/tensorflow/core/checkpoint/write/", "/tensorflow/core/saved_model/write/")
+_MAX_CELLS_SHOWN = 20
+_NOT_COUNTING_KERAS = ("/tensorflow/core/checkpoint/write/", "/tensorflow/core/saved_model/write/")
 
 
 def warn_if_blind(
     before: Snapshot, now: Snapshot, metric: Metric, key: CellKey, depth: int
 ) -> None:
-    """`depth` is the number of our frames above this one."""
+    """Warns if the cell cannot reflect what the test did, so that an assertion always passes.
+
+    `depth` is the number of tfmetrics frames between this function and the test.
+    """
     is_missing = not _readings.matching(metric, key)
-    saves = now.get(_paths.SAVE_DURATION) if metric.name.startswith(_BLIND_TO_KERAS) else None
+    saves = now.get(_paths.SAVE_DURATION) if metric.name.startswith(_NOT_COUNTING_KERAS) else None
     saved = _readings.amount(_readings.change(before, saves, ())) if saves else 0
     moved = _readings.moved(before, metric) if is_missing or saved else {}
     if is_missing and moved:
@@ -54,19 +57,19 @@ def shown(metric: Metric, key: CellKey) -> str:
 
 def listed(metric: Metric, moved: Mapping[Labels, Value]) -> str:
     if not moved:
-        return "No cell of this metric moved."
+        return "No cell of this metric changed."
     lines = [
         f"  {shown(metric, key) or '(no labels)'}: "
         + (repr(change) if isinstance(change, str | bool) else f"{_readings.amount(change):+}")
-        for key, change in sorted(moved.items())[:_MOST_CELLS_SHOWN]
+        for key, change in sorted(moved.items())[:_MAX_CELLS_SHOWN]
     ]
     if len(moved) > len(lines):
         lines.append(f"  and {len(moved) - len(lines)} more")
-    return "\n".join(["Cells of this metric that moved:", *lines])
+    return "\n".join(["Cells of this metric that changed:", *lines])
 
 
 def traces(counts: Mapping[str, int], traced: Iterable[Function]) -> str:
-    lines = ["expected no tracing, got"]
+    lines = ["expected no tracing, but these functions were traced:"]
     for name, count in counts.items():
         lines.append(f"  {name}: {_times(count, 'trace')}")
         for function in (each for each in traced if each.name == name):
@@ -78,9 +81,9 @@ def traces(counts: Mapping[str, int], traced: Iterable[Function]) -> str:
 
 
 def findings(found: Iterable[Finding]) -> str:
-    lines = ["expected no findings, got"]
+    lines = ["expected no findings, but got:"]
     for each in found:
-        lines.append(f"  {each.kind} ({each.severity}): {each.summary}")
+        lines.append(f"  {each.title} ({each.kind}), {each.severity}: {each.summary}")
         lines += [f"    {each.location}: {each.code}"] if each.location else []
         lines.append(f"    {each.advice}")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The `streamz` fixture. Every pytest run loads this file, so it imports nothing else of ours."""
+"""The `streamz` fixture. Every pytest run loads this file, so it imports tfmetrics lazily."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ _IN_USE: "pytest.StashKey[Streamz]" = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    summary = "end with the tests that traced and compiled most"
+    summary = "list the tests with the most tf.function traces and XLA compilations"
     parser.getgroup("tfmetrics").addoption("--streamz-report", action="store_true", help=summary)
 
 
@@ -24,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def streamz(request: pytest.FixtureRequest) -> "Streamz":
-    """TensorFlow's metrics, findings and time budget, since the test began."""
+    """TensorFlow's metrics, the findings and the time breakdown since the test began."""
     from tfmetrics._testing._streamz import Streamz
 
     request.node.stash[_IN_USE] = reader = Streamz()
@@ -34,7 +34,8 @@ def streamz(request: pytest.FixtureRequest) -> "Streamz":
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    # Other fixtures may trace a function, and only its trace shows that it fetches its own input.
+    # Install the probes before other fixtures run. They may trace a function, and only the trace
+    # shows whether that function fetches its own input.
     if "streamz" in getattr(item, "fixturenames", ()):
         from tfmetrics._session import current
 
@@ -43,6 +44,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    # What other fixtures did is not the test's doing, in whichever order they were set up.
+    # Exclude what other fixtures did, regardless of the order in which they were set up.
     if _IN_USE in item.stash:
         item.stash[_IN_USE]._restart()

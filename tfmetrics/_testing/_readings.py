@@ -1,4 +1,4 @@
-"""Compares metrics that were read at two moments, by the rules of TensorFlow's C++ CellReader."""
+"""Compares two readings of a metric, following the rules of TensorFlow's C++ CellReader."""
 
 import enum
 import functools
@@ -21,11 +21,11 @@ from tfmetrics._types._snapshot import (
     Value,
 )
 
-PATHS = {CALLS, CALL_ROWS, CALL_DURATION}
+CALL_PATHS = {CALLS, CALL_ROWS, CALL_DURATION}
 
 
 class Wildcard(enum.Enum):
-    """As a label's value in the test reader, ANY sums over that label."""
+    """The type of ANY. Passing ANY as a label value makes the test reader sum over that label."""
 
     ANY = enum.auto()
 
@@ -40,7 +40,7 @@ CellKey: TypeAlias = tuple[str | Wildcard, ...]
 
 
 class Readings:
-    """Reads cells against a baseline. A metric or a cell that the baseline lacks starts at zero."""
+    """Reads cells relative to a baseline. A metric or cell missing from it starts at zero."""
 
     def __init__(self, baseline: Snapshot) -> None:
         self.baseline = baseline
@@ -61,7 +61,7 @@ class Readings:
 
 
 def matching(metric: Metric, key: CellKey) -> list[Value]:
-    """The values of the cells that the key names."""
+    """The values of the cells that match the key."""
     if ANY not in key:
         labels = tuple(map(str, key))
         return [metric.cells[labels]] if labels in metric.cells else []
@@ -88,7 +88,7 @@ def change(baseline: Snapshot, metric: Metric, key: CellKey) -> Value:
 
 
 def moved(baseline: Snapshot, metric: Metric) -> dict[Labels, Value]:
-    """The change of each cell that has moved; for a string or a bool, the new value."""
+    """The change in each cell that has changed. For a string or a bool, it is the new value."""
     cells = {}
     for key, now in metric.cells.items():
         before = earlier(baseline, metric, key)
@@ -99,7 +99,7 @@ def moved(baseline: Snapshot, metric: Metric) -> dict[Labels, Value]:
 
 
 def amount(value: Value) -> Value:
-    """What a value is compared by: for a distribution, its number of samples."""
+    """The number that assertions compare. For a distribution, it is the sample count."""
     return int(value.num) if isinstance(value, Histogram | Percentiles) else value
 
 
@@ -107,7 +107,7 @@ def require_subtractable(metric: Metric) -> None:
     __tracebackhide__ = True
     if metric.value_type in ("string", "bool"):
         raise WrongTypeError(
-            f"{metric.name} is a {metric.value_type} gauge, which has no change; use read()"
+            f"{metric.name} is a {metric.value_type} gauge, so it has no delta; use read()"
         )
 
 
@@ -128,7 +128,7 @@ def key_of(
 
 @dataclass(frozen=True)
 class CallsMade:
-    """`rows` and `seconds` are for all of them together."""
+    """Totals for the completed model calls. `rows` is the number of samples in them."""
 
     count: int
     errors: int
@@ -136,19 +136,21 @@ class CallsMade:
     seconds: float
 
 
-def since(baseline: Snapshot, now: Snapshot, model: str | None, function: str | None) -> CallsMade:
-    def is_meant(its_model: str, its_function: str) -> bool:
-        return model in (None, its_model) and function in (None, its_function)
+def calls_since(
+    baseline: Snapshot, now: Snapshot, model: str | None, function: str | None
+) -> CallsMade:
+    def matches(call_model: str, call_function: str) -> bool:
+        return model in (None, call_model) and function in (None, call_function)
 
     known = {(labels[0], labels[2]) for labels in now[CALLS].cells}
-    if (model, function) != (None, None) and not any(is_meant(*each) for each in known):
+    if (model, function) != (None, None) and not any(matches(*each) for each in known):
         names = ", ".join(f"model={a!r} function={b!r}" for a, b in sorted(known)) or "none"
-        message = f"no call has had model={model!r} function={function!r}. There were: {names}"
-        warnings.warn(message, stacklevel=3)  # a misspelt name would pass as no calls
+        message = f"no call matches model={model!r} function={function!r}. Known calls: {names}"
+        warnings.warn(message, stacklevel=3)  # a misspelled name would read as zero calls
 
     def changes(path: str) -> Iterator[tuple[Labels, Any]]:
         for labels, change in moved(baseline, now[path]).items():
-            if is_meant(labels[0], labels[2]):
+            if matches(labels[0], labels[2]):
                 yield labels, change
 
     return CallsMade(

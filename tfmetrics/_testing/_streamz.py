@@ -1,6 +1,6 @@
 """Assertions on metrics in tests: CellReader, and the object behind the `streamz` fixture.
 
-`__tracebackhide__` makes pytest end a traceback in the user's own line.
+`__tracebackhide__` makes pytest end a traceback at the user's own line.
 """
 
 import warnings
@@ -33,7 +33,7 @@ _Before = TypeVar("_Before")
 
 
 class CellReader:
-    """Reads the cells of one metric, counting from the moment that the reader is made."""
+    """Reads the cells of one metric, counting from when the reader was created."""
 
     def __init__(self, path: str | Defined) -> None:
         self._path = _path(path)
@@ -41,18 +41,18 @@ class CellReader:
         self._readings = Readings(_read(self._path))
 
     def read(self, /, *labels: Any, **named: Any) -> Value:
-        """For a cumulative metric, the rise since the reader was made; for a gauge, its value."""
+        """The increase of a cumulative metric since the reader was created, or a gauge's value."""
         __tracebackhide__ = True
         return self._readings.read(*_cell(self._readings.baseline, self._path, labels, named))
 
     def delta(self, /, *labels: Any, **named: Any) -> Value:
-        """The change since the last delta() of this cell, or since the reader was made."""
+        """The change since the last delta() of this cell, or since the reader was created."""
         __tracebackhide__ = True
         return self._readings.delta(*_cell(self._readings.baseline, self._path, labels, named))
 
 
 class Streamz:
-    """Reads any metric, counting from the moment that it is made."""
+    """Reads and asserts on any metric, counting from when this object was created."""
 
     def __init__(self) -> None:
         self._restart()
@@ -63,31 +63,31 @@ class Streamz:
         self._time = TimeSpent()
 
     def read(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
-        """As CellReader.read."""
+        """The increase of a cumulative metric, or the value of a gauge."""
         __tracebackhide__ = True
         return self._readings.read(*_cell(self._readings.baseline, _path(path), labels, named))
 
     def delta(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
-        """As CellReader.delta."""
+        """The change since the last delta() of this cell, or since counting began."""
         __tracebackhide__ = True
         return self._readings.delta(*_cell(self._readings.baseline, _path(path), labels, named))
 
     def changes(self) -> dict[str, dict[Labels, Value]]:
-        """Every cell that has moved: {path: {labels: change}}. A string or bool has its value."""
+        """Every changed cell, as {path: {labels: change}}. Strings and bools give their value."""
         baseline, metrics = self._readings.baseline, _wiring.snapshot().values()
         moved = ((each.name, _readings.moved(baseline, each)) for each in metrics)
-        return {path: cells for path, cells in moved if cells and not _moves_unasked(path)}
+        return {path: cells for path, cells in moved if cells and not _changes_by_itself(path)}
 
     def time(self) -> dict[str, float]:
-        """The seconds of each activity. They add up to the time that has passed."""
+        """The time breakdown, in seconds per activity. The values sum to the elapsed time."""
         return self._time.read()
 
     def calls(
         self, *, model: str | None = None, function: str | None = None
     ) -> _readings.CallsMade:
-        """The `count`, `errors`, `rows` and `seconds` of the calls that have ended."""
-        return _readings.since(
-            self._readings.baseline, _wiring.read(_readings.PATHS), model, function
+        """The `count`, `errors`, `rows` and `seconds` of the completed model calls."""
+        return _readings.calls_since(
+            self._readings.baseline, _wiring.read(_readings.CALL_PATHS), model, function
         )
 
     def expect(
@@ -100,7 +100,7 @@ class Streamz:
         at_most: float | None = None,
         **named: Any,
     ) -> AbstractContextManager[None]:
-        """Fail unless the block changes the cell this much. A histogram's samples are counted."""
+        """Fail unless the block changes the cell by this much. A histogram counts its samples."""
         __tracebackhide__ = True
         name, (low, high, wanted) = _path(path), _bounds(by, at_least, at_most)
 
@@ -134,25 +134,29 @@ class Streamz:
         return _CheckedBlock(lambda: (_read(TRACES), _traces.functions()), failure)
 
     def no_findings(self) -> AbstractContextManager[None]:
-        """Fail if a finding above info arises from what the block does, even if it clears again.
+        """Fail if the block causes a warning or critical finding, even one that clears again.
 
-        A finding about a share of the time needs about 20 seconds of steps to arise. One about
-        the loss needs MetricsCallback, record_values() or record_step().
+        A finding about a share of the time needs about 20 seconds of steps. A finding about the
+        loss needs MetricsCallback, record_values() or record_step().
         """
 
-        def failure(episode: FindingsRecorder) -> str:
-            serious = [each for each in episode.end(_wiring.mutes()) if each.severity != "info"]
+        def failure(recorder: FindingsRecorder) -> str:
+            serious = [each for each in recorder.end(_wiring.mutes()) if each.severity != "info"]
             return _messages.findings(serious) if serious else ""
 
         return _CheckedBlock(lambda: current().watch().episode(), failure)
 
 
-def _moves_unasked(path: str) -> bool:
+def _changes_by_itself(path: str) -> bool:
     return path in (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED) or path.startswith(GPU)
 
 
 class _CheckedBlock(Generic[_Before]):
-    # A class, since a generator would put contextlib's frame at the end of the traceback.
+    """A context manager that raises AssertionError if `failure` returns a message.
+
+    It is a class because a generator would put contextlib's frame at the end of the traceback.
+    """
+
     def __init__(self, begin: Callable[[], _Before], failure: Callable[[_Before], str]) -> None:
         self._begin, self._failure = begin, failure
         self._open: list[_Before] = []
@@ -190,7 +194,7 @@ def _current(path: str) -> tuple[Snapshot, Metric]:
     if path in (found := _read(path)):
         return found, found[path]
     if path == TRACES:
-        raise UnsupportedError("this TensorFlow traces in another way, so traces are not counted")
+        raise UnsupportedError("tfmetrics cannot count traces in this version of TensorFlow")
     return found, _wiring.snapshot()[path]  # raises, with the nearest names
 
 
@@ -209,7 +213,7 @@ def _bounds(by: object, at_least: object, at_most: object) -> tuple[float, float
     given = {"exactly": by, "at least": at_least, "at most": at_most}
     bounds: dict[str, Any] = {words: bound for words, bound in given.items() if bound is not None}
     if not bounds or (by is not None and len(bounds) > 1):
-        raise ConfigError("expect() needs by=, or else at_least=, at_most= or both")
+        raise ConfigError("expect() needs either by=, or one or both of at_least= and at_most=")
     for words, bound in bounds.items():
         if type(bound) is not int:  # an int64 must stay exact
             bounds[words] = _validation.real(bound, f"the bound {words!r}")
@@ -217,13 +221,16 @@ def _bounds(by: object, at_least: object, at_most: object) -> tuple[float, float
     high = bounds.get("exactly", bounds.get("at most", float("inf")))
     wanted = " and ".join(f"{words} {bound}" for words, bound in bounds.items())
     if not low <= high:
-        raise ConfigError(f"no change can be {wanted}")
+        raise ConfigError(f"expect() can never pass: no change can be {wanted}")
     return low, high, wanted
 
 
 class TimeSpent:
-    """From estimates. The published totals never fall, and so make up for a late correction in
-    the time that follows, which would be the next test's."""
+    """The time breakdown since this object was created.
+
+    It uses the current estimates rather than the published totals. Those never decrease, so they
+    apply a late correction to the time that follows, which would belong to the next test.
+    """
 
     def __init__(self) -> None:
         watcher = current().watch()

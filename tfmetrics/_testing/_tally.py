@@ -1,4 +1,4 @@
-"""`pytest --streamz-report`: the tests that traced and compiled most."""
+"""`pytest --streamz-report`, which lists the tests with the most traces and compilations."""
 
 import collections
 from collections.abc import Generator
@@ -12,12 +12,12 @@ from tfmetrics._types import _paths
 from tfmetrics._types._errors import UnsupportedError
 from tfmetrics.reader import _registry, _traces
 
-_MOST_TESTS = 10
-_COMPILATIONS = ""  # its key among the names of the functions
+_MAX_TESTS = 10
+_COMPILATIONS = ""  # the key for compilations, in a counter keyed by function name
 
 
 class TraceReport:
-    """A pytest plugin. It imports no TensorFlow either, but waits for the tests to."""
+    """The pytest plugin behind --streamz-report. It does not import TensorFlow itself."""
 
     def __init__(self) -> None:
         current().install_probes()
@@ -42,7 +42,7 @@ class TraceReport:
         write = terminalreporter.write_line
         write("traces  compilations  test" if self._tests else "No test traced or compiled.")
         ranked = sorted(self._tests.items(), key=lambda test: (-test[1].total(), test[0]))
-        for test, counts in ranked[:_MOST_TESTS]:
+        for test, counts in ranked[:_MAX_TESTS]:
             compilations = counts.pop(_COMPILATIONS, 0)
             most = "".join(f"  ({name}: {count})" for name, count in counts.most_common(1))
             write(f"{counts.total():6}  {compilations:12}  {test}{most}")
@@ -55,5 +55,5 @@ def _totals() -> collections.Counter[str]:
         for metric in _registry.metrics({_paths.COMPILATIONS}) or ():
             totals[_COMPILATIONS] = sum(metric.cells.values())
     except UnsupportedError as error:  # a report must not end the run
-        warn_once("streamz report", f"--streamz-report counts no compilations: {error}")
+        warn_once("streamz report", f"--streamz-report cannot count compilations: {error}")
     return collections.Counter(totals)

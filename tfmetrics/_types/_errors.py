@@ -2,13 +2,13 @@
 
 
 class Error(Exception):
-    """The base of every error of tfmetrics."""
+    """The base class of all tfmetrics errors."""
 
-    ag_pass_through = True  # else AutoGraph turns it into an error of its own inside tf.function
+    ag_pass_through = True  # otherwise AutoGraph wraps it in its own error inside tf.function
 
 
 class ConfigError(Error, ValueError):
-    """An option, a definition or a value is wrong."""
+    """An option, a metric definition or a value is invalid."""
 
 
 class WrongTypeError(ConfigError, TypeError):
@@ -27,4 +27,4 @@ class UnsupportedError(Error, RuntimeError):
 
 
 class AddressError(Error, OSError):
-    """An address cannot be bound."""
+    """A server cannot listen on the requested address."""

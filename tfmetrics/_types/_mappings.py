@@ -1,20 +1,20 @@
-"""Mappings that cannot be changed, and mappings of bounded size."""
+"""Read-only mappings, and mappings of bounded size."""
 
 from typing import Any, NoReturn, TypeVar
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
-_MOST_ENTRIES = 100
+_MAX_ENTRIES = 100
 
 
 class FrozenDict(dict[_Key, _Value]):
-    """Unlike MappingProxyType, it can be pickled and written as JSON."""
+    """A read-only dict. Unlike MappingProxyType, it can be pickled and written as JSON."""
 
     __slots__ = ()
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("this mapping cannot be changed; dict(...) makes a copy that can")
+        raise TypeError("this mapping is read-only; use dict(...) to make a mutable copy")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
@@ -23,7 +23,7 @@ class FrozenDict(dict[_Key, _Value]):
 
 
 class Frozen:
-    """The base of a frozen dataclass whose dicts are to be frozen too."""
+    """A base class for frozen dataclasses that makes their dict fields read-only too."""
 
     __slots__ = ()
 
@@ -37,5 +37,5 @@ def put_latest(table: dict[_Key, _Value], key: _Key, value: _Value) -> None:
     """Sets the entry, and drops the oldest one if the table is full."""
     table.pop(key, None)
     table[key] = value
-    if len(table) > _MOST_ENTRIES:
+    if len(table) > _MAX_ENTRIES:
         del table[next(iter(table))]

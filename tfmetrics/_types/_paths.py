@@ -1,4 +1,4 @@
-"""The metric paths that several modules need, and the words and time unit of a path."""
+"""The metric paths that several modules share, and helpers that parse a path's words and unit."""
 
 import functools
 import re
@@ -6,7 +6,7 @@ import re
 TRACES = "/tfmetrics/function/traces"
 DEVICE_MEMORY = "/tfmetrics/device/memory_bytes"
 DEVICE_MEMORY_PEAK = "/tfmetrics/device/memory_peak_bytes"
-GPU = "/tfmetrics/gpu/"  # the start of several
+GPU = "/tfmetrics/gpu/"  # a prefix
 CPU_LIMIT = "/tfmetrics/cpu/limit_cores"
 CPU_WAIT = "/tfmetrics/cpu/wait_seconds"
 CPU_THROTTLED = "/tfmetrics/cpu/throttled_seconds"
@@ -25,11 +25,12 @@ CALL_ROWS = "/tfmetrics/call/rows"
 CALLS_IN_PROGRESS = "/tfmetrics/calls_in_progress"
 LOAD_DURATION = "/tfmetrics/model/load_duration_seconds"
 TIME = "/tfmetrics/time_seconds"
-FINDING_ACTIVE, FINDING_HELP = "/tfmetrics/finding_active", "1 for each finding that holds."
+FINDING_ACTIVE, FINDING_HELP = "/tfmetrics/finding_active", "1 for each active finding."
 
-# The time in which anyone waited for an element, summed over the iterators on CPUs.
+# The time in which any caller was waiting for an element, summed over the iterators on CPUs.
 INPUT_BUSY = "/tensorflow/data/iterator_busy"
-# A histogram of the single waits. A Runtime has their number, and under the second key their sum.
+# A histogram of individual waits. A RegistryReading has their count under the first key, and their
+# sum under the second.
 INPUT_WAITS = "/tensorflow/data/getnext_duration"
 INPUT_WAITS_SUM = f"{INPUT_WAITS}:sum"
 ELEMENTS = "/tensorflow/data/elements"
@@ -45,7 +46,7 @@ OPTIMISING_TIME = "/tensorflow/core/function_graph_optimization_time_usecs"
 RUNS = "/tensorflow/core/test_counters"
 CHECKPOINT_WRITES = "/tensorflow/core/checkpoint/write/write_durations"
 
-# tf.data traces its functions anew for every dataset, by design, under names that begin so.
+# The name prefix of tf.data's functions, which by design are traced again for every dataset.
 TF_DATA_FUNCTIONS = "Dataset_"
 
 MILLISECONDS, MICROSECONDS, NANOSECONDS = 10**3, 10**6, 10**9
@@ -66,6 +67,6 @@ def words_of(text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=1024)  # a timer may be made for each request
 def per_second(path: str) -> int:
-    """How many of its unit make a second; 0 if it names none."""
+    """The number of the path's time units in one second, or 0 if the path names no time unit."""
     words = [word for word in words_of(path) if word not in TYPE_WORDS]
     return TIME_WORDS.get(words[-1], 0) if words else 0

@@ -14,7 +14,7 @@ from tfmetrics._types._mappings import Frozen
 
 
 class Defined:
-    """It equals its path, and so finds it in a Snapshot or in any other mapping."""
+    """The base class of user-defined metrics. A metric equals its path, so it works as a key."""
 
     _name: str
 
@@ -26,14 +26,17 @@ class Defined:
 
 
 def path_of(metric: object) -> object:
-    """Anything else is returned as it is."""
+    """The path of a user-defined metric. Any other value is returned unchanged."""
     return metric._name if isinstance(metric, Defined) else metric
 
 
 @dataclass(frozen=True, slots=True)
 class Histogram:
-    """A sampler's cell. `bucket[i]` counts the samples from the limit before it up to, but not
-    including, `bucket_limit[i]`. The last limit is the largest float."""
+    """The value of a Sampler's cell.
+
+    `bucket[i]` counts the samples from the previous limit up to, but not including,
+    `bucket_limit[i]`. The last limit is the largest float.
+    """
 
     num: float = 0.0
     sum: float = 0.0
@@ -45,11 +48,11 @@ class Histogram:
 
     @property
     def mean(self) -> float:
-        """NaN without samples."""
+        """The mean of the samples, or NaN if there are none."""
         return self.sum / self.num if self.num else math.nan
 
     def quantile(self, q: float) -> float:
-        """An estimate, as if each bucket's samples were evenly spread. NaN without samples."""
+        """Estimates a quantile by interpolating within its bucket. NaN if there are no samples."""
         if not 0 <= q <= 1:
             raise ConfigError(f"q={q!r}: expected a number from 0 to 1, such as 0.95")
         rank = q * self.num
@@ -79,8 +82,9 @@ class Histogram:
     def __sub__(self, earlier: "Histogram") -> "Histogram":
         """The samples added since `earlier`.
 
-        TensorFlow keeps only the extremes of all time. Where these samples did not set one, it is
-        a bound that follows from their buckets, sum and sum of squares: exact for up to two.
+        TensorFlow keeps only the all-time minimum and maximum. If the new samples did not change
+        one of them, the result has a bound derived from their buckets, sum and sum of squares. That
+        bound is exact for up to two samples.
         """
         if not earlier.num:
             return self
@@ -106,8 +110,11 @@ class Histogram:
 
 @dataclass(frozen=True, slots=True)
 class Percentiles:
-    """A percentile sampler's cell. `num` and `sum` cover all samples; the other fields cover
-    the latest `num_samples`. `points` holds (percentile from 0 to 100, value)."""
+    """The value of a percentile sampler's cell.
+
+    `num` and `sum` cover all samples, and the other fields cover the latest `num_samples`. `points`
+    holds (percentile from 0 to 100, value) pairs.
+    """
 
     num: int = 0
     sum: float = 0.0
@@ -169,7 +176,7 @@ class Snapshot(Mapping[str, Metric]):
             raise UnknownMetricError(f"no metric is named {name!r}{self.nearest(name)}")
         return self._metrics[name]
 
-    # Mapping's own versions of these two would search for near names at each miss.
+    # Mapping's own versions of these two would search for similar names on every miss.
     def __contains__(self, path: object) -> bool:
         return path in self._metrics
 
@@ -192,6 +199,6 @@ class Snapshot(Mapping[str, Metric]):
         return _notebook.of_snapshot(self)
 
     def nearest(self, path: str) -> str:
-        """A clause for a message, naming the paths most like `path`."""
+        """A clause for an error message that names the paths most similar to `path`."""
         close = difflib.get_close_matches(path, self._metrics, cutoff=0.4)
         return f"; the nearest are {', '.join(close)}" if close else ""

@@ -1,4 +1,4 @@
-"""Checks what users pass as values, before TensorFlow, which checks nothing, can see it."""
+"""Validates the values that users pass to metrics, because TensorFlow does not check them."""
 
 import numbers
 import reprlib
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tfmetrics._types._errors import ConfigError, WrongTypeError
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
-CLIENT_CAN = "A prometheus_client metric can, and is served on the same /metrics."
+CLIENT_CAN = "Use a prometheus_client metric instead; it is served on the same /metrics."
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -56,22 +56,22 @@ def boolean(value: object, what: str) -> bool:
 
 
 def text(value: object, what: str) -> bytes:
-    """The bytes that TensorFlow is to store."""
+    """Encodes a string as the bytes that TensorFlow will store."""
     plain = _plain(value, what)
     if not isinstance(plain, str | bytes):
         raise _wrong_type(what, "a string", value)
     try:
-        # A file name that is not UTF-8 gets its own bytes back.
+        # surrogateescape restores the original bytes of a file name that is not UTF-8.
         raw = plain.encode(errors="surrogateescape") if isinstance(plain, str) else plain
     except UnicodeEncodeError:
         raise ConfigError(f"{what} is not valid Unicode: {reprlib.repr(value)}") from None
     if b"\0" in raw:
-        raise ConfigError(f"{what} holds a NUL, where TensorFlow would cut it: {_shown(raw)}")
+        raise ConfigError(f"{what} contains a NUL, where TensorFlow would cut it: {_shown(raw)}")
     return raw
 
 
 def label(value: object, name: str, path: str) -> bytes:
-    """An integer stands for its digits."""
+    """Encodes a label value. An integer is converted to its decimal digits."""
     plain = _plain(value, what := f"the label {name!r} of {path}")
     if isinstance(plain, numbers.Integral) and not isinstance(plain, bool):
         return str(integer(plain, what)).encode()
@@ -83,7 +83,7 @@ def label(value: object, name: str, path: str) -> bytes:
 def in_order(
     path: str, names: Sequence[str], by_position: Sequence[object], by_name: Mapping[str, object]
 ) -> tuple[object, ...]:
-    """A value for each label."""
+    """Merges positional and named label values into the order of `names`."""
     __tracebackhide__ = True  # for pytest
     rest = names[len(by_position) :]
     if len(by_position) > len(names) or by_name.keys() != set(rest):
@@ -93,13 +93,13 @@ def in_order(
 
 
 def readable(raw: bytes) -> str:
-    """As the text appears in a snapshot."""
+    """Decodes stored bytes the way they appear in a snapshot."""
     return raw.decode(errors="backslashreplace")
 
 
 def _plain(value: Any, what: str) -> object:
     """The Python value of a NumPy scalar, or of a scalar tensor or variable."""
-    # An eager tensor is read first, since its `shape` may keep the GIL while it waits.
+    # Read an eager tensor first, because its `shape` may hold the GIL while it waits.
     if hasattr(value, "_numpy_internal"):
         value = value._numpy()
     if isinstance(value, str | bytes) or not hasattr(value, "shape"):

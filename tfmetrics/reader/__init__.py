@@ -1,1 +1,1 @@
-"""All that touches TensorFlow. Private: the public names are those of `tfmetrics`."""
+"""Reads TensorFlow and the machine. This package is private; `tfmetrics` has the public names."""

@@ -1,8 +1,8 @@
-"""Establishes that the running TensorFlow lays a collection out as _layout.h declares it.
+"""Verifies that the running TensorFlow lays out collected metrics as _layout.h declares.
 
-Reading or freeing another layout corrupts the heap, often with no crash, so neither a version
-number nor a read that survived is evidence. Instead we register cells with known values and look
-for them in a raw collection, in a way that a wrong pointer cannot fault.
+Reading or freeing a different layout corrupts the heap, often without a crash. So neither a version
+number nor a successful read proves that the layout matches. This module registers cells with known
+values and looks for them in a raw collection, in a way that cannot crash on a bad pointer.
 """
 
 import contextlib
@@ -22,12 +22,12 @@ _METRICS = {"Counter": (1, 0), "StringGauge": (0, 2), "BoolGauge": (0, 3), "Samp
 
 
 class LayoutMismatch(Exception):
-    """Its message names the part that differs."""
+    """The memory layout is not the expected one. The message names the part that differs."""
 
 
 @contextlib.contextmanager
 def registered(api: Any) -> Iterator[None]:
-    """Keep the canary's metrics in the registry, through the C API, for the block."""
+    """Registers the canary's metrics through the C API for the duration of the block."""
     with contextlib.ExitStack() as stack:
 
         def cell(type_name: str, *buckets: object) -> object:
@@ -46,7 +46,8 @@ def registered(api: Any) -> Iterator[None]:
 
 
 def verify(collection: int, histogram_vtable: int) -> None:
-    """Raise LayoutMismatch unless the collection holds the canary where we expect it."""
+    """Raises LayoutMismatch unless the collection has the canary's values at the expected
+    offsets."""
     with contextlib.closing(_MemoryReader()) as memory:
         for type_name, types in _METRICS.items():
             name = (_PREFIX + type_name).encode()
@@ -78,7 +79,7 @@ def _verify_point(memory: "_MemoryReader", at: int, value_type: int, histogram_v
     _expect("a cell's histogram", memory.unpack("Q", at + 88) == (histogram_vtable,))
     _expect("a cell's percentiles", all(map(math.isnan, memory.unpack("4d", at + 216))))
     _expect("a cell's percentiles", memory.unpack("3Q", at + 288) == (0, 0, 0))
-    # Compared with each other, not with _clock.wall_time(), which a test may have frozen.
+    # Compare the times only with each other, because a test may have frozen the wall clock.
     start_ms, end_ms = memory.unpack("QQ", at + 320)
     _expect("a cell's times", 0 < start_ms <= end_ms < start_ms + 86_400_000)
 
@@ -89,10 +90,10 @@ def _expect(part: str, found: bool) -> None:
 
 
 class _MemoryReader:
-    """Reads libstdc++'s containers through a pipe: the kernel answers a bad address with EFAULT."""
+    """Reads libstdc++ containers through a pipe, so a bad address gives EFAULT, not a crash."""
 
-    _MOST_BYTES = 4096  # what any pipe takes at once
-    _DEEPEST_TREE = 64
+    _MAX_BYTES = 4096  # any pipe accepts this much in one write
+    _MAX_TREE_DEPTH = 64
 
     def __init__(self) -> None:
         self._output, self._input = os.pipe()
@@ -117,7 +118,7 @@ class _MemoryReader:
 
     def string(self, address: int) -> bytes:
         data, size = self.unpack("QQ", address)
-        return self.read(data, min(size, self._MOST_BYTES))
+        return self.read(data, min(size, self._MAX_BYTES))
 
     def only_item(self, vector: int, item_size: int) -> int:
         begin, end = self.unpack("QQ", vector)
@@ -127,7 +128,7 @@ class _MemoryReader:
     def look_up(self, tree: int, key: bytes) -> int:
         """The pointer that a std::map<std::string, std::unique_ptr<T>> holds for `key`."""
         (node,) = self.unpack("Q", tree + 16)
-        for _ in range(self._DEEPEST_TREE):
+        for _ in range(self._MAX_TREE_DEPTH):
             found = self.string(node + 32)
             if found == key:
                 return int(self.unpack("Q", node + 64)[0])

@@ -1,4 +1,4 @@
-"""The limits that cgroups of either version set on this process."""
+"""Reads the CPU and memory limits that cgroups v1 or v2 set on this process."""
 
 import functools
 import mmap
@@ -10,29 +10,35 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from tfmetrics._runtime._descriptors import KernelFiles, field
 from tfmetrics._runtime._faults import ignoring
 
-_NO_MEMORY_LIMIT = 2**63 - mmap.PAGESIZE  # as version 1 says it
-# What reading raises for a cgroup that has been removed, or has no limit: "max" is no number.
+_NO_MEMORY_LIMIT = 2**63 - mmap.PAGESIZE  # how cgroups v1 reports "no limit"
+# Raised when reading a cgroup that was removed, or whose limit is "max" instead of a number.
 _NO_LIMIT = (OSError, ValueError)
 
 _Limit = TypeVar("_Limit")
-_Reader: TypeAlias = Callable[[KernelFiles, Path], _Limit]  # of the cgroup in this folder
+_Reader: TypeAlias = Callable[[KernelFiles, Path], _Limit]  # reads the cgroup in a directory
 
 
 class MemoryLimit(NamedTuple):
+    """A cgroup's memory limit, and how much of it is still available."""
+
     limit_bytes: int
     free_bytes: int
 
 
 class Quota(NamedTuple):
+    """A cgroup's CPU quota, and how long the quota has throttled it."""
+
     cores: float
     throttled_seconds: float  # summed over the cores
 
 
 class Cgroups:
-    """Any ancestor may set a limit, as Slurm's job does. A container sees its own as the root.
+    """Reads the limits of this process's cgroups and their ancestors.
 
-    Those that have a limit at the first reading are followed, so that a job without any pays
-    nothing."""
+    Any ancestor may set a limit, as a Slurm job does. A container sees its own cgroup as the root.
+    Only cgroups that have a limit at the first reading are read again, so a job without limits has
+    no recurring cost.
+    """
 
     def __init__(
         self,
@@ -93,7 +99,7 @@ def _memory(
 ) -> MemoryLimit:
     if (limit := int(files.read(folder / limit_file))) >= _NO_MEMORY_LIMIT:
         raise ValueError("no limit")
-    # The kernel takes the page cache back before it kills, whether or not it was read lately.
+    # The page cache counts as free, because the kernel reclaims it before it kills a process.
     stat = files.read(folder / "memory.stat")
     cache = field(stat, f"{prefix}active_file") + field(stat, f"{prefix}inactive_file")
     used = max(0, int(files.read(folder / use_file)) - cache)

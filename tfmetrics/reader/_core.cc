@@ -1,7 +1,7 @@
 // Copies TensorFlow's monitoring registry into packed cells. _core.pyi describes the functions.
 //
-// When the interpreter exits, a daemon thread that asks for the GIL is ended by unwinding its
-// stack. So no destructor here touches Python, and nothing catches (...).
+// When the interpreter exits, a daemon thread that requests the GIL is ended by unwinding its
+// stack. So no destructor here touches Python, and nothing uses catch (...).
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <dlfcn.h>
@@ -19,8 +19,8 @@ namespace {
 void* (*default_registry)();
 std::unique_ptr<Collection> (*collect_metrics)(const void* registry, const Options&);
 
-// Held across a collection and across fork(), so that no child inherits TensorFlow's locks taken.
-// Whoever collects holds no GIL, so a fork() that holds the GIL can wait for it.
+// Held during a collection and during fork(), so that no child inherits TensorFlow's locks held.
+// The collecting thread does not hold the GIL, so a fork() that holds the GIL can wait for it.
 std::mutex collecting;
 
 template <typename Pointer>
@@ -30,17 +30,17 @@ bool Find(void* library, const char* symbol, Pointer& out) {
   return out != nullptr;
 }
 
-// Work on fewer bytes than this keeps the GIL, which is slow to get back from a busy thread.
+// Work on fewer bytes than this keeps the GIL, because retaking it from a busy thread is slow.
 constexpr size_t kBrief = 256 * 1024;
 
-// False, with a MemoryError set, if the work has run out of memory.
+// Returns false, with a MemoryError set, if the work runs out of memory.
 template <typename Work>
 bool Run(bool without_gil, Work work) {
   PyThreadState* const thread = without_gil ? PyEval_SaveThread() : nullptr;
   bool done = true;
   try {
     work();
-  } catch (const std::exception&) {  // neither TensorFlow nor we throw anything but bad_alloc
+  } catch (const std::exception&) {  // only bad_alloc can be thrown here
     done = false;
   }
   if (thread) PyEval_RestoreThread(thread);
@@ -48,7 +48,7 @@ bool Run(bool without_gil, Work work) {
   return done;
 }
 
-// Frees `bytes`, so that no more than one of them exists twice at a time.
+// Frees `bytes` after copying it, so that only one buffer at a time exists twice.
 PyObject* Take(std::string& bytes) {
   PyObject* copy = PyErr_Occurred() ? nullptr : PyBytes_FromStringAndSize(nullptr, bytes.size());
   if (!copy) return nullptr;
@@ -61,7 +61,7 @@ PyObject* Take(std::string& bytes) {
 }
 
 PyObject* Attach(PyObject*, PyObject*) {
-  // RTLD_NOLOAD: only the copy that the host has loaded will do. Its symbols are not global.
+  // RTLD_NOLOAD: use only the copy that the program has loaded. Its symbols are not global.
   void* library = dlopen("libtensorflow_framework.so.2", RTLD_LAZY | RTLD_NOLOAD);
   if (!library) return PyErr_Format(PyExc_OSError, "libtensorflow_framework.so.2 is not loaded");
   char* vtable;

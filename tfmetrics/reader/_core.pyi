@@ -1,14 +1,14 @@
 from collections.abc import Container
 from typing import TypeAlias
 
-# The definition, the number of cells, their keys, their values, the buckets' limits, and the size
-# of the longest label. reader/_packed.py describes keys and values, except for these:
-# - The definition is a byte for the kind, one for the value type, and then the name, the
-#   description and the label names with an end mark between them.
-# - Each string is followed by an end mark.
-# - Percentiles are doubles: the fields of Percentiles, with the number of points before them.
+# A row is a metric's definition, its number of cells, their keys, their values, the bucket limits,
+# and the size of the longest label. reader/_packed.py describes keys and values. In addition:
+# - The definition is one byte for the kind and one for the value type, followed by the name, the
+#   description and the label names, separated by end marks.
+# - Each string value is followed by an end mark.
+# - A percentiles value is the fields of Percentiles as doubles, with a count before the points.
 _Row: TypeAlias = tuple[bytes, int, bytes, bytes, bytes, int]
-# The keys, the values, whether those are integers, and the number of cells.
+# The keys, the values, whether the values are integers, and the number of cells.
 _Cells: TypeAlias = tuple[bytes, bytes, bool, int]
 
 def attach() -> int:
@@ -18,17 +18,21 @@ def collect() -> int:
     """Have TensorFlow copy its registry, without the GIL. Returns the copy's address."""
 
 def read(collection: int, only: Container[str] | None) -> list[_Row]:
-    """Pack the metrics named in `only`, or all, and free the collection. Safe only once the
-    canary has passed."""
+    """Pack the metrics named in `only`, or all, and free the collection.
+
+    This is safe only after the canary has verified the layout.
+    """
 
 def free(collection: int) -> None:
-    """Safe only once the canary has passed."""
+    """Free a collection. This is safe only after the canary has verified the layout."""
 
 def summed(cells: _Cells, is_kept: bytes, /) -> tuple[bytes, bytes]:
-    """The keys and values without the labels whose flag is 0. Raises OverflowError past int64."""
+    """Sum over the labels whose flag is 0. Raises OverflowError if a sum exceeds int64."""
 
 def capped(
     cells: _Cells, admitted: bytes, room: int, rest_key: bytes, /
 ) -> tuple[bytes, bytes, bytes, int]:
-    """The keys and values that stay, the keys newly admitted, and the number of cells left out.
-    Raises OverflowError past int64."""
+    """Limit the number of cells. Raises OverflowError if a sum exceeds int64.
+
+    Returns the kept keys and values, the newly admitted keys, and the number of dropped cells.
+    """

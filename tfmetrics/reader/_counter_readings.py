@@ -1,4 +1,4 @@
-"""Reads the little of TensorFlow's registry that the Monitor needs."""
+"""Reads the few metrics in TensorFlow's registry that the monitor needs."""
 
 import functools
 import re
@@ -10,25 +10,25 @@ from tfmetrics._types._paths import INPUT_WAITS, INPUT_WAITS_SUM, PIPELINE_MODEL
 from tfmetrics._types._snapshot import Histogram
 from tfmetrics.reader import _pipelines, _registry
 
-_MOST_PROFILES = 8
-_MOST_CHARACTERS = 200_000  # of one pipeline's timings
+_MAX_PROFILES = 8
+_MAX_CHARACTERS = 200_000  # of one pipeline's timings
 
 
 def read(paths: Collection[str]) -> RegistryReading | None:
-    """None while the host has not imported TensorFlow."""
+    """Reads these paths and the pipeline timings. None until the program imports TensorFlow."""
     if (metrics := _registry.metrics({*paths, PIPELINE_MODEL})) is None:
         return None
     cells = {metric.name: metric.cells.values() for metric in metrics}
     # The cell of an iterator that has been freed is empty.
-    texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MOST_CHARACTERS]
+    texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MAX_CHARACTERS]
     counters = {path: sum(map(_amount, values)) for path, values in cells.items()}
     if INPUT_WAITS in cells:
         counters[INPUT_WAITS_SUM] = sum(each.sum for each in cells[INPUT_WAITS])
-    return RegistryReading(counters, tuple(map(_profile, texts[-_MOST_PROFILES:])), _copied_to())
+    return RegistryReading(counters, tuple(map(_profile, texts[-_MAX_PROFILES:])), _copied_to())
 
 
 def _copied_to() -> tuple[DeviceType, ...]:
-    """Of the pipeline that was opened last for training."""
+    """The devices that the most recently opened training pipeline copies its batches to."""
     training = [each for each in _pipelines.pipelines() if each.api in ("", "fit")]
     return training[-1].copied_to if training else ()
 
@@ -38,6 +38,8 @@ def _amount(value: float | Histogram) -> float:
 
 
 class _Timing(NamedTuple):
+    """One node of tf.data's performance model of a pipeline."""
+
     name: str
     seconds: float
     elements: int
@@ -46,9 +48,9 @@ class _Timing(NamedTuple):
     inputs: list[int]
 
 
-@functools.lru_cache(maxsize=2 * _MOST_PROFILES)
+@functools.lru_cache(maxsize=2 * _MAX_PROFILES)
 def _profile(text: str) -> tuple[Node, ...]:
-    """The text is a ModelProto. protobuf's own parser would take ten times as long."""
+    """Parses a ModelProto in text format. protobuf's own parser would take ten times as long."""
     timings = {}
     for block in text.split("nodes {")[1:]:
         fields = dict(re.findall(r'(?m)^    (\w+): "?([^"\n]*)', block))
@@ -69,7 +71,7 @@ def _nodes(timings: dict[int, _Timing], number: int) -> Iterator[Node]:
         return
     kind, inputs, seconds = _pipelines.kind_of(timing.name), timing.inputs, timing.seconds
     if kind == "interleave":
-        # The further inputs are the datasets that it has open. Those that have ended are gone.
+        # The other inputs are the datasets that it has open. Finished ones are no longer listed.
         inputs, opened = inputs[:1], [each for each in inputs[1:] if each in timings]
         inner = sum(node.seconds for each in opened for node in _nodes(timings, each))
         elements = sum(timings[each].elements for each in opened)

@@ -1,4 +1,4 @@
-"""What TensorFlow's context knows: its devices, their memory, and its thread pools."""
+"""Reads TensorFlow's eager context: its devices, their memory, and its thread pools."""
 
 import os
 from collections.abc import Mapping
@@ -11,18 +11,23 @@ from tfmetrics._types._observations import Pools
 from tfmetrics._types._paths import DEVICE_MEMORY, DEVICE_MEMORY_PEAK
 from tfmetrics._types._snapshot import Labels, Metric
 
-# Each context that was seen to be initialised, by its id, with the process that first saw it so.
+# Maps the id of each initialised context to the pid of the process that first saw it initialised.
 _initialised_in: dict[int, int] = {}
 
 
 class TensorFlowGpus(NamedTuple):
+    """The GPUs that TensorFlow has found, and those that it uses."""
+
     is_cuda_build: bool
     found: int
-    numbers: Mapping[int, int]  # of those that it uses, by CUDA's ordinal
+    numbers: Mapping[int, int]  # maps the CUDA ordinal of each GPU in use to TensorFlow's number
 
 
 def gpus() -> TensorFlowGpus | None:
-    """None until TensorFlow has chosen. A GPU that is split has the number of its first part."""
+    """TensorFlow's GPUs, or None until it has chosen them.
+
+    A GPU that is split into logical devices gets the number of the first one.
+    """
     if not (build := imported("tensorflow.python.platform.build_info").get("build_info")):
         return None
     is_cuda_build, context = bool(build.get("is_cuda_build")), initialised_context()
@@ -52,8 +57,8 @@ def memory_metrics() -> list[Metric]:
     return [
         Metric(path, description, "gauge", "int", ("device",), cells)
         for path, description, cells in (
-            (DEVICE_MEMORY, "Bytes that TensorFlow has in use on the device.", current),
-            (DEVICE_MEMORY_PEAK, "The most bytes that it has had in use on the device.", peak),
+            (DEVICE_MEMORY, "Device memory in use by TensorFlow, in bytes.", current),
+            (DEVICE_MEMORY_PEAK, "Peak device memory in use by TensorFlow, in bytes.", peak),
         )
     ]
 
@@ -70,7 +75,7 @@ def works_asynchronously() -> bool:
         return False
     if any(device.device_type != "CPU" for device in context._logical_devices or ()):
         return True
-    # Not context.is_async(), which waits for the device when it frees its Executor.
+    # Avoid context.is_async(), which waits for the device when it frees its Executor.
     api = imported("tensorflow.python.pywrap_tfe")
     executor = api["TFE_ContextGetExecutorForThread"](context._context_handle)
     try:
@@ -80,21 +85,23 @@ def works_asynchronously() -> bool:
 
 
 def is_eager() -> bool:
-    """Also without TensorFlow, as under another backend of Keras."""
+    """Whether execution is eager. True without TensorFlow, as with another Keras backend."""
     return bool(
         imported("tensorflow.python.eager.context").get("executing_eagerly", lambda: True)()
     )
 
 
 def is_inherited() -> bool:
-    """Whether TensorFlow had started in the parent. A forked child lacks that one's threads, and
-    one of them may have held an allocator's lock."""
+    """Whether TensorFlow was initialised in the parent of this forked process.
+
+    The child does not have the parent's threads, and one of them may have held an allocator's lock.
+    """
     context = initialised_context()
     return context is not None and _initialised_in[id(context)] != getpid()
 
 
 def initialised_context() -> Any:
-    # Asking any other context would initialise it, after which no device can be configured.
+    # Querying an uninitialised context would initialise it, and then devices cannot be configured.
     context = imported("tensorflow.python.eager.context").get("_context")
     if not getattr(context, "_initialized", False):
         return None
@@ -103,7 +110,7 @@ def initialised_context() -> Any:
 
 
 def pools() -> Pools | None:
-    """The sizes of its thread pools, by TensorFlow's own rules. None until it has started them."""
+    """The sizes of TensorFlow's thread pools, or None until it has started them."""
     if (context := initialised_context()) is None:
         return None
     settings = fields(context)
@@ -115,7 +122,7 @@ def pools() -> Pools | None:
 
 def _pool_size(setting: object, variable: str) -> int:
     if type(setting) is int and setting:
-        return max(1, setting)  # a negative one means the caller's own thread
+        return max(1, setting)  # a negative value means the caller's own thread
     text = os.environ.get(variable, "").strip()
     asked = int(text) if text.isdecimal() and len(text) < 10 else 0
-    return asked or len(os.sched_getaffinity(os.getpid()))  # TensorFlow knows of no quota
+    return asked or len(os.sched_getaffinity(os.getpid()))  # TensorFlow ignores CPU quotas

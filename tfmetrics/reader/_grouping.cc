@@ -1,4 +1,4 @@
-// Sums and caps packed cells, adding in the order that Python would, for the same last digit.
+// Sums and caps packed cells. It adds in the same order as Python, so rounding is identical.
 #include <algorithm>
 #include <cstring>
 #include <unordered_map>
@@ -16,7 +16,7 @@ Number Load(const char* at) {
   return number;
 }
 
-// False if the sum does not fit.
+// Returns false if the sum overflows.
 bool Add(bool are_integers, char* total, std::string_view value) {
   if (are_integers) {
     int64_t sum = Load<int64_t>(total);
@@ -33,7 +33,7 @@ bool Add(bool are_integers, char* total, std::string_view value) {
   return true;
 }
 
-// Stops, and gives false, when `visit` does.
+// Stops and returns false as soon as `visit` returns false.
 template <typename Visit>
 bool ForEach(CellsView cells, Visit visit) {
   const size_t width = cells.count ? cells.values.size() / cells.count : 0;

@@ -1,4 +1,4 @@
-"""The label values that TensorFlow is known to use. Its registry tells only those used so far."""
+"""The label values that TensorFlow is known to use. Its registry lists only those used so far."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ _SAVERS = ("checkpoint_v2", "checkpoint_v1", "saver_v1")
 _ASYNC = "async_checkpoint"
 _STAGES = ("TensorSlice", "TFRecord", "ParallelMapV2", "Filter", "MemoryCache", "BatchV2")
 
-# Path, label, values. tests/testing/test_label_values.py has TensorFlow produce each of them.
+# Path, label, values. tests/testing/test_label_values.py checks that TensorFlow produces each one.
 KNOWN: Mapping[str, Mapping[str, tuple[str, ...]]] = {
     "/tensorflow/core/checkpoint/read/read_durations": {"api_label": _SAVERS},
     "/tensorflow/core/checkpoint/write/async_write_durations": {"api_label": (_ASYNC,)},
@@ -32,5 +32,5 @@ KNOWN: Mapping[str, Mapping[str, tuple[str, ...]]] = {
 
 
 def shown(path: str) -> str:
-    """Such as "jit_compile=1|0". Empty if none are known."""
+    """The known values as text, such as "jit_compile=1|0". Empty if none are known."""
     return " ".join(f"{label}={'|'.join(values)}" for label, values in KNOWN.get(path, {}).items())

@@ -1,6 +1,7 @@
-// What TensorFlow 2.16 to 2.22 hand back from CollectMetrics, declared without their headers so
-// that one build reads them all. Nothing may be read through these types until _canary.py has
-// seen the running TensorFlow match the offsets asserted below.
+// The structs that CollectMetrics returns in TensorFlow 2.16 to 2.22. They are declared without
+// TensorFlow's headers, so that one build reads all versions. Nothing may be read through these
+// types until _canary.py has verified that the running TensorFlow matches the offsets asserted
+// below.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,7 @@ namespace tfmetrics {
 
 enum class ValueType : int { kInt, kHistogram, kString, kBool, kPercentiles, kDouble };
 
-// A protobuf message. Its inside differs between versions, so only TensorFlow touches it.
+// A protobuf message. Its layout differs between versions, so only TensorFlow accesses it.
 struct alignas(8) Histogram {
   static inline void (*destroy)(Histogram*);
   static inline size_t (*byte_size)(const Histogram*);

@@ -1,4 +1,4 @@
-"""What Linux says of this process: its age, its children, and its cores and memory."""
+"""Reads from Linux this process's age, its CPU and memory usage and limits, and its children."""
 
 import os
 import re
@@ -20,19 +20,19 @@ from tfmetrics.reader._cgroups import Cgroups
 if sys.platform != "win32":
     import resource
 
-_CORES_HELP = "The cores that the process may use: the least of machine, affinity and quota."
-_WAIT_HELP = "The time for which its threads were ready but not running, summed over them."
-_THROTTLED_HELP = "The time for which a quota has held its cgroup back, summed over the cores."
-_MEMORY_HELP = "The memory that the process may use: the least of machine, cgroup and ulimit -v."
-
-if sys.platform == "linux":  # it is built only there
+if sys.platform == "linux":  # the extension is built only on Linux
     from tfmetrics import _native
 
-_MOST_PROCESSES = 16
+_CORES_HELP = "CPU cores available to the process: the lowest of core count, affinity and quota."
+_WAIT_HELP = "Time that the process's threads waited for a CPU core, summed over the threads."
+_THROTTLED_HELP = "Time that a CPU quota throttled the process's cgroup, summed over the cores."
+_MEMORY_HELP = "Memory available to the process: the lowest of RAM, cgroup limit and ulimit -v."
+
+_MAX_CHILDREN = 16
 
 
 def age() -> float:
-    """Seconds since the process began, which for a forked child is the fork."""
+    """Seconds since the process started. For a forked child, that is the time since the fork."""
     with ignoring(OSError):
         ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
         return max(0.0, time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))
@@ -40,7 +40,7 @@ def age() -> float:
 
 
 class UsageReader:
-    """Reads the cores and the memory of the process that has made it."""
+    """Reads the CPU and memory usage and limits of the process that created it."""
 
     def __init__(self, files: KernelFiles, cgroups: Cgroups | None = None) -> None:
         self._files, self._cgroups, self._waits = files, cgroups or Cgroups(files), CoreWaits()
@@ -65,7 +65,7 @@ class UsageReader:
         )
 
     def _memory_limits(self, status: str) -> list[tuple[int, int, str]]:
-        """Each limit in bytes, how many of them are free, and whose it is."""
+        """For each memory limit: its size in bytes, the bytes still free, and its source."""
         info = self._files.read("/proc/meminfo")
         limits = [(field(info, "MemTotal") * 1024, field(info, "MemAvailable") * 1024, "machine")]
         limits += [(*each, "container") for each in self._cgroups.memory_limits()]
@@ -74,11 +74,12 @@ class UsageReader:
         return limits
 
     def _time_of_cores(self, allowed: set[int]) -> tuple[float, float]:
-        """The seconds for which these cores have been busy, and idle."""
+        """The total seconds that these cores have been busy and idle."""
         busy, idle = 0, 0
         for core, columns in re.findall(r"(?m)^cpu(\d+) (.*)$", self._files.read("/proc/stat")):
             if int(core) in allowed:
-                ticks = list(map(int, columns.split()[:8]))  # the later ones repeat some of these
+                # the later columns repeat some of these
+                ticks = list(map(int, columns.split()[:8]))
                 idle += (waiting := ticks[3] + ticks[4])
                 busy += sum(ticks) - waiting
         return busy / os.sysconf("SC_CLK_TCK"), idle / os.sysconf("SC_CLK_TCK")
@@ -96,15 +97,18 @@ def metrics(now: Usage) -> list[Metric]:
 
 
 class _ThreadTimes(NamedTuple):
-    ran: int | None  # nanoseconds, like the next
+    """How long one thread has run and has waited for a core, in nanoseconds."""
+
+    ran: int | None
     waited: int
 
 
 class CoreWaits:
-    """Adds up how long this process's threads have been ready to run, but had no core.
+    """Sums the time that this process's threads were runnable but waiting for a core.
 
-    Linux counts for each thread, and forgets one that ends. So a thread's wait since the latest
-    reading is missed if it ends before the next."""
+    Linux keeps this count per thread and discards it when the thread ends. So the wait of a thread
+    that ends between two readings is partly missed.
+    """
 
     def __init__(self) -> None:
         self._lock = _fork.Lock()
@@ -112,7 +116,7 @@ class CoreWaits:
         self._nanoseconds = 0
 
     def seconds(self) -> float | None:
-        """None where the kernel does not tell, as in gVisor."""
+        """The total wait so far, or None if the kernel does not report it, as in gVisor."""
         with self._lock:
             before, now = self._threads, {}
             numbers = []
@@ -120,11 +124,11 @@ class CoreWaits:
                 numbers = _native.thread_ids()
             for number in numbers:
                 ran, known = _cpu_time(number), before.get(number)
-                # A wait is counted when the thread next runs, and most threads sleep.
+                # Skip threads that have not run. Linux counts a wait only when the thread runs.
                 if known and ran is not None and ran == known.ran:
                     now[number] = known
                 elif (waited := _native.core_wait_ns(number)) is not None:
-                    is_same = known is not None and known.waited <= waited  # ids are used again
+                    is_same = known is not None and known.waited <= waited  # thread ids are reused
                     self._nanoseconds += waited - known.waited if known and is_same else waited
                     now[number] = _ThreadTimes(ran, waited)
                 elif known:
@@ -135,24 +139,24 @@ class CoreWaits:
 
 def _cpu_time(thread: int) -> int | None:
     with ignoring(OSError):
-        return time.clock_gettime_ns(~thread << 3 | 6)  # the kernel's id for its clock
+        return time.clock_gettime_ns(~thread << 3 | 6)  # the id of the thread's CPU clock
     return None
 
 
 def has_tensorflow_child(files: KernelFiles) -> bool:
-    for child in islice(_descendants(files), _MOST_PROCESSES):
-        with ignoring(OSError):  # it has ended, or is another user's
+    for child in islice(_descendants(files), _MAX_CHILDREN):
+        with ignoring(OSError):  # the child has ended, or belongs to another user
             if b"/libtensorflow_framework" in Path(f"/proc/{child}/maps").read_bytes():
                 return True
     return False
 
 
 def _descendants(files: KernelFiles) -> Iterator[int]:
-    """Those of each main thread, the nearest first."""
+    """The pids of the descendants that were started by a main thread, in breadth-first order."""
     found: list[str] = []
     with ignoring(OSError):  # not every kernel has this file
         found += files.read(f"/proc/self/task/{os.getpid()}/children").split()
-    for pid in map(int, found):  # grows meanwhile
+    for pid in map(int, found):  # the list grows during the loop
         yield pid
         with ignoring(OSError):
             found += Path(f"/proc/{pid}/task/{pid}/children").read_text().split()

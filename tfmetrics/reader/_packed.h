@@ -1,5 +1,5 @@
-// A metric's cells as two runs of bytes, in the form that _model/_packed.py describes.
-// Nothing here touches Python, so all of it may run without the GIL.
+// A metric's cells as two byte strings, in the format that _packed.py describes. Nothing here
+// touches Python, so all of it may run without the GIL.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 
 namespace tfmetrics {
 
-// UTF-8 uses none of these bytes.
+// These bytes never occur in UTF-8.
 constexpr char kPosition = '\xFD', kNextLabel = '\xFE', kEnd = '\xFF';
 
 // A histogram's value is these doubles, and then one for each bucket.
@@ -25,7 +25,7 @@ struct Cells {
 struct PackedMetric {
   std::string definition;
   Cells cells;
-  std::string limits;  // of the buckets, which all the cells of a sampler share
+  std::string limits;  // the bucket limits, which all the cells of a sampler share
   size_t count = 0, longest_label = 0;
 };
 
@@ -46,7 +46,7 @@ inline void AppendSeparator(std::string& keys, size_t before_label) {
   if (before_label > 0) keys += kNextLabel;
 }
 
-// Takes the first key, with its end mark, off `keys`.
+// Removes the first key, with its end mark, from `keys` and returns it.
 inline std::string_view TakeKey(std::string_view& keys) {
   const size_t end = keys.find(kEnd);
   const std::string_view key = keys.substr(0, end == keys.npos ? end : end + 1);
@@ -57,12 +57,12 @@ inline std::string_view TakeKey(std::string_view& keys) {
 // Frees each point while it is still in the processor's cache. `points` may be null.
 PackedMetric Pack(const Descriptor& metric, PointSet* points);
 
-// One cell for each combination of the `kept` labels. Both functions give nothing if a sum
-// does not fit int64.
+// Returns one cell for each combination of the `kept` labels. This function and the next return
+// nothing if a sum overflows int64.
 std::optional<Cells> Sum(CellsView cells, const std::vector<size_t>& kept);
 
-// The cells that are `admitted`, and the first `room` others. If there is a `rest_key`, a last
-// cell under that key holds the sum of the rest.
+// Returns the `admitted` cells and the first `room` others. If there is a `rest_key`, a final cell
+// with that key holds the sum of the rest.
 std::optional<Capped> Cap(CellsView cells, std::string_view admitted, size_t room,
                           std::string_view rest_key);
 

@@ -1,9 +1,11 @@
-"""Cells as two runs of bytes, so that a large metric needs no Python object for each cell.
+"""Stores cells as two byte strings, so a large metric needs no Python object per cell.
 
 A key is its label values in UTF-8, with separator(0), separator(1), ... between them and END after
-them. A value is an int64 or a double; that of a histogram is five doubles, and one for each bucket.
+them. A value is an int64 or a double. A histogram's value is five doubles, followed by one for each
+bucket.
 
-One call of C code holds the GIL to its end, so all that grows with the cells is done by blocks.
+A call into C holds the GIL until it returns, so all work that grows with the number of cells is
+done in blocks.
 """
 
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
@@ -14,14 +16,14 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from tfmetrics._types._mappings import FrozenDict
 from tfmetrics._types._snapshot import Histogram, Labels, Value, ValueType
 
-# UTF-8 uses none of these bytes. reader/_packed.h has them too.
+# These bytes never occur in UTF-8. reader/_packed.h defines them too.
 _POSITION, _NEXT_LABEL, END = b"\xfd", b"\xfe", b"\xff"
 
-_BLOCK_BYTES = 16 * 1024  # of keys, so a block has at most this many numbers
+_BLOCK_BYTES = 16 * 1024  # bytes of keys, which also bounds the numbers in a block
 _BLOCK_CELLS = 128
 _HISTOGRAM_FIELDS = 5
 
-Block: TypeAlias = tuple[bytes, Sequence[Value]]  # some cells' keys, and their values
+Block: TypeAlias = tuple[bytes, Sequence[Value]]  # the keys and values of some cells
 _Raw: TypeAlias = tuple[bytes, bytes, bool, int]
 
 
@@ -36,10 +38,12 @@ class Core(Protocol):
 
 
 class Shape(NamedTuple):
-    value_type: ValueType  # neither strings nor percentiles
+    """The layout that all cells of a packed metric share."""
+
+    value_type: ValueType  # never "string" or "percentiles"
     label_count: int
     bucket_limit: tuple[float, ...]
-    longest_label: int  # no label has more bytes
+    longest_label: int  # an upper bound, in bytes
 
     @property
     def numbers_per_cell(self) -> int:
@@ -47,28 +51,33 @@ class Shape(NamedTuple):
 
 
 class PackedCells(Mapping[Labels, Value]):
+    """A read-only mapping over packed cells. It unpacks them only when they are read."""
+
     def __init__(self, keys: bytes, values: bytes, count: int, shape: Shape, core: Core) -> None:
         self.shape = shape
         self._keys = keys
         self._values = values
         self._count = count
         self._core = core
-        # Not functools.cached_property, whose lock a forked child could inherit taken.
+        # Avoid functools.cached_property, because a forked child could inherit its lock held.
         self._unpacked: dict[Labels, Value] = {}
 
     def as_integers(self) -> "PackedCells":
-        """Bools as 0 and 1."""
+        """The same cells, with bools as 0 and 1."""
         return self._with(self._keys, self._values, self.shape._replace(value_type="int"))
 
     def summed(self, kept: Sequence[int]) -> "PackedCells":
-        """With only the labels at these positions. Raises OverflowError for a sum past int64."""
+        """Sums over all labels except those at `kept`. Raises OverflowError beyond int64."""
         is_kept = bytes(position in kept for position in range(self.shape.label_count))
         keys, values = self._core.summed(self._raw, is_kept)
         return self._with(keys, values, self.shape._replace(label_count=len(kept)))
 
     def capped(self, admitted: set[bytes], most: int, rest_key: bytes) -> tuple["PackedCells", int]:
-        """The cells whose keys are in `admitted`, which grows up to `most`; and how many are not.
-        Their sum goes under `rest_key`, unless that is empty. Raises OverflowError past int64."""
+        """Returns the cells whose keys are in `admitted`, and the number of cells dropped.
+
+        New keys are added to `admitted` until it has `most`. The dropped cells are summed under
+        `rest_key`, unless that is empty. Raises OverflowError if the sum exceeds int64.
+        """
         room = min(self._count, most - len(admitted))
         keys, values, new, left_out = self._core.capped(
             self._raw, b"".join(admitted), room, rest_key
@@ -76,7 +85,7 @@ class PackedCells(Mapping[Labels, Value]):
         cells = self._with(keys, values, self.shape)
         for block in _key_blocks(new, _BLOCK_BYTES):
             admitted.update([key + END for key in block.split(END)[:-1]])
-        if left_out and rest_key in admitted:  # a cell has that very key
+        if left_out and rest_key in admitted:  # a real cell has the same key
             cells = cells.summed(range(self.shape.label_count))
         return cells, left_out
 
@@ -142,8 +151,9 @@ class PackedCells(Mapping[Labels, Value]):
         return repr(self._cells)
 
 
-# These two unpack as they go, so a reader that wants a few cells pays for one block.
 class _Items(ItemsView[Labels, Value]):
+    """An items view that unpacks lazily, so reading a few cells costs only one block."""
+
     _mapping: PackedCells
 
     def __iter__(self) -> Iterator[tuple[Labels, Value]]:
@@ -151,6 +161,8 @@ class _Items(ItemsView[Labels, Value]):
 
 
 class _Values(ValuesView[Value]):
+    """A values view that unpacks lazily."""
+
     _mapping: PackedCells
 
     def __iter__(self) -> Iterator[Value]:
@@ -158,8 +170,10 @@ class _Values(ValuesView[Value]):
 
 
 def separator(position: int) -> bytes:
-    """What follows the label at this position. Each ends with the one before it, so replace the
-    last first."""
+    """The bytes that follow the label at this position.
+
+    Each separator ends with the previous one, so replace them starting from the last.
+    """
     return _POSITION * position + _NEXT_LABEL
 
 
@@ -176,7 +190,7 @@ def unpacked_keys(keys: bytes, label_count: int) -> Iterator[Labels]:
 
 
 def blocks(cells: Mapping[Labels, Value]) -> Iterator[Block]:
-    """Any cells, packed or not."""
+    """Splits any mapping of cells, packed or not, into blocks."""
     if isinstance(cells, PackedCells):
         yield from cells.blocks()
         return

@@ -32,7 +32,7 @@ size_t CharacterSize(std::string_view text) {
   return size;
 }
 
-// As Python's "backslashreplace" decodes it. True if a byte had to be escaped.
+// Decodes like Python's "backslashreplace". Returns true if a byte had to be escaped.
 bool AppendText(std::string& out, std::string_view text) {
   unsigned char all_bits = 0;
   for (char byte : text) all_bits |= byte;
@@ -55,7 +55,8 @@ bool AppendText(std::string& out, std::string_view text) {
   return escaped;
 }
 
-// The byte 0xE9 and the text \xe9 read alike. The later cell's last label gains a backslash.
+// The byte 0xE9 and the text \xe9 decode to the same label. To keep the keys distinct, a backslash
+// is appended to the later cell's last label.
 void KeepApart(PackedMetric& metric) {
   std::unordered_set<std::string> seen;
   std::string apart;
@@ -78,7 +79,7 @@ class HistogramReader {
   bool Read(const Histogram& histogram) {
     wire_.resize(Histogram::byte_size(&histogram));
     if (!Histogram::serialize(&histogram, wire_.data(), wire_.size())) return false;
-    std::fill(std::begin(fields), std::end(fields), 0.0);  // a zero is not written
+    std::fill(std::begin(fields), std::end(fields), 0.0);  // protobuf omits zero fields
     limits = buckets = {};
     for (std::string_view rest = wire_; !rest.empty();) {
       const size_t tag = TakeVarint(rest), field = tag >> 3;
@@ -120,7 +121,7 @@ void AppendPercentiles(std::string& out, const Percentiles& p) {
   for (const Percentiles::Rank& rank : p.ranks) AppendNumber(out, rank);
 }
 
-// False for a value that a later TensorFlow has added.
+// Returns false for a value type that a later TensorFlow has added.
 bool AppendValue(PackedMetric& metric, const Point& point, HistogramReader& histogram) {
   std::string& out = metric.cells.values;
   switch (point.type) {
@@ -148,7 +149,7 @@ bool AppendCells(PackedMetric& packed, const Descriptor& metric, PointSet& set) 
   HistogramReader histogram;
   bool escaped = false;
   for (size_t i = 0; i < points.size(); ++i) {
-    if (i + 16 < points.size()) {  // the points lie all over the heap
+    if (i + 16 < points.size()) {  // the points are scattered over the heap
       const char* ahead = reinterpret_cast<const char*>(points[i + 16].get());
       for (size_t line = 0; line < sizeof(Point) + 64; line += 64) __builtin_prefetch(ahead + line);
       __builtin_prefetch(points[i + 8]->labels.data());

@@ -1,4 +1,5 @@
-"""Notes the line that made each stage of a tf.data pipeline, and which pipelines are in use."""
+"""Records the line that created each stage of a tf.data pipeline, and which pipelines are in
+use."""
 
 import dataclasses
 import functools
@@ -16,9 +17,9 @@ from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import DeviceType, Pipeline, Stage
 from tfmetrics.reader._devices import is_eager
 
-_MOST_PIPELINES, _MOST_STAGES = 8, 100
+_MAX_PIPELINES, _MAX_STAGES = 8, 100
 
-# Both Python's classes and the nodes of TensorFlow's timings are named like this.
+# These patterns match both the Python class names and the node names in TensorFlow's timings.
 _KINDS = {
     "interleave": "FlatMap|Interleave|TFRecordDataset|TextLineDataset|FixedLengthRecordDataset",
     "map": "Map",
@@ -49,7 +50,7 @@ def kind_of(name: str) -> str:
 
 
 def note_origin(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """After a dataset has been made."""
+    """Records where a dataset was created. A probe calls it after the dataset's __init__."""
     stack = _stacks.here()
     files = [frame.file.rpartition("/")[2] for frame in stack[:20] if frame.origin == "framework"]
     makers = [_MAKERS[file] for file in files if file in _MAKERS]
@@ -57,8 +58,8 @@ def note_origin(_: object, arguments: tuple[Any, ...], result: object) -> None:
 
 
 def note_opening(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """When an iterator is made for a dataset."""
-    datasets = list(islice(_upstream(arguments[0]), _MOST_STAGES))
+    """Records a pipeline and its stages. A probe calls it when an iterator is created."""
+    datasets = list(islice(_upstream(arguments[0]), _MAX_STAGES))
     if any(is_a(each, *_PER_DEVICE) for each in datasets):
         _note_device()
         return
@@ -73,12 +74,12 @@ def note_opening(_: object, arguments: tuple[Any, ...], result: object) -> None:
         earlier = _pipelines.pop(key, None)
         opened = earlier.opened + 1 if earlier else 1
         _pipelines[key] = Pipeline(stages, api, opened_at, opened, devices)
-        if len(_pipelines) > _MOST_PIPELINES:
+        if len(_pipelines) > _MAX_PIPELINES:
             del _pipelines[next(iter(_pipelines))]
 
 
 def _note_device() -> None:
-    """A strategy opens its pipeline, and then one iterator over it for each device."""
+    """Adds a device to the latest pipeline. A strategy opens one more iterator for each device."""
     device = sys.modules["tensorflow.python.eager.context"].context().device_name
     with _lock:
         for key, pipeline in list(_pipelines.items())[-1:]:
@@ -94,7 +95,7 @@ def _upstream(dataset: Any) -> Iterator[Any]:
     waiting = [dataset]
     while waiting:
         yield (dataset := waiting.pop())
-        if is_frameworks(type(dataset)):  # a subclass's methods are the user's
+        if is_frameworks(type(dataset)):  # a subclass's methods would run the user's code
             waiting += dataset._inputs()
 
 
@@ -114,8 +115,9 @@ def _stage(dataset: Any) -> Stage:
     if kind == "other" or wrapper is None:
         return Stage(kind, kind, location)
     ops = {op.type for op in wrapper.function.graph.get_operations()}
-    if kind == "map" and _changes_nothing(wrapper.function.graph):
-        return Stage("other", "other", location)  # TensorFlow drops it, and a strategy adds one
+    if kind == "map" and _is_identity(wrapper.function.graph):
+        # a strategy adds such a map, and TensorFlow removes it
+        return Stage("other", "other", location)
     does = "python" if ops & _PYTHON_OPS else "storage" if ops & _STORAGE_OPS else ""
     method = "flat_map" if "FlatMap" in name else kind
     is_named = type(wrapper._func) in (types.FunctionType, types.MethodType)
@@ -123,7 +125,7 @@ def _stage(dataset: Any) -> Stage:
     return Stage(kind, f"{method}({function})", location, "Parallel" in name, does)
 
 
-def _changes_nothing(graph: Any) -> bool:
+def _is_identity(graph: Any) -> bool:
     if any(op.type not in ("Placeholder", "Identity") for op in graph.get_operations()):
         return False
     return [each.op.inputs[0].name for each in graph.outputs] == [e.name for e in graph.inputs]
@@ -143,7 +145,7 @@ def _buffer_size(dataset: Any) -> int | None:
 
 
 def _element_bytes(dataset: Any) -> int | None:
-    """None unless the shapes and types of an element tell it."""
+    """The size of one element, or None if its shapes and dtypes do not determine it."""
     specs = list(_specs_in(dataset.element_spec))
     if not all(_is_dense(each) and each.dtype.name != "string" for each in specs):
         return None
@@ -154,7 +156,7 @@ def _element_bytes(dataset: Any) -> int | None:
 
 
 def _specs_in(structure: Any) -> Iterator[Any]:
-    """Unlike tf.nest.flatten, this calls no method of a container that the user has defined."""
+    """Flattens a structure. Unlike tf.nest.flatten, it calls no method of a user's container."""
     if issubclass(type(structure), tuple | dict):
         is_dict = issubclass(type(structure), dict)
         for part in dict.values(structure) if is_dict else tuple.__iter__(structure):

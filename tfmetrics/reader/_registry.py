@@ -24,7 +24,7 @@ from tfmetrics.reader._packed import END, PackedCells, Shape, unpacked_keys
 
 SUPPORTED = "TensorFlow 2.16 to 2.22 on Linux"
 
-# As TensorFlow numbers them.
+# The keys are TensorFlow's enum values.
 _KINDS: dict[int, MetricKind] = {0: "gauge", 1: "cumulative"}
 _VALUE_TYPES: dict[int, ValueType] = {
     0: "int",
@@ -35,11 +35,13 @@ _VALUE_TYPES: dict[int, ValueType] = {
     5: "double",
 }
 
-_refusal: str | None = None  # "" once attached; a refusal is final, since each try leaks
+# Why attaching failed: None before the attempt, and "" after a successful one. A failed attempt
+# leaks memory, so it is never repeated.
+_refusal: str | None = None
 
 
 def tensorflow_version() -> str | None:
-    """The host's TensorFlow, or None until its import has finished. Imports nothing."""
+    """The version of the program's TensorFlow, or None until it is imported. Imports nothing."""
     namespace = imported("tensorflow")
     # __all__ is the last thing that TensorFlow's __init__ defines.
     return namespace.get("__version__") if "__all__" in namespace else None
@@ -50,7 +52,7 @@ def load() -> Any:
     try:
         load_module("tensorflow")  # waits, if another thread is importing it
         api = load_module("tensorflow.python.pywrap_tfe")
-    except Exception as error:  # a broken install raises all sorts
+    except Exception as error:  # a broken installation can raise anything
         raise_if_from_signal_handler(error)
         raise UnsupportedError(
             f"TensorFlow cannot be imported ({describe(error)}). "
@@ -61,9 +63,9 @@ def load() -> Any:
 
 
 def metrics(only: Container[str] | None = None) -> list[Metric] | None:
-    """The metrics named in `only`, or all; None while the host has not imported TensorFlow.
+    """The metrics named in `only`, or all of them. None until the program imports TensorFlow.
 
-    TensorFlow copies every cell either way, though without the GIL.
+    TensorFlow copies every cell in either case, but without holding the GIL.
     """
     if _refusal is None and tensorflow_version() is None:
         return None
@@ -83,14 +85,14 @@ def histogram(serialized: bytes) -> Histogram:
 
 @functools.cache
 def _core() -> Any:
-    # Loaded after TensorFlow, so that it is TensorFlow that picks the process's libstdc++.
+    # Load this after TensorFlow, so that TensorFlow determines which libstdc++ the process uses.
     return load_module("tfmetrics.reader._core")
 
 
 def _attach() -> None:
     global _refusal
     if _refusal is None:
-        with _fork.fork_lock:  # also the lock among threads
+        with _fork.fork_lock:  # this also excludes other threads
             if _refusal is None:
                 _refusal = _try_to_attach()
     if _refusal:
@@ -111,23 +113,24 @@ def _try_to_attach() -> str:
     try:
         _canary.verify(collection, histogram_vtable)
     except _canary.LayoutMismatch as part:
-        # The collection is leaked: freeing it would corrupt the heap too.
-        return f"its registry has another memory layout ({part} is not where it should be)"
+        # Leak the collection, because freeing it would corrupt the heap.
+        return f"its registry has another memory layout (could not find {part})"
     core.free(collection)
     return ""
 
 
-_SMALL = 8192  # bytes of packed cells
+_MAX_CACHED_BYTES = 8192  # of packed cells
 _latest: dict[bytes, tuple[object, Metric | None]] = {}
 
 
 def _reused_or_new(row: Any) -> Metric | None:
-    """Most metrics never move. Giving the same object again lets the exporter reuse its work."""
+    """Returns the previous Metric object if nothing changed, so the exporter can reuse its
+    output."""
     earlier_row, metric = _latest.get(row[0], (None, None))
     if row != earlier_row:
         metric = _metric(*row)
         definition, _, keys, values, *_ = row
-        if len(keys) + len(values) <= _SMALL:
+        if len(keys) + len(values) <= _MAX_CACHED_BYTES:
             _latest[definition] = row, metric
     return metric
 
@@ -138,7 +141,7 @@ def _metric(
     kind, value_type = _KINDS.get(definition[0]), _VALUE_TYPES.get(definition[1])
     name, description, *label_names = map(bytes.decode, definition[2:].split(END))
     if kind is None or value_type is None:
-        warn_once(f"type of {name}", f"{name} is of a type that this release cannot read")
+        warn_once(f"type of {name}", f"skipping {name}: tfmetrics cannot read its metric type")
         return None
     cells: Mapping[Labels, Value]
     if value_type in ("string", "percentiles"):

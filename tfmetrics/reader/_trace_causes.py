@@ -1,4 +1,4 @@
-"""Looks into a trace that has just been made. Nothing of the user's is kept."""
+"""Inspects a new trace to find out what caused it. It keeps no reference to the user's objects."""
 
 import types
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from tfmetrics._introspection import _stacks
 from tfmetrics._introspection._objects import fields, is_a, is_frameworks
 from tfmetrics._types._findings import Location
 
-_LONGEST_VALUE = 24  # characters; no more of a user's argument is shown
-_MOST_DECORATORS, _DEEPEST_SPEC = 20, 10
+_MAX_VALUE_LENGTH = 24  # characters; a longer argument value is not shown
+_MAX_DECORATORS, _MAX_SPEC_DEPTH = 20, 10
 _TENSOR_SPECS = (
     "TensorSpec",
     "BoundedTensorSpec",
@@ -23,23 +23,23 @@ _ITERATORS = ("tensorflow/python/data/", "tensorflow/python/distribute/input_lib
 
 
 def definition(options: Any) -> Location | None:
-    """None unless the function is the user's."""
+    """Where the traced function is defined, or None if it is not the user's."""
     code = _code(options)
     if code is None or _stacks.origin(code.co_filename) not in ("user", "library"):
         return None
     return Location(code.co_filename, code.co_firstlineno, code.co_name)
 
 
-def is_an_iterators(options: Any) -> bool:
-    """tf.data traces functions of its own for each iterator that copies to a device."""
+def belongs_to_iterator(options: Any) -> bool:
+    """Whether this is a function that tf.data traces for each iterator that copies to a device."""
     code = _code(options)
     return bool(code) and _stacks.in_framework(code.co_filename).startswith(_ITERATORS)
 
 
 def _code(options: Any) -> Any:
-    """Past decorators, but through no attribute that the user's class could compute."""
+    """The function's code object. It unwraps decorators without running the user's properties."""
     function = options.python_function
-    for _ in range(_MOST_DECORATORS):
+    for _ in range(_MAX_DECORATORS):
         if type(function) is types.MethodType:
             function = function.__func__
         elif (inner := fields(function).get("__wrapped__")) is not None:
@@ -58,13 +58,13 @@ def has_traces(options: Any) -> bool:
 
 
 def newest_variable(traced: Any) -> int:
-    """Eager tensors are numbered as they are made, so a higher number means a newer variable."""
+    """The id of the newest variable that the trace captures. Ids increase in creation order."""
     handles = (each for each in traced.graph.external_captures if each.dtype.name == "resource")
     return max((each._id for each in handles if hasattr(each, "_numpy")), default=0)
 
 
 def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
-    """Against the trace before: what changed, in which argument, and how."""
+    """Compares with the previous trace: the kind of change, the argument, and a description."""
     if not has_traces(options):
         return None
     before = dict(_leaves(options.function_cache.values()[-1]))
@@ -87,9 +87,12 @@ def changed_argument(options: Any, traced: Any) -> tuple[str, str, str] | None:
     return None
 
 
-def _differ(now: Any, then: Any, depth: int = _DEEPEST_SPEC) -> bool:
-    """Compares two specs by their fields. Even TensorFlow's own may hold one of the user's, whose
-    properties and __eq__ must not run."""
+def _differ(now: Any, then: Any, depth: int = _MAX_SPEC_DEPTH) -> bool:
+    """Compares two specs field by field.
+
+    Even TensorFlow's own specs may contain a user's object, whose properties and __eq__ must not
+    run.
+    """
     if now is then or depth == 0:
         return False
     if type(now) is not type(then):
@@ -104,14 +107,14 @@ def _differ(now: Any, then: Any, depth: int = _DEEPEST_SPEC) -> bool:
     if type(now) is dict:
         return _differ(list(now.values()), list(then.values()), depth)
     if is_a(now, "TraceType"):
-        # The others are caches, which either may not have filled yet.
+        # Skip cache fields, which either spec may not have filled yet.
         shared = [key for key in fields(now).keys() & fields(then).keys() if "cache" not in key]
         return any(_differ(fields(now)[key], fields(then)[key], depth - 1) for key in shared)
     return _values_differ(then, now)
 
 
 def _is_exactly(spec: object, *names: str) -> bool:
-    """Whether it is of one of these classes of TensorFlow's, and of no subclass of the user's."""
+    """Whether the spec is of one of these TensorFlow classes, and not of a user's subclass."""
     return is_frameworks(type(spec)) and type(spec).__name__ in names
 
 
@@ -120,14 +123,14 @@ def _is_tensor(spec: object) -> bool:
 
 
 def _values_differ(then: object, now: object) -> bool:
-    """An enum or a subclass of str may have an __eq__ of the user's."""
+    """Compares by identity unless both are built-in, since a subclass may override __eq__."""
     are_plain = all(type(each) in (int, float, bool, str, bytes) for each in (then, now))
     return then != now if are_plain else then is not now
 
 
 def _from_to(then: object, now: object) -> str:
     texts = [f"{each:.6g}" if isinstance(each, float) else str(each) for each in (then, now)]
-    return f"from {texts[0]} to {texts[1]}" if max(map(len, texts)) <= _LONGEST_VALUE else ""
+    return f"from {texts[0]} to {texts[1]}" if max(map(len, texts)) <= _MAX_VALUE_LENGTH else ""
 
 
 def _leaves(traced: Any) -> Iterator[tuple[str, Any]]:
@@ -140,7 +143,7 @@ def _leaves_of(name: str, spec: Any) -> Iterator[tuple[str, Any]]:
     if inner := own.get("components_tuple") or own.get("attributes") or own.get("named_attributes"):
         yield from _leaves_of(name, inner)
     elif "components" in own or "mapping" in own:
-        # By position, since a dict's keys are the user's data.
+        # Name the parts by position, because a dict's keys are the user's data.
         parts = dict.values(own["mapping"]) if "mapping" in own else own["components"]
         for index, part in enumerate(parts):
             yield from _leaves_of(f"{name}[{index}]", part)

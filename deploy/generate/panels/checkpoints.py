@@ -1,3 +1,5 @@
+"""The panels of the "Checkpoints and serving" dashboard."""
+
 from deploy.generate.panels import Panel
 from deploy.generate.queries import PROCESS, chosen, mean, rate, share, so_far
 
@@ -7,7 +9,8 @@ _BATCHING = "tensorflow_serving_batching"
 _QUEUE = "model_name, op_name"
 _NAME = "{{model_name}} {{op_name}}"
 
-# Means: the buckets double, which puts a percentile at up to twice the timeout of an idle queue.
+# This uses the mean. The buckets double in size, so a percentile could show up to twice the timeout
+# for an idle queue.
 _DELAY = mean(f"{_BATCHING}_batch_delay_v2_seconds", _QUEUE)
 _TIMEOUT = chosen(f"{_BATCHING}_batch_timeout_seconds")
 
@@ -15,25 +18,25 @@ PANELS = [
     Panel(
         "Time spent on checkpoints",
         "percentunit",
-        "The share of the wall clock in which the loop saves or restores.",
-        "a few percent over a long range. If more, save less often or asynchronously.",
+        "The share of wall time that the loop spends saving or restoring checkpoints.",
+        "a few percent over a long time range. If it is higher, save less often or asynchronously.",
         {"": share("checkpoint")},
     ),
     Panel(
-        "Checkpoints so far",
+        "Total checkpoints",
         "short",
         "Writes by tf.train.Checkpoint and saves by Keras, since the process started.",
-        "steps as your schedule says.",
+        "increases according to your checkpoint schedule.",
         {
             "tf.train.Checkpoint": so_far(f"{_WRITES}_count"),
             "Keras": so_far(f"{_KERAS_SAVES}_count"),
         },
     ),
     Panel(
-        "Time of a checkpoint",
+        "Checkpoint duration",
         "s",
-        "The mean time that the caller waits for one.",
-        "level. A rise points to the storage.",
+        "The mean time that the caller waits for a checkpoint to be written or read.",
+        "steady. An increase suggests slow storage.",
         {
             "write": mean(_WRITES),
             "read": mean("tensorflow_core_checkpoint_read_read_durations_seconds"),
@@ -41,27 +44,27 @@ PANELS = [
         },
     ),
     Panel(
-        "SavedModels so far",
+        "Total SavedModel writes and loads",
         "short",
         "SavedModels written and loaded since the process started.",
-        "level, except at an export or a reload.",
+        "constant, except when a model is exported or reloaded.",
         {
             "written": so_far("tensorflow_core_saved_model_write_total"),
             "loaded": so_far("tensorflow_core_saved_model_read_total"),
         },
     ),
     Panel(
-        "Batches per second",
+        "Batches/s",
         "ops",
-        "Batches run by batch functions.",
-        "follows the traffic.",
+        "The rate of batches processed by TensorFlow's batch functions.",
+        "follows the request rate.",
         {_NAME: rate(f"{_BATCHING}_processed_batches_total", _QUEUE)},
     ),
     Panel(
         "Batch size and padding",
         "short",
-        "The mean size of a batch with its padding, and the mean padding.",
-        "under load, a size near max_batch_size and little padding.",
+        "The mean batch size including padding, and the mean padding.",
+        "under load, the size is near max_batch_size and there is little padding.",
         {
             f"{_NAME} size": mean(f"{_BATCHING}_processed_batch_size", _QUEUE),
             f"{_NAME} padding": mean(f"{_BATCHING}_padding_size_v2", _QUEUE),
@@ -72,8 +75,8 @@ PANELS = [
         "s",
         "The mean time that a request waits for its batch to start, and the part of that beyond "
         "the batch timeout. With little traffic, every request waits for the whole timeout.",
-        "about a millisecond beyond the timeout at most. If that part grows, the batch threads "
-        "cannot keep up.",
+        "at most about 1 ms beyond the timeout. If that part grows, the batch threads cannot "
+        "keep up.",
         {
             f"{_NAME} wait": _DELAY,
             f"{_NAME} beyond the timeout": (

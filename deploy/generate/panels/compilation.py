@@ -1,14 +1,16 @@
+"""The panels of the "Compilation" dashboard."""
+
 from deploy.generate.panels import Panel
 from deploy.generate.queries import share, so_far
 from tfmetrics._types._paths import TF_DATA_FUNCTIONS
 
 _CORE = "tensorflow_core"
-_SETTLES = "a rise at the start, then level."
+_SETTLES = "rises at startup, then stays constant."
 
 TRACES = Panel(
-    "Traces so far",
+    "Total traces",
     "short",
-    "Traces of each tf.function since the process started, without tf.data's own.",
+    "Traces of each tf.function since the process started. tf.data's functions are excluded.",
     _SETTLES,
     {
         "{{function}}": so_far(
@@ -17,9 +19,10 @@ TRACES = Panel(
     },
 )
 COMPILATIONS = Panel(
-    "XLA compilations so far",
+    "Total XLA compilations",
     "short",
-    "XLA compiles a function once for each input shape.",
+    "XLA compilations since the process started. XLA compiles a function once for each input "
+    "shape.",
     _SETTLES,
     {"": so_far(f"{_CORE}_xla_compilations_total")},
 )
@@ -28,16 +31,17 @@ PANELS = [
     Panel(
         "Time spent tracing and compiling",
         "percentunit",
-        "The share of the wall clock in which the loop waits for a graph to be built or compiled.",
+        "The share of wall time that the loop spends waiting for a graph to be traced or compiled.",
         "a burst at the start, then zero.",
         {"{{activity}}": share("tracing", "compiling")},
     ),
     TRACES,
     COMPILATIONS,
     Panel(
-        "Time in tf.function's tracing and XLA's compiler so far",
+        "Total tracing and XLA compilation time",
         "s",
-        "TensorFlow's own counts, over all threads. Each is added when the work ends.",
+        "TensorFlow's own counters since the process started, summed over all threads. They "
+        "increase only when a trace or a compilation finishes.",
         _SETTLES,
         {
             "tracing": so_far(f"{_CORE}_tf_function_graph_building_time_seconds_total"),
@@ -45,18 +49,20 @@ PANELS = [
         },
     ),
     Panel(
-        "Time optimising graphs so far",
+        "Total graph optimization time",
         "s",
-        "The time in each group of graph passes, over all threads.",
-        f"{_SETTLES} Each new trace and each new dataset adds some.",
-        # "*" is the group's total. The other names are its parts, some of them within each other.
+        "The time spent in each group of graph passes since the process started, summed over all "
+        "threads.",
+        f"{_SETTLES} Each new trace and each new dataset adds time.",
+        # "*" is the group's total. The other names are its parts, and some of those are nested.
         {"{{kind}}": so_far(f"{_CORE}_graph_optimization_seconds_total", "kind", 'name="*"')},
     ),
     Panel(
-        "tf.function objects called so far",
+        "Total tf.function objects",
         "short",
-        "Each counts once, at its first call, which has to trace it.",
-        f"{_SETTLES} Otherwise one is being created inside a loop.",
+        "The number of tf.function objects that have been called since the process started. Each "
+        "one is traced at its first call.",
+        f"{_SETTLES} If it keeps rising, a tf.function is being created inside a loop.",
         {"": so_far(f"{_CORE}_tf_function_total")},
     ),
 ]

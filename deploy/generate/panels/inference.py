@@ -1,8 +1,10 @@
+"""The panels of the "Inference" dashboard."""
+
 from deploy.generate.panels import Panel
 from deploy.generate.queries import (
-    BUDGET,
     CALLS,
     PROCESS,
+    TIME,
     call_time,
     chosen,
     failing_share,
@@ -13,12 +15,13 @@ from deploy.generate.queries import (
     run_rate,
     so_far,
 )
+from tfmetrics._types._formatting import callee
 
 _MODEL, _CALLEE = "model, version", "model, version, function"
-_MODEL_NAME = "{{model}} {{version}}"
-_NAME = f"{_MODEL_NAME} {{{{function}}}}"
+_MODEL_NAME = callee("{{model}}", "{{version}}", "")
+_NAME = callee("{{model}}", "{{version}}", "{{function}}")
 _ROWS, _LOADS = "tfmetrics_call_rows", "tfmetrics_model_load_duration_seconds"
-_ESTIMATE = "It is estimated from buckets, and can be off by a factor of up to 2."
+_ESTIMATE = "The value is estimated from histogram buckets and can be off by a factor of 2."
 
 
 def _total(metric: str, by: str, *matchers: str) -> str:
@@ -26,80 +29,82 @@ def _total(metric: str, by: str, *matchers: str) -> str:
 
 
 def _shares(runs: str) -> str:
-    """Leaves out a parent that only loads the model for its workers."""
-    return f"{over_elapsed(rate(BUDGET, 'activity', runs))} and on ({PROCESS}) {chosen(CALLS)}"
+    """Excludes a parent process that only loads the model for its workers."""
+    return f"{over_elapsed(rate(TIME, 'activity', runs))} and on ({PROCESS}) {chosen(CALLS)}"
 
 
 PANELS = [
     Panel(
-        "Calls per second",
+        "Calls/s",
         "ops",
-        "Calls that ended, by model, version and function, over all the workers of a run.",
-        "follows the traffic, and moves to a new version when that is loaded.",
+        "Completed calls by model, version and function, summed over the workers of a run.",
+        "follows the request rate, and shifts to a new version when one is loaded.",
         {_NAME: run_rate(CALLS, _CALLEE)},
     ),
     Panel(
-        "Share of calls that fail",
+        "Error rate",
         "percentunit",
-        "Calls that raised an exception. A worker's first of each class shows only in the next "
-        "panel.",
-        "zero. Over 1% is the finding calls_failing.",
+        "The share of calls that raised an exception. A worker's first exception of each class "
+        "appears only in the next panel.",
+        "zero. A rate above 1% is reported as the finding calls_failing.",
         {_NAME: failing_share(_CALLEE)},
     ),
     Panel(
-        "Failed calls so far",
+        "Total failed calls",
         "short",
-        "By the class of the exception, since the present workers started.",
+        "Failed calls by exception class, since the current workers started.",
         "no data.",
         {_NAME + " {{status}}": _total(CALLS, f"{_CALLEE}, status", 'status!="ok"')},
     ),
     Panel(
-        "Median time of a call",
+        "Median call latency",
         "s",
-        f"Until the call returns, without the rest of the request. {_ESTIMATE}",
-        "level. If it rises with the calls in progress, they compete for the cores.",
+        f"The duration of the model call, excluding the rest of the request. {_ESTIMATE}",
+        "steady. If it rises with the calls in progress, the calls are competing for CPU cores.",
         {_NAME: call_time(0.5, _CALLEE)},
     ),
     Panel(
-        "99th percentile of a call",
+        "p99 call latency",
         "s",
-        f"One call in a hundred takes longer. {_ESTIMATE}",
-        "within a few times the median. A peak after a load is a cold start.",
+        f"The 99th percentile of the duration of the model call. {_ESTIMATE}",
+        "at most a few times the median. A peak just after a model is loaded is a cold start.",
         {_NAME: call_time(0.99, _CALLEE)},
     ),
     Panel(
-        "Rows in a call",
+        "Batch size",
         "short",
-        "The mean batch size.",
-        "that of a request. At 1, a handler may be calling its model for each row.",
+        "The mean number of samples in a call.",
+        "the number of samples in a request. If it is 1, a handler may be calling the model once "
+        "for each sample.",
         {_NAME: f"{run_rate(f'{_ROWS}_sum', _CALLEE)} / {run_rate(f'{_ROWS}_count', _CALLEE)}"},
     ),
     Panel(
         "Calls in progress",
         "short",
-        "The calls that were under way at each scrape.",
-        "below the number of request threads. If it never falls back to zero, one may hang.",
+        "The number of calls that were running at each scrape.",
+        "below the number of request threads. If it never returns to zero, a call may be hanging.",
         {_NAME: per_run("sum", lambda runs: gauge("tfmetrics_calls_in_progress", runs), _CALLEE)},
     ),
     Panel(
-        "Loads so far",
+        "Total model loads",
         "short",
-        "Times that each model was loaded, since the present workers started.",
+        "How often each model was loaded since the current workers started.",
         "one for each worker and version.",
         {_MODEL_NAME: _total(f"{_LOADS}_count", _MODEL)},
     ),
     Panel(
-        "Time of a load",
+        "Model load duration",
         "s",
-        "The mean of those loads.",
-        "alike from one version to the next.",
+        "The mean duration of a model load since the current workers started.",
+        "similar from one version to the next.",
         {_MODEL_NAME: f"{_total(f'{_LOADS}_sum', _MODEL)} / {_total(f'{_LOADS}_count', _MODEL)}"},
     ),
     Panel(
-        "Where a service's time goes",
+        "Service time breakdown",
         "percentunit",
-        "Each activity's share of the wall clock, as the mean over the workers that make calls.",
-        "compute and idle, which is the wait for requests. With little idle, add workers.",
+        "Each activity's share of wall time, averaged over the workers that call a model.",
+        "mostly compute and idle, which is time spent waiting for requests. If there is little "
+        "idle time, add workers.",
         {"{{activity}}": per_run("avg", _shares, "activity")},
         wide=True,
     ),

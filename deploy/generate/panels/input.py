@@ -1,10 +1,12 @@
+"""The panels of the "Input pipeline" dashboard."""
+
 from deploy.generate.panels import Panel
 from deploy.generate.queries import mean, over_elapsed, rate, share, so_far
 
 _DATA = "tensorflow_data"
-_SELDOM = (
-    "Stages of one kind are added up. tf.data's autotuner reports them only about once a minute, "
-    "so this is the mean over 10 minutes, and reads low in a job's first minutes."
+_BY_STAGE_NOTE = (
+    "Stages of the same kind are summed. tf.data's autotuner reports them only about once a "
+    "minute, so this is a 10-minute mean and is too low in a job's first minutes."
 )
 
 
@@ -15,66 +17,71 @@ def _by_stage(metric: str) -> dict[str, str]:
 INPUT_WAIT = Panel(
     "Input wait",
     "percentunit",
-    "The share of the wall clock in which the loop waits for a training batch.",
-    "a few percent. One worker far above the others is a straggler.",
+    "The share of wall time that the loop spends waiting for a training batch.",
+    "a few percent. A worker that is far above the others is a straggler.",
     {"": share("input")},
 )
 
 PANELS = [
     INPUT_WAIT,
     Panel(
-        "Wait for an element, and time between requests",
+        "Iterator wait and time between fetches",
         "s",
-        "Means over all of tf.data's iterators, those of an evaluation too.",
-        "the wait is a small part of the time between requests.",
+        "The mean wait for an element, and the mean time between two fetches. Both cover all "
+        "tf.data iterators, including those used for evaluation.",
+        "the wait is a small part of the time between fetches.",
         {
             "wait": mean(f"{_DATA}_getnext_duration_seconds"),
-            "between requests": mean(f"{_DATA}_iterator_gap_seconds"),
+            "between fetches": mean(f"{_DATA}_iterator_gap_seconds"),
         },
     ),
     Panel(
         "Record bytes from file sources",
         "Bps",
-        "What sources such as TFRecordDataset and TextLineDataset hand on, after decompression. "
-        "This is not the load on the storage: TensorFlow does not count tf.io.read_file, nor "
-        "files that Python reads.",
-        "in step with the step rate, or zero once the data is cached.",
+        "The bytes that sources such as TFRecordDataset and TextLineDataset produce, after "
+        "decompression. This is not the load on storage, because TensorFlow does not count "
+        "tf.io.read_file or files that Python reads.",
+        "proportional to the step rate, or zero once the data is cached.",
         {"{{name}}": rate(f"{_DATA}_bytes_read_total", "name")},
     ),
     Panel(
         "Bytes from iterators",
         "Bps",
-        "The size of the elements that all of tf.data's iterators return.",
-        "in step with the step rate.",
+        "The bytes returned by all tf.data iterators.",
+        "proportional to the step rate.",
         {"": rate(f"{_DATA}_bytes_fetched_total")},
     ),
     Panel(
         "Elements by stage",
         "ops",
-        f"Elements that each kind of stage produces. {_SELDOM}",
-        "level. A stage before batch runs faster by the batch size.",
+        f"Elements that each kind of stage produces. {_BY_STAGE_NOTE}",
+        "steady. A stage before batch() produces batch_size times as many elements as one after "
+        "it.",
         _by_stage(f"{_DATA}_elements_total"),
     ),
     Panel(
         "Bytes by stage",
         "Bps",
-        f"Bytes that each kind of stage produces. {_SELDOM}",
-        "level. The stage where it jumps is the one that decodes; cache before it to save memory.",
+        f"Bytes that each kind of stage produces. {_BY_STAGE_NOTE}",
+        "steady. The stage where the rate jumps is the one that decodes; cache before that stage "
+        "to save memory.",
         _by_stage(f"{_DATA}_bytes_produced_total"),
     ),
     Panel(
         "Time in the prefetch buffer",
         "s",
-        "How long an element waits to be taken, over all buffers. Needs TensorFlow 2.22.",
-        "a step's time or more. Near zero, the buffer is running empty.",
+        "The mean time that an element stays in a prefetch buffer. Requires TensorFlow 2.22.",
+        "at least the duration of a step. A value near zero means that the buffer is running "
+        "empty.",
         {"": mean(f"{_DATA}_prefetch_residence_time_seconds")},
     ),
     Panel(
-        "Files given to sources so far",
+        "Total source files",
         "short",
-        "File names given to sources such as TFRecordDataset, since the process started. A source "
-        "that is repeated counts its files once.",
-        "level, or a gentle slope with interleave. Thousands a minute mean very small shards.",
+        "The file names passed to sources such as TFRecordDataset since the process started. A "
+        "repeated source counts its files once.",
+        "constant, or rising slowly with interleave. Thousands of files per minute mean that the "
+        "shards are very small.",
         {"{{name}}": so_far(f"{_DATA}_filename_total", "name")},
     ),
 ]

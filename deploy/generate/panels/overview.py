@@ -1,10 +1,12 @@
+"""The panels of the "Overview" dashboard."""
+
 from deploy.generate.panels import Panel
 from deploy.generate.panels.compilation import COMPILATIONS, TRACES
 from deploy.generate.panels.input import INPUT_WAIT
 from deploy.generate.queries import (
-    BUDGET,
     GPU_BUSY,
     RECENT,
+    TIME,
     gauge,
     mean,
     of_process,
@@ -18,39 +20,39 @@ _STEP = "tfmetrics_model_step_duration_seconds"
 
 PANELS = [
     Panel(
-        "Where the time goes",
+        "Time breakdown",
         "percentunit",
-        "Each activity's share of the wall clock, as the mean over a run's workers.",
-        "compute near 100% once the job has started.",
+        "Each activity's share of wall time, averaged over a run's workers.",
+        "compute is near 100% after startup.",
         {
             "{{activity}}": per_run(
-                "avg", lambda runs: over_elapsed(rate(BUDGET, "activity", runs)), "activity"
+                "avg", lambda runs: over_elapsed(rate(TIME, "activity", runs)), "activity"
             )
         },
         wide=True,
     ),
     Panel(
-        "Steps per second",
+        "Steps/s",
         "ops",
-        "Steps that ended, by phase. Needs `tfmetrics run --keras`, MetricsCallback, "
+        "Completed steps by phase. Requires `tfmetrics run --keras`, MetricsCallback, "
         "tfmetrics.steps or record_step.",
-        "level, with dips at evaluations and checkpoints.",
+        "steady, with dips during evaluations and checkpoints.",
         {"{{phase}}": rate("tfmetrics_model_steps_total", "phase")},
     ),
     Panel(
         "Loss",
         "short",
-        "The latest loss. Under Keras it is the epoch's running mean.",
-        "falling. A line that ends while steps go on means NaN.",
+        "The latest loss. With Keras, this is the running mean over the current epoch.",
+        "falling. If the line ends while steps continue, the loss is NaN.",
         {"{{phase}}": gauge("tfmetrics_model_value", 'name="loss"')},
     ),
     INPUT_WAIT,
     Panel(
         "Step time",
         "s",
-        "The mean time of a step, with its wait for input. The 99th percentile is estimated from "
-        "buckets, and can be off by a factor of up to 2.5.",
-        "level, with the percentile within a few times the mean.",
+        "The mean duration of a step, including its wait for input. The 99th percentile is "
+        "estimated from histogram buckets and can be off by a factor of 2.5.",
+        "steady, with the 99th percentile at most a few times the mean.",
         {
             "{{phase}} mean": mean(_STEP, "phase"),
             "{{phase}} p99 estimate": (
@@ -61,7 +63,7 @@ PANELS = [
     Panel(
         "Overdue step",
         "s",
-        "How long the loop has been in a step that should have ended.",
+        "How long the current step has been running, once it is overdue.",
         "zero. If it keeps rising, the job has stalled.",
         {"{{phase}}": gauge("tfmetrics_model_step_overdue_seconds")},
     ),
@@ -69,15 +71,15 @@ PANELS = [
         "Learning rate",
         "sci",
         "The optimizer's learning rate.",
-        "what your schedule says.",
+        "follows your learning rate schedule.",
         {"": gauge("tfmetrics_model_value", 'name="learning_rate"')},
     ),
     TRACES,
     COMPILATIONS,
     Panel(
-        "Errors so far",
+        "Total TensorFlow errors",
         "short",
-        "The errors that TensorFlow counts, since the process started. It counts only a few kinds.",
+        "Errors since the process started. TensorFlow counts only a few kinds of error.",
         "no data.",
         {
             "tf.data {{error_type}} {{status_code}}": so_far(
@@ -89,31 +91,32 @@ PANELS = [
         },
     ),
     Panel(
-        "GPU utilisation",
+        "GPU utilization",
         "percentunit",
-        "The share of the time in which each of the job's GPUs ran a kernel, of any process.",
-        "over 90% while it trains.",
+        "The share of time in which each of the job's GPUs was running a kernel from any process.",
+        "above 90% during training.",
         {"GPU {{gpu}}": gauge(GPU_BUSY)},
     ),
     Panel(
         "GPU power",
         "watt",
-        "What each of the job's GPUs draws.",
-        "level. Far below the card's limit at a high utilisation, its kernels are small.",
+        "The power draw of each of the job's GPUs.",
+        "steady. Power far below the GPU's limit at high utilization means that the kernels are "
+        "small.",
         {"GPU {{gpu}}": gauge("tfmetrics_gpu_power_watts")},
     ),
     Panel(
         "GPU temperature",
         "celsius",
-        "Of each of the job's GPUs. A card that gets too hot lowers its clock.",
-        "level, and alike for cards that do the same work.",
+        "The temperature of each of the job's GPUs. A GPU that overheats lowers its clock speed.",
+        "steady, and similar for GPUs that do the same work.",
         {"GPU {{gpu}}": gauge("tfmetrics_gpu_temperature_celsius")},
     ),
     Panel(
         "Device memory",
         "bytes",
-        "What TensorFlow's allocator has in use, and its peak.",
-        "level after the first steps, with the peak below the device's size.",
+        "The memory in use by TensorFlow's allocator, and its peak.",
+        "steady after the first steps, with the peak below the device's capacity.",
         {
             "{{device}}": gauge("tfmetrics_device_memory_bytes"),
             "{{device}} peak": gauge("tfmetrics_device_memory_peak_bytes"),
@@ -122,35 +125,38 @@ PANELS = [
     Panel(
         "Process memory",
         "bytes",
-        "Resident memory.",
-        "level once caches and buffers are full. Retracing makes it climb.",
+        "The resident memory of the process.",
+        "steady once caches and buffers are full. Retracing makes it grow.",
         {"": of_process(str, "process_resident_memory_bytes")},
     ),
     Panel(
         "CPU cores in use",
         "short",
-        "The process's CPU time per second.",
-        "level. At the machine's core count, the input pipeline has no room to speed up.",
+        "The CPU time that the process uses per second.",
+        "steady. If it equals the number of cores, the input pipeline has no spare CPU to run "
+        "faster.",
         {"": of_process(lambda series: f"rate({series}[{RECENT}])", "process_cpu_seconds_total")},
     ),
     Panel(
         "Registry readable",
         "bool",
-        "Whether tfmetrics can read TensorFlow's registry.",
-        "true from TensorFlow's import on. If not, run `tfmetrics doctor`.",
+        "Whether tfmetrics can read TensorFlow's metrics registry.",
+        "true once TensorFlow is imported. If it stays false, run `tfmetrics doctor`.",
         {"": gauge("tfmetrics_source_up", 'source="registry"')},
     ),
     Panel(
-        "Faults of the Monitor so far",
+        "Total tfmetrics errors",
         "short",
-        "Failures of tfmetrics's own checks. A check that fails raises no finding and no alert.",
-        "no data. Otherwise the job's log has the reason.",
+        "Errors in tfmetrics's own checks since the process started. A check that fails produces "
+        "no finding and no alert.",
+        "no data. If there are errors, the job's log has the reason.",
         {"{{part}}": so_far("tfmetrics_monitor_faults_total", "part")},
     ),
     Panel(
-        "Failed deliveries so far",
+        "Total failed deliveries",
         "short",
-        "Times that the job could not push, send or write its metrics. Each leaves a gap.",
+        "How often the job failed to push, send or write its metrics since it started. Each "
+        "failure leaves a gap in the graphs.",
         "zero, or no data for a job that is scraped.",
         {"{{output}}": so_far("tfmetrics_delivery_failures_total", "output")},
     ),

@@ -105,7 +105,7 @@ def test_defining_again_gives_the_first_even_after_it_was_dropped(path, define, 
 )
 def test_another_definition_of_a_name_is_refused(path, define, part):
     sampler(path, "Help.", "a").get_cell("x").add(3)
-    with pytest.raises(tfmetrics.ConfigError, match=f"defined already, with the {part}"):
+    with pytest.raises(tfmetrics.ConfigError, match=f"already defined with the {part}"):
         define(path)
     assert tfmetrics.snapshot()[path].cells == {("x",): ONE_SAMPLE}
 
@@ -168,8 +168,8 @@ def test_bad_labels_create_no_cell(path, labels):
 @pytest.mark.parametrize(
     ("define", "value", "message"),
     [
-        (Counter, -1, "cannot fall"),
-        (Counter, np.int8(-1), "cannot fall"),
+        (Counter, -1, "cannot decrease"),
+        (Counter, np.int8(-1), "cannot decrease"),
         (Counter, 2**63, "int64"),
         (Counter, 1.0, "must be an integer"),
         (Counter, True, "must be an integer"),
@@ -181,11 +181,11 @@ def test_bad_labels_create_no_cell(path, labels):
         (BoolGauge, 1, "must be a bool"),
         (StringGauge, None, "must be a string"),
         (StringGauge, "a\0b", "NUL"),
-        (sampler, math.nan, "no bucket"),
-        (sampler, math.inf, "no bucket"),
-        (sampler, -math.inf, "no bucket"),
-        (sampler, sys.float_info.max, "no bucket"),
-        (sampler, int(sys.float_info.max) - 1, "no bucket"),
+        (sampler, math.nan, "must be finite"),
+        (sampler, math.inf, "must be finite"),
+        (sampler, -math.inf, "must be finite"),
+        (sampler, sys.float_info.max, "must be finite"),
+        (sampler, int(sys.float_info.max) - 1, "must be finite"),
         (sampler, 10**400, "too large"),
         (sampler, "1", "must be a number"),
     ],
@@ -203,7 +203,7 @@ def test_a_bad_value_changes_nothing(path, define, value, message):
 def test_a_counter_does_not_wrap_around(path):
     cell = Counter(path, "").get_cell()
     cell.increase_by(2**63 - 1)
-    with pytest.raises(tfmetrics.ConfigError, match="beyond int64"):
+    with pytest.raises(tfmetrics.ConfigError, match="overflow int64"):
         cell.increase_by(1)
     assert cell.value() == 2**63 - 1
 
@@ -271,7 +271,7 @@ def test_what_merely_equals_an_integer_label_is_refused(path):
 
 
 @pytest.mark.parametrize(("labels", "named"), [((), {"b": "x"}), (("x",), {"a": "x"})])
-def test_a_wrong_label_name_is_told_the_right_ones(path, labels, named):
+def test_a_wrong_label_name_lists_the_right_ones(path, labels, named):
     with pytest.raises(tfmetrics.ConfigError, match=r"has the labels \['a'\], but got .*='x'"):
         Counter(path, "", "a").get_cell(*labels, **named)
 
@@ -280,7 +280,7 @@ def test_an_int_gauge_rises_and_falls_within_int64(path):
     cell = IntGauge(path, "").get_cell()
     cell.increase_by(2)
     cell.increase_by(np.int8(-5))
-    with pytest.raises(tfmetrics.ConfigError, match="beyond int64"):
+    with pytest.raises(tfmetrics.ConfigError, match="overflow int64"):
         cell.increase_by(-(2**63))
     assert cell.value() == -3
 

@@ -7,7 +7,7 @@ from support import by_the_clock
 pytestmark = pytest.mark.xdist_group("profiles")
 
 COSTLY = "net/block/dense"
-XLA_SPOT = "which XLA has compiled. Run once with jit_compile=False"
+XLA_SPOT = "because XLA compiled them. Run once with jit_compile=False"
 
 
 @pytest.fixture(scope="module")

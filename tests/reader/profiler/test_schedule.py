@@ -51,4 +51,4 @@ def test_attempts_that_give_nothing_become_rare(tick, tmp_path):
     with tf.profiler.experimental.Profile(str(tmp_path)):
         attempts = [time for time in range(2, 600, 2) if tick(time, steps=time)]
     assert attempts == [4, 8, 16, 32, 64, 128, 256, 512]
-    assert "gave way" in tick.profiler.blind_spot()
+    assert "was interrupted" in tick.profiler.blind_spot()

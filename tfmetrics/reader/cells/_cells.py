@@ -11,14 +11,16 @@ from tfmetrics._types._snapshot import Histogram
 from tfmetrics.reader import _registry
 
 _LARGEST = sys.float_info.max  # the last bucket's bound, which is exclusive
-_ORDINARY = 2**32  # a billion increases of this size fit int64, so their total needs no check
+_SMALL_INTEGER = 2**32  # a billion increments below this fit in int64, so they need no check
 
-_gauges = _fork.Lock()  # the C API can only read a gauge and set it
+_gauges = _fork.Lock()  # the C API has no atomic increment for a gauge
 
 
 class Cell:
+    """The value of a metric for one combination of label values."""
+
     __slots__ = ("_handle", "_path", "_read", "_what", "_write")
-    _FUNCTIONS: tuple[str, str]  # that write and read it, in the C API
+    _FUNCTIONS: tuple[str, str]  # the C API functions that write and read the cell
 
     def __init__(self, api: Any, handle: object, path: str) -> None:
         self._handle, self._path = handle, path
@@ -30,22 +32,24 @@ class Cell:
 
 
 class CounterCell(Cell):
+    """A cell of a Counter."""
+
     __slots__ = ("_unchecked_below",)
     _FUNCTIONS = ("TFE_MonitoringCounterCellIncrementBy", "TFE_MonitoringCounterCellValue")
 
     def __init__(self, api: Any, handle: object, path: str) -> None:
         super().__init__(api, handle, path)
-        self._unchecked_below = _ORDINARY
+        self._unchecked_below = _SMALL_INTEGER
 
     @_validation.unconverted
     def increase_by(self, value: Any) -> None:
-        """Add an integer that is not negative."""
+        """Add a non-negative integer."""
         if type(value) is not int or not 0 <= value < self._unchecked_below:
             value = _validation.amount(value, self._what)
             if value < 0:
-                raise ConfigError(f"{self._what} is {value}, but a counter cannot fall")
+                raise ConfigError(f"{self._what} is {value}, but a counter cannot decrease")
             if (total := self.value() + value) > _validation.INT64_MAX:
-                raise ConfigError(f"{self._what} is {value}, which takes the counter beyond int64")
+                raise ConfigError(f"{self._what} is {value}, which would overflow int64")
             if total > _validation.INT64_MAX // 2:
                 self._unchecked_below = 0
         if _first_use.is_awaited:
@@ -57,6 +61,8 @@ class CounterCell(Cell):
 
 
 class IntGaugeCell(Cell):
+    """A cell of an IntGauge."""
+
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringIntGaugeCellSet", "TFE_MonitoringIntGaugeCellValue")
 
@@ -71,17 +77,14 @@ class IntGaugeCell(Cell):
 
     @_validation.unconverted
     def increase_by(self, value: Any) -> None:
-        """Add an integer of either sign."""
+        """Add an integer, which may be negative."""
         value = value if type(value) is int else _validation.amount(value, self._what)
         if _first_use.is_awaited:
             _first_use.report()
         with _gauges:
-            if (
-                not _validation.INT64_MIN
-                <= (total := self.value() + value)
-                <= _validation.INT64_MAX
-            ):
-                raise ConfigError(f"{self._what} takes the gauge beyond int64")
+            total = self.value() + value
+            if not _validation.INT64_MIN <= total <= _validation.INT64_MAX:
+                raise ConfigError(f"{self._what} would overflow int64")
             self._write(self._handle, total)
 
     def value(self) -> int:
@@ -89,6 +92,8 @@ class IntGaugeCell(Cell):
 
 
 class BoolGaugeCell(Cell):
+    """A cell of a BoolGauge."""
+
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringBoolGaugeCellSet", "TFE_MonitoringBoolGaugeCellValue")
 
@@ -103,6 +108,8 @@ class BoolGaugeCell(Cell):
 
 
 class StringGaugeCell(Cell):
+    """A cell of a StringGauge."""
+
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringStringGaugeCellSet", "TFE_MonitoringStringGaugeCellValue")
 
@@ -117,6 +124,8 @@ class StringGaugeCell(Cell):
 
 
 class SamplerCell(Cell):
+    """A cell of a Sampler, which holds a histogram."""
+
     __slots__ = ()
     _FUNCTIONS = ("TFE_MonitoringSamplerCellAdd", "TFE_MonitoringSamplerCellValue")
 
@@ -124,10 +133,10 @@ class SamplerCell(Cell):
     def add(self, value: Any) -> None:
         """Add a finite sample. One that equals a bound goes to the bucket above."""
         if type(value) is not float:
-            is_small_int = type(value) is int and abs(value) < _ORDINARY
+            is_small_int = type(value) is int and abs(value) < _SMALL_INTEGER
             value = float(value) if is_small_int else _validation.real(value, self._what)
         if not -_LARGEST <= value < _LARGEST:
-            raise ConfigError(f"{self._what} is {value}, which no bucket can hold")
+            raise ConfigError(f"{self._what} is {value}, but a sample must be finite")
         if _first_use.is_awaited:
             _first_use.report()
         self._write(self._handle, value)

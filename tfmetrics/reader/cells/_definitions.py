@@ -15,10 +15,11 @@ from tfmetrics.reader.cells import _cells
 
 MAX_BUCKETS = 10_000
 
-# The C API has one function for each type and number of labels, up to these.
-_MOST_LABELS = {"Counter": 2, "IntGauge": 2, "BoolGauge": 2, "StringGauge": 4, "Sampler": 2}
+# The C API has one function for each type and label count, up to these counts.
+_MAX_LABELS = {"Counter": 2, "IntGauge": 2, "BoolGauge": 2, "StringGauge": 4, "Sampler": 2}
 
-# Ours, and those that TensorFlow registers on first use, when it would replace the user's.
+# tfmetrics's own paths, and those that TensorFlow registers on first use, which would replace a
+# user's metric.
 _RESERVED = (
     "/tfmetrics/",
     "/tensorflow/serving/batching/",
@@ -31,21 +32,24 @@ _Cell = TypeVar("_Cell", bound=_cells.Cell)
 _Self = TypeVar("_Self", bound="_DefinedMetric[Any]")
 
 _defining = _fork.Lock()
-# Never deleted: a cell that outlived its metric would point to freed memory.
+# Metrics are never deleted, because a cell that outlived its metric would point to freed memory.
 _defined: dict[str, "_DefinedMetric[Any]"] = {}
-_edited: dict[str, str] = {}  # TensorFlow keeps a metric's first description
+_edited: dict[str, str] = {}  # changed descriptions; TensorFlow keeps only the first one
 
 
 @dataclass(frozen=True)
 class ExponentialBuckets:
-    """The bounds scale, scale * growth_factor, ..., `bucket_count` of them; then all the rest."""
+    """Histogram buckets with the bounds scale, scale * growth_factor, and so on.
+
+    There are `bucket_count` bounds, and one more bucket for larger samples.
+    """
 
     scale: float
     growth_factor: float
     bucket_count: int
 
     def __post_init__(self) -> None:
-        # TensorFlow aborts the process on any of these faults.
+        # TensorFlow would abort the process on any of these errors.
         scale = _validation.real(self.scale, "scale")
         growth = _validation.real(self.growth_factor, "growth_factor")
         count = _validation.integer(self.bucket_count, "bucket_count")
@@ -61,6 +65,8 @@ class ExponentialBuckets:
 
 @dataclass(frozen=True)
 class _Definition:
+    """The arguments that a metric was defined with."""
+
     type: str
     description: bytes
     label_names: tuple[bytes, ...]
@@ -68,6 +74,8 @@ class _Definition:
 
 
 class _DefinedMetric(Defined, Generic[_Cell]):
+    """The base class of the metric types. Defining the same path again returns the same object."""
+
     _TYPE: ClassVar[str]
     _CELL: ClassVar[type[_cells.Cell]]
 
@@ -75,7 +83,7 @@ class _DefinedMetric(Defined, Generic[_Cell]):
     _api: Any
     _handle: object
     _label_names: Labels
-    _held: dict[tuple[object, ...], _Cell]
+    _cell_cache: dict[tuple[object, ...], _Cell]
 
     def __new__(cls: type[_Self], name: str, description: str, *labels: str) -> _Self:
         return cls._define(name, description, labels, None)
@@ -105,9 +113,14 @@ class _DefinedMetric(Defined, Generic[_Cell]):
                     _edited[name] = _validation.readable(definition.description)
                 return cast(_Self, first)
             if _registry.metrics(only={name}):
-                raise ConfigError(f"{name} is registered already, by TensorFlow or other code")
+                raise ConfigError(f"{name} is already registered by TensorFlow or other code")
             metric = _defined[name] = object.__new__(cls)
-            metric._name, metric._definition, metric._api, metric._held = name, definition, api, {}
+            metric._name, metric._definition, metric._api, metric._cell_cache = (
+                name,
+                definition,
+                api,
+                {},
+            )
             metric._label_names = tuple(map(_validation.readable, definition.label_names))
             metric._handle = _create(api, raw_name, definition)
             return metric
@@ -118,10 +131,10 @@ class _DefinedMetric(Defined, Generic[_Cell]):
         if named:
             labels = _validation.in_order(self._name, self._label_names, labels, named)
         try:
-            return self._held[labels]
+            return self._cell_cache[labels]
         except KeyError:
-            cell = self._held.get(tuple([str(x) if type(x) is int else x for x in labels]))
-        except TypeError:  # a tensor has no hash
+            cell = self._cell_cache.get(tuple([str(x) if type(x) is int else x for x in labels]))
+        except TypeError:  # a tensor is not hashable
             cell = None
         return cell or self._fetch(labels)
 
@@ -129,44 +142,44 @@ class _DefinedMetric(Defined, Generic[_Cell]):
         names = self._label_names
         given = zip(_validation.in_order(self._name, names, labels, {}), names, strict=True)
         values = tuple(_validation.label(label, name, self._name) for label, name in given)
-        # Only strings are keys, since the label 1 would also let True and 1.0 pass.
+        # Use only strings as keys. The key 1 would also match the invalid labels True and 1.0.
         key = tuple(value.decode(errors="surrogateescape") for value in values)
-        if key not in self._held:
+        if key not in self._cell_cache:
             get = getattr(self._api, f"TFE_MonitoringGetCell{self._TYPE}{len(names)}")
             cell = self._CELL(self._api, get(self._handle, *values), self._name)
-            self._held.setdefault(key, cast(_Cell, cell))
-        return self._held[key]
+            self._cell_cache.setdefault(key, cast(_Cell, cell))
+        return self._cell_cache[key]
 
     def __repr__(self) -> str:
         return f"<{self._TYPE} {self._name}>"
 
 
 class Counter(_DefinedMetric[_cells.CounterCell]):
-    """`Counter(name, description, *label_names)`: integers that only rise."""
+    """`Counter(name, description, *label_names)`: an integer that only increases."""
 
     _TYPE, _CELL = "Counter", _cells.CounterCell
 
 
 class IntGauge(_DefinedMetric[_cells.IntGaugeCell]):
-    """`IntGauge(name, description, *label_names)`: integers that are set, raised or lowered."""
+    """`IntGauge(name, description, *label_names)`: an integer that can go up and down."""
 
     _TYPE, _CELL = "IntGauge", _cells.IntGaugeCell
 
 
 class BoolGauge(_DefinedMetric[_cells.BoolGaugeCell]):
-    """`BoolGauge(name, description, *label_names)`: flags that are set."""
+    """`BoolGauge(name, description, *label_names)`: a gauge that is true or false."""
 
     _TYPE, _CELL = "BoolGauge", _cells.BoolGaugeCell
 
 
 class StringGauge(_DefinedMetric[_cells.StringGaugeCell]):
-    """`StringGauge(name, description, *label_names)`: texts that are set."""
+    """`StringGauge(name, description, *label_names)`: a gauge that holds a string."""
 
     _TYPE, _CELL = "StringGauge", _cells.StringGaugeCell
 
 
 class Sampler(_DefinedMetric[_cells.SamplerCell]):
-    """`Sampler(name, buckets, description, *label_names)`: histograms."""
+    """`Sampler(name, buckets, description, *label_names)`: a histogram."""
 
     _TYPE, _CELL = "Sampler", _cells.SamplerCell
 
@@ -176,7 +189,7 @@ class Sampler(_DefinedMetric[_cells.SamplerCell]):
         if not isinstance(buckets, ExponentialBuckets):
             raise WrongTypeError(
                 f"{name} needs tfmetrics.ExponentialBuckets, not {buckets!r}. TensorFlow's C API "
-                f"cannot take explicit buckets. {_validation.CLIENT_CAN}"
+                f"does not support explicit buckets. {_validation.CLIENT_CAN}"
             )
         return cls._define(name, description, labels, buckets)
 
@@ -195,7 +208,7 @@ def with_latest_descriptions(metrics: list[Metric]) -> list[Metric]:
 
 
 def _check(name: str, definition: _Definition) -> None:
-    labels, most = definition.label_names, _MOST_LABELS[definition.type]
+    labels, most = definition.label_names, _MAX_LABELS[definition.type]
     if not name:
         raise ConfigError("a metric's name cannot be empty")
     if name.startswith(_RESERVED):
@@ -203,7 +216,7 @@ def _check(name: str, definition: _Definition) -> None:
     if len(labels) > most:
         raise ConfigError(
             f"{name} has {len(labels)} labels, but a {definition.type} takes at most {most}. "
-            f"TensorFlow's C API cannot take more. {_validation.CLIENT_CAN}"
+            f"This is a limit of TensorFlow's C API. {_validation.CLIENT_CAN}"
         )
     if len(set(labels)) < len(labels):
         raise ConfigError(f"{name} has the same label twice")
@@ -214,7 +227,7 @@ def _require_same(name: str, first: _Definition, second: _Definition) -> None:
         if part != "description" and value != getattr(second, part):
             shown = list(map(_validation.readable, value)) if part == "label_names" else value
             raise ConfigError(
-                f"{name} is defined already, with the {part} {shown!r}. TensorFlow cannot change "
+                f"{name} is already defined with the {part} {shown!r}. TensorFlow cannot change "
                 "a definition: use another name, or restart the process."
             )
 

@@ -1,4 +1,4 @@
-"""Adds the time that some code took to a counter's or a sampler's cell."""
+"""Timers that add the duration of a block or a function to a Counter's or Sampler's cell."""
 
 import functools
 import inspect
@@ -16,15 +16,18 @@ from tfmetrics.reader.cells._cells import CounterCell, IntGaugeCell, SamplerCell
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 _Function = Callable[..., Any]
-_Stop = Callable[[int], None]  # given the start, in nanoseconds
+_Stop = Callable[[int], None]  # takes the start time in nanoseconds
 
-# How many timers each thread or task is inside, by the name of their section.
+# The number of open timers for each thread or task and section name.
 _sections: dict[tuple[object, str | None], int] = {}
 
 
 class MonitoredTimer:
-    """A context manager. With `avoid_repetitive_counting`, it adds nothing while its thread or
-    task is already inside a timer of the same section name."""
+    """A context manager that adds the duration of its block to a cell.
+
+    With `avoid_repetitive_counting`, it records nothing if its thread or task is already inside a
+    timer with the same section name.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,8 @@ class MonitoredTimer:
         self.cell = cell
         self.monitored_section_name = monitored_section_name
         self._avoid_repeats = bool(avoid_repetitive_counting and monitored_section_name)
-        self._starts: dict[object, list[int | None]] = {}  # None for a repeat
+        # None for a nested timer that is not counted
+        self._starts: dict[object, list[int | None]] = {}
 
     def __enter__(self) -> "MonitoredTimer":
         owner = _thread_or_task()
@@ -48,7 +52,7 @@ class MonitoredTimer:
 
     def __exit__(self, *exc_info: object) -> None:
         if (owner := _thread_or_task()) not in self._starts:
-            # A generator may be resumed by another thread or task than the one that began it.
+            # A generator may be resumed by a different thread or task from the one that started it.
             owner = next(iter(list(self._starts)), None)
         if not (starts := self._starts.pop(owner, None)):
             return
@@ -64,11 +68,11 @@ class MonitoredTimer:
 def monitored_timer(
     cell: CounterCell | SamplerCell,
 ) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
-    """A decorator that times each call; a coroutine or a generator from its start to its end."""
+    """A decorator that times each call. A coroutine or generator is timed from start to end."""
     stop = _stop_for(cell)
 
     def decorate(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-        # The wrapper is of the function's own kind, which is what FastAPI and pytest go by.
+        # The wrapper must be the same kind of function, because FastAPI and pytest check that.
         wrap = next((wrap for is_kind, wrap in _KINDS if is_kind(function)), _timed_call)
         timed = functools.wraps(function)(wrap(function, stop))
         return cast(Callable[_Arguments, _Result], timed)
@@ -87,14 +91,14 @@ def _stop_for(cell: Any) -> _Stop:
     if isinstance(cell, CounterCell) and per_second(cell._path) not in (0, MICROSECONDS):
         warn_once(
             f"unit of {cell._path}",
-            f"a timer adds microseconds to a Counter, but {cell._path} names another unit, and "
-            "is exported in that. End its path in _usecs, or use a Sampler.",
+            f"a timer adds microseconds to a Counter, but {cell._path} names another unit and "
+            "will be exported with the wrong scale. End its path in _usecs, or use a Sampler.",
         )
     return lambda started: cell.increase_by((_clock.monotonic_ns() - started) // 1000)
 
 
 def _thread_or_task() -> object:
-    # Unlike current_task(), it does not raise without a loop. asyncio may be half imported.
+    # current_task() raises if no loop is running, and asyncio may be only partly imported.
     running_loop = getattr(asyncio := sys.modules.get("asyncio"), "_get_running_loop", None)
     task = asyncio.current_task() if asyncio and running_loop and running_loop() else None
     return task or threading.get_ident()
@@ -108,7 +112,7 @@ def _timed_call(function: _Function, stop: _Stop) -> _Function:
         finally:
             if not inspect.iscoroutine(result):
                 stop(started)
-        # As from an async function under a decorator that is not itself async.
+        # An async function under a synchronous decorator returns a coroutine.
         return _awaited(result, stop, started) if inspect.iscoroutine(result) else result
 
     return timed
@@ -143,7 +147,7 @@ def _timed_async_generator(function: _Function, stop: _Stop) -> _Function:
     async def timed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         started, inner = _clock.monotonic_ns(), function(*args, **kwargs)
         try:
-            # Python has no `yield from` here, and asynccontextmanager relies on athrow.
+            # Async generators have no `yield from`, and asynccontextmanager relies on athrow.
             item = await inner.asend(None)
             while True:
                 try:

@@ -1,1 +1,1 @@
-"""Reads the NVIDIA GPUs of this process. It needs no TensorFlow."""
+"""Reads this process's NVIDIA GPUs. It works without TensorFlow."""

@@ -1,4 +1,4 @@
-"""Decides which of the machine's GPUs are this job's."""
+"""Determines which of the machine's GPUs belong to this job."""
 
 import ctypes
 import os
@@ -11,13 +11,17 @@ from tfmetrics.reader._devices import TensorFlowGpus
 
 
 class CudaDevice(NamedTuple):
+    """A GPU as the CUDA driver lists it."""
+
     uuid: str  # without NVML's prefix
     is_in_use: bool  # this process has a context on it
 
 
 def cuda_devices() -> list[CudaDevice]:
-    """In CUDA's order, and so after CUDA_VISIBLE_DEVICES. Empty until the program has initialised
-    CUDA, which we never load or initialise ourselves."""
+    """The devices that CUDA sees, in its order, with CUDA_VISIBLE_DEVICES applied.
+
+    The list is empty until the program initialises CUDA. tfmetrics never loads or initialises it.
+    """
     try:
         cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
     except OSError:
@@ -28,7 +32,7 @@ def cuda_devices() -> list[CudaDevice]:
         identity = ctypes.create_string_buffer(16)
         if (
             cuda.cuDeviceGet(ctypes.byref(device), ordinal)
-            or cuda.cuDeviceGetUuid_v2(identity, device)  # the first version gives a MIG's parent
+            or cuda.cuDeviceGetUuid_v2(identity, device)  # v1 returns a MIG instance's parent
             or cuda.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(is_active))
         ):
             return []
@@ -37,8 +41,10 @@ def cuda_devices() -> list[CudaDevice]:
 
 
 def own(cuda: Sequence[CudaDevice], tensorflow: TensorFlowGpus | None) -> dict[str, int]:
-    """TensorFlow's number for each UUID. A Session, or another framework in the process, has those
-    devices on which it has made a context."""
+    """Maps the UUID of each of the job's GPUs to its TensorFlow device number.
+
+    With a tf.compat.v1.Session or another framework, the job's GPUs are those with a CUDA context.
+    """
     if tensorflow and tensorflow.numbers:
         numbers = tensorflow.numbers.items()
         return {cuda[ordinal].uuid: number for ordinal, number in numbers if ordinal < len(cuda)}
@@ -47,18 +53,18 @@ def own(cuda: Sequence[CudaDevice], tensorflow: TensorFlowGpus | None) -> dict[s
 
 
 def obstacle(cuda: Sequence[CudaDevice], tensorflow: TensorFlowGpus | None) -> Obstacle:
-    """Empty if TensorFlow has found a GPU, even one that the program then hid from it."""
+    """Why TensorFlow cannot use a GPU. Empty if it found one, even if the program then hid it."""
     if tensorflow is None or tensorflow.found:
         return ""
     return "build" if not tensorflow.is_cuda_build else "libraries" if cuda else "cuda"
 
 
 def given(listing: Sequence[tuple[str, str]], environment: Mapping[str, str]) -> list[str]:
-    """The UUIDs that CUDA would have shown. It stops at the first entry that names no device."""
+    """The UUIDs that CUDA_VISIBLE_DEVICES selects. Like CUDA, it stops at an invalid entry."""
     uuids, chosen = [uuid for uuid, _ in listing], []
     if (entries := environment.get("CUDA_VISIBLE_DEVICES")) is None:
         return uuids
-    # CUDA puts the fastest first, and which that is only CUDA can say.
+    # By default CUDA lists the fastest GPU first, and only CUDA knows which one that is.
     is_order_known = (
         environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
         or len({name for _, name in listing}) == 1

@@ -1,4 +1,4 @@
-"""Reads devices through NVML. Any call in here may block for ever in a wedged driver."""
+"""Reads GPUs through NVML. Any call in this module may block forever if the driver hangs."""
 
 import contextlib
 from collections.abc import Callable
@@ -19,13 +19,17 @@ _ECC: dict[ErrorKind, int] = {
     "ecc_corrected": nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
     "ecc_uncorrected": nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
 }
-# By NVIDIA's catalogue these come from a program, which may be another's, and not from the device.
+# NVIDIA's catalogue attributes these Xid errors to a program, possibly another one, and not to the
+# GPU.
 _XIDS_OF_PROGRAMS = {13, 31, 43, 45, 68, 109}
-_MOST_EVENTS = 100  # at a time
+_MAX_EVENTS = 100  # per reading
 
 
 def initialise() -> bool:
-    """False where the library has no driver behind it, as in an image for GPUs on another host."""
+    """Initialises NVML.
+
+    False if no driver is loaded, as in a GPU image on a machine without one.
+    """
     try:
         nvml.nvmlInit()
     except nvml.NVMLError_DriverNotLoaded:
@@ -34,21 +38,27 @@ def initialise() -> bool:
 
 
 def listing() -> list[tuple[str, str]]:
-    """The UUID and the name of each GPU that this process may see, in the order of their buses."""
-    handles = [_ask(nvml.nvmlDeviceGetHandleByIndex, n) for n in range(nvml.nvmlDeviceGetCount())]
+    """The UUID and name of each GPU that this process can see, in PCI bus order."""
+    handles = [
+        _try_call(nvml.nvmlDeviceGetHandleByIndex, n) for n in range(nvml.nvmlDeviceGetCount())
+    ]
     found = [
-        (_ask(nvml.nvmlDeviceGetUUID, e), _ask(nvml.nvmlDeviceGetName, e)) for e in handles if e
+        (_try_call(nvml.nvmlDeviceGetUUID, e), _try_call(nvml.nvmlDeviceGetName, e))
+        for e in handles
+        if e
     ]
     return [(uuid, name) for uuid, name in found if uuid]
 
 
 class Device:
+    """One GPU or MIG instance. A value that the device cannot report is read as None."""
+
     def __init__(self, uuid: str) -> None:
-        """CUDA does not say whether a UUID is that of a whole GPU, or of a MIG instance."""
+        # CUDA does not report whether a UUID is a whole GPU or a MIG instance, so try both.
         names = [f"{kind}-{uuid.removeprefix(f'{kind}-')}" for kind in ("GPU", "MIG")]
         self._uuid, self._handle, self._is_lost = names[0], None, False
         for name in names:
-            if handle := self._ask(nvml.nvmlDeviceGetHandleByUUID, name):
+            if handle := self._try_call(nvml.nvmlDeviceGetHandleByUUID, name):
                 self._uuid, self._handle = name, handle
                 break
         self._name = self._get(nvml.nvmlDeviceGetName) or "of unknown model"
@@ -62,7 +72,7 @@ class Device:
     def read(self) -> GpuReading:
         get = self._get
         rates, errors = get(nvml.nvmlDeviceGetUtilizationRates), self._errors()
-        # The first version counts what the driver reserves as used, which nvidia-smi does not.
+        # Version 1 counts the driver's reserved memory as used, unlike nvidia-smi.
         memory = get(nvml.nvmlDeviceGetMemoryInfo, nvml.nvmlMemory_v2)
         reasons = get(nvml.nvmlDeviceGetCurrentClocksThrottleReasons)
         throttles = tuple(name for name, bits in THROTTLES.items() if (reasons or 0) & bits)
@@ -96,8 +106,8 @@ class Device:
             kind: self._get(nvml.nvmlDeviceGetTotalEccErrors, number, nvml.NVML_VOLATILE_ECC)
             for kind, number in _ECC.items()
         }
-        for _ in range(_MOST_EVENTS if self._events else 0):
-            if (event := _ask(nvml.nvmlEventSetWait_v2, self._events, 0)) is None:
+        for _ in range(_MAX_EVENTS if self._events else 0):
+            if (event := _try_call(nvml.nvmlEventSetWait_v2, self._events, 0)) is None:
                 break
             if event.eventData not in _XIDS_OF_PROGRAMS:
                 self._xids, self._xid = self._xids + 1, event.eventData
@@ -105,9 +115,9 @@ class Device:
         return {kind: count for kind, count in counts.items() if count is not None}
 
     def _get(self, function: Callable[..., Any], *arguments: object) -> Any:
-        return self._ask(function, self._handle, *arguments) if self._handle else None
+        return self._try_call(function, self._handle, *arguments) if self._handle else None
 
-    def _ask(self, function: Callable[..., Any], *arguments: object) -> Any:
+    def _try_call(self, function: Callable[..., Any], *arguments: object) -> Any:
         try:
             return function(*arguments)
         except nvml.NVMLError as error:
@@ -115,7 +125,7 @@ class Device:
             return None
 
 
-def _ask(function: Callable[..., Any], *arguments: object) -> Any:
+def _try_call(function: Callable[..., Any], *arguments: object) -> Any:
     try:
         return function(*arguments)
     except nvml.NVMLError:

@@ -1,4 +1,4 @@
-"""Reads the GPUs in a thread of its own, so that nothing else ever waits for the driver."""
+"""Polls the GPUs in a separate thread, so that no other thread ever waits for the driver."""
 
 import ctypes
 import functools
@@ -20,26 +20,26 @@ from tfmetrics.reader.gpus import _choice
 
 _NVML = "tfmetrics.reader.gpus._nvml"
 PERIOD_SECONDS, _LONGEST_PERIOD_SECONDS = 2, 10
-_COST_SHARE = 0.002  # of a core; many GPUs are read less often
-PATIENCE_SECONDS = 20  # with one round. The driver takes seconds to wake a GPU that was idle
+_COST_SHARE = 0.002  # of one core; a job with many GPUs is polled less often
+PATIENCE_SECONDS = 20  # the timeout for one poll; waking an idle GPU can take seconds
 
 _LABELS = ("gpu", "uuid")
 _GAUGES: dict[str, tuple[str, Callable[[Gpu], float | None]]] = {
     "utilization_ratio": (
-        "The share of the time in which the GPU ran a kernel, of any process.",
+        "Share of time in which the GPU was running a kernel from any process.",
         lambda gpu: gpu.now.utilization,
     ),
     "memory_used_bytes": (
-        "The GPU's memory that any process has reserved.",
+        "GPU memory reserved by all processes, in bytes.",
         lambda gpu: gpu.now.memory_used,
     ),
-    "memory_total_bytes": ("The GPU's memory.", lambda gpu: gpu.now.memory_total),
-    "power_watts": ("The power that the GPU draws.", lambda gpu: gpu.now.watts),
-    "temperature_celsius": ("The GPU's temperature.", lambda gpu: gpu.now.celsius),
+    "memory_total_bytes": ("Total GPU memory, in bytes.", lambda gpu: gpu.now.memory_total),
+    "power_watts": ("GPU power draw, in watts.", lambda gpu: gpu.now.watts),
+    "temperature_celsius": ("GPU temperature, in degrees Celsius.", lambda gpu: gpu.now.celsius),
 }
-_ENERGY_HELP = "The energy that the GPU has drawn since the job took it."
-_THROTTLED_HELP = "1 while the GPU's clock is held down for this reason."
-_ERRORS_HELP = "The GPU's errors since the job took it."
+_ENERGY_HELP = "Energy consumed by the GPU since the job started using it, in joules."
+_THROTTLED_HELP = "1 while the GPU's clock is throttled for this reason."
+_ERRORS_HELP = "GPU errors since the job started using the GPU."
 
 
 @functools.cache
@@ -51,13 +51,13 @@ def has_driver() -> bool:
 
 
 def renew_nvml_lock() -> None:
-    """For a forked child, since our thread may have held pynvml's lock at the fork."""
+    """Replaces pynvml's lock in a forked child, because the poller may have held it at the fork."""
     if _NVML in sys.modules:
         sys.modules[_NVML].nvml.libLoadLock = threading.Lock()
 
 
 class Poller:
-    """Of one process. A forked child needs a new one."""
+    """Polls one process's GPUs and keeps the latest readings. A forked child needs a new one."""
 
     def __init__(self) -> None:
         self._gpus = Gpus()
@@ -65,29 +65,29 @@ class Poller:
         self._given: list[str] | None = None
         self._is_initialised = self._has_failed = False
         self._read_at = 0.0
-        self._round_began: float | None = None
+        self._poll_began: float | None = None
 
     def start(self, threads: Threads, stopping: Flag) -> None:
         try:
             if has_driver():
-                # Now, since a fork could come while our own thread imports.
+                # Import in the caller's thread, because a fork could interrupt an import in ours.
                 self._nvml = load_module(_NVML)
                 threads.run("gpus", lambda: self._run(stopping))
-        except Exception as error:  # as when another package's pynvml has replaced NVIDIA's
+        except Exception as error:  # for example, another package's pynvml has replaced NVIDIA's
             self._fail(error)
 
     def gpus(self) -> Gpus:
-        began = self._round_began
+        began = self._poll_began
         is_stuck = began is not None and _clock.monotonic() - began > PATIENCE_SECONDS
         return self._gpus._replace(is_silent=is_stuck or self._has_failed)
 
     def _run(self, stopping: Flag) -> None:
-        while (pause := self._round()) is not None and not stopping.wait(pause):
+        while (pause := self._poll()) is not None and not stopping.wait(pause):
             pass
 
-    def _round(self) -> float | None:
-        """Returns the seconds until the next, or None if there is no driver after all."""
-        self._round_began, used = _clock.monotonic(), _clock.thread_time()
+    def _poll(self) -> float | None:
+        """Polls once. Returns the seconds until the next poll, or None if there is no driver."""
+        self._poll_began, used = _clock.monotonic(), _clock.thread_time()
         try:
             if not self._read():
                 return None
@@ -95,7 +95,7 @@ class Poller:
         except Exception as error:
             self._fail(error)
         finally:
-            self._round_began = None
+            self._poll_began = None
         affordable = (_clock.thread_time() - used) / _COST_SHARE
         return min(max(PERIOD_SECONDS, affordable), _LONGEST_PERIOD_SECONDS)
 
@@ -104,12 +104,12 @@ class Poller:
         self._has_failed = True
 
     def _read(self) -> bool:
-        """False if there is no driver after all."""
+        """Reads the job's GPUs. Returns False if there is no driver."""
         tensorflow, cuda = _devices.gpus(), _choice.cuda_devices()
         numbers: dict[str, int | None] = {**_choice.own(cuda, tensorflow)}
         obstacle = "" if numbers else _choice.obstacle(cuda, tensorflow)
         if not numbers and not obstacle:
-            return True  # the program may yet choose its devices, or has chosen none
+            return True  # the program has not chosen its devices yet, or uses none
         if not self._is_initialised and not self._nvml.initialise():
             return False
         self._is_initialised = True
@@ -121,14 +121,14 @@ class Poller:
             self._devices[uuid] = self._nvml.Device(uuid)
         readings = [(number, self._devices[uuid].read()) for uuid, number in numbers.items()]
         before, self._read_at = self._read_at, _clock.monotonic()
-        # After a silence, a reading says nothing of the time that was missed.
+        # After a gap, a reading does not represent the time that was missed.
         seconds = min(self._read_at - before, _LONGEST_PERIOD_SECONDS)
         self._gpus = self._gpus.after(seconds, readings, obstacle)
         return True
 
 
 def metrics(gpus: Gpus) -> list[Metric]:
-    """Old readings are left out, and so is a family that no device supports."""
+    """The GPU metrics. Stale readings and metrics that no device supports are omitted."""
     own = {(str(each.number), each.now.uuid): each for each in gpus.own if not gpus.is_silent}
 
     def plain(read: Callable[[Gpu], float | None]) -> Cells:

@@ -1,1 +1,1 @@
-"""Divides compute by layer and op, with the profiler that TensorFlow has."""
+"""Breaks down compute time by layer and op, using TensorFlow's profiler."""

@@ -10,27 +10,29 @@ from tfmetrics.reader.profiler import _slot
 from tfmetrics.reader.profiler._run import ProfileRun, work_done
 
 _SETTLING_STEPS = 3  # the first ones trace, compile and allocate
-# After an attempt that gave nothing. It doubles, so a job that never lets us is soon left alone.
+# The pause after a failed attempt. It doubles each time, so repeated failures become rare.
 _FIRST_PAUSE_SECONDS = 4.0
 
 
 class Profiler:
+    """Takes profiles on request, and automatically after startup and when the job slows down."""
+
     def __init__(
         self, observe: Callable[[], JobSnapshot], obstacle: Callable[[], str], threads: Threads
     ) -> None:
-        """`obstacle` says why no profile may be taken, if there is a reason."""
+        """`obstacle` returns the reason why no profile can be taken, or "" if there is none."""
         self._observe, self._obstacle, self._threads = observe, obstacle, threads
         self._lock = _fork.Lock()
-        self.is_wanted = False  # by the option
+        self.is_wanted = False  # set by the `profile` option
         self._is_closed = False
         self._taking: ProfileRun | None = None
-        self._best: ProfileRun | None = None  # the latest that gave a profile
-        self._is_owed, self._was_slowing = True, False
+        self._last_good: ProfileRun | None = None  # the latest run that produced a profile
+        self._needs_profile, self._was_slowing = True, False
         self._due, self._pause = 0.0, _FIRST_PAUSE_SECONDS
         self._work_before = 0
 
     def take(self, seconds: float | None) -> ProfileRun:
-        """Joins the one that is under way, if there is one."""
+        """Starts a profile, or returns the one that is already running."""
         with self._lock:
             self._collect()
             if self._taking is None or self._taking.done.is_set():
@@ -39,7 +41,7 @@ class Profiler:
             return self._taking
 
     def close(self) -> None:
-        """Ends the profile that is under way. `follow` begins no other until `reopen`."""
+        """Cancels the running profile. `follow` starts no new one until `reopen` is called."""
         with self._lock:
             self._is_closed = True
             if self._taking:
@@ -50,11 +52,11 @@ class Profiler:
         self._is_closed = False
 
     def follow(self, sample: Observation, is_slowing: bool) -> None:
-        """At each tick of the Monitor."""
+        """Starts a profile if one is due. The monitor calls this at every tick."""
         with self._lock:
             self._collect()
             if is_slowing and not self._was_slowing:
-                self._is_owed, self._pause = True, _FIRST_PAUSE_SECONDS
+                self._needs_profile, self._pause = True, _FIRST_PAUSE_SECONDS
             self._was_slowing = is_slowing
             before, self._work_before = self._work_before, work_done(sample.job)
             has_settled = 0 < before < self._work_before and self._work_before >= _SETTLING_STEPS
@@ -65,25 +67,25 @@ class Profiler:
     def _is_due(self, now: float) -> bool:
         taking = self._taking
         is_free = taking is None or (taking.done.is_set() and taking.may_work_later)
-        is_needed = self.is_wanted and self._is_owed and not self._is_closed
+        is_needed = self.is_wanted and self._needs_profile and not self._is_closed
         return is_needed and is_free and now >= self._due
 
     def latest(self) -> Profiled | None:
         self._collect()
-        return self._best.profiled if self._best else None
+        return self._last_good.profiled if self._last_good else None
 
     def blind_spot(self) -> str:
-        """Of the profile that is shown, or why the option has given none."""
+        """What the latest profile cannot show, or why there is no profile yet."""
         self._collect()
-        if self._best:
-            return self._best.blind_spot
+        if self._last_good:
+            return self._last_good.blind_spot
         if not self.is_wanted:
             return ""
         return (self._taking and self._taking.blind_spot) or (
-            "No profile has been taken yet. It begins after some seconds of steps or calls."
+            "No profile has been taken yet. Profiling starts after a few seconds of steps or calls."
         )
 
     def _collect(self) -> None:
         taking = self._taking
-        if taking and taking is not self._best and taking.done.is_set() and taking.profiled:
-            self._best, self._is_owed = taking, False
+        if taking and taking is not self._last_good and taking.done.is_set() and taking.profiled:
+            self._last_good, self._needs_profile = taking, False

@@ -1,7 +1,8 @@
-"""Takes one profile, in a thread of its own.
+"""Takes one profile, in a separate thread.
 
-A trace grows with the number of ops, and cannot be measured while it is open. So a profile is
-several traces: a short one, and then longer ones for as far as the rate so far allows.
+A trace grows with the number of ops, and its size is unknown until it ends. So a profile consists
+of several traces: a short one first, then longer ones for as long as the observed event rate
+allows.
 """
 
 from collections.abc import Callable
@@ -16,19 +17,19 @@ from tfmetrics.reader.profiler._shares import Shares
 from tfmetrics.reader.profiler._trace import Trace
 
 LONGEST_SECONDS = 60
-MOST_EVENTS = 60_000  # about 3 MB of trace, and a few tenths of a second of Python to read it
+MOST_EVENTS = 60_000  # about 3 MB of trace, which takes a few tenths of a second to read
 _FIRST_TRACE_SECONDS, _GROWTH = 0.05, 25
 _POLL_SECONDS = 0.025
-# Without a length, a profile has enough with a trace of this long and with this many steps.
+# If no duration is given, a profile ends once one trace has this length and this many steps.
 _ENOUGH_SECONDS, _ENOUGH_STEPS = 1.0, 4
-_NO_OP = "The profile saw no op. None ran, or each took only microseconds."
-_GAVE_WAY = "The profile gave way to one of the job's own, or to a fork."
-_CANCELLED = "The profile was not finished when the job, or tfmetrics, stopped."
+_NO_OP = "The profile recorded no ops. Either none ran, or each took only microseconds."
+_INTERRUPTED = "The profile was interrupted because the job used the profiler itself, or forked."
+_CANCELLED = "The job or tfmetrics stopped before the profile was finished."
 _RUNS_NO_OPS = ("idle", "tracing", "compiling")
 
 
 class ProfileRun:
-    """Begins at once. `seconds` of None asks for a few steps or calls."""
+    """One attempt to take a profile. If `seconds` is None, it covers a few steps or calls."""
 
     def __init__(self, observe: Callable[[], JobSnapshot], seconds: float | None) -> None:
         self.done, self.cancelled = Flag(), Flag()
@@ -62,8 +63,8 @@ class ProfileRun:
     def _attempt(self, work: Callable[[], None]) -> bool:
         try:
             work()
-        except _slot.TakenError:
-            self.blind_spot = _CANCELLED if self.cancelled.is_set() else _GAVE_WAY
+        except _slot.ProfilerBusyError:
+            self.blind_spot = _CANCELLED if self.cancelled.is_set() else _INTERRUPTED
             return False
         except Exception as error:
             log_fault("profile", "cannot take a profile", error)
@@ -89,13 +90,13 @@ class ProfileRun:
             began, length = self._observe(), min(length * _GROWTH, affordable)
             _slot.begin(self.cancelled)
         if self._seconds is None and _was_evaluating(self._first, ended):
-            self.blind_spot = "The profile was dropped, since it fell into an evaluation."
+            self.blind_spot = "The profile was discarded because the job was running an evaluation."
             return
         self.profiled = shares.profiled(_age(ended), worked, ended.location)
         self.blind_spot = shares.blind_spot() if self.profiled else _NO_OP
 
     def _wait(self, began: JobSnapshot, length: float) -> JobSnapshot:
-        """Until the job has worked for this long."""
+        """Waits until the job has worked for `length` seconds, or the profile has ended."""
         while True:
             sleep(min(_POLL_SECONDS, self._seconds or _POLL_SECONDS))
             now = self._observe()
@@ -112,7 +113,10 @@ class ProfileRun:
 
 
 def work_done(job: JobSnapshot) -> int:
-    """Steps, or else calls. Before the workload is known, a call may be a model's trial."""
+    """The number of training steps, or for inference the number of calls and steps.
+
+    Calls do not count until the workload is known, because they may only be trying out a model.
+    """
     if job.workload != "inference":
         return job.steps.get("train", 0)
     return sum(each.calls for each in job.calls) + sum(job.steps.values())

@@ -1,7 +1,7 @@
-"""Tells from an op's name which layer it belongs to.
+"""Maps an op's name to the layer that it belongs to.
 
-The name begins with the scopes that were open when the op was traced. Keras adds numbers to those,
-and TensorFlow opens scopes of its own, so the scope of each layer is noted as it is entered.
+An op's name starts with the name scopes that were open when it was traced. Keras appends numbers to
+those, and TensorFlow adds scopes of its own. So each layer's scope is recorded as it is entered.
 """
 
 import math
@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 from tfmetrics._introspection._objects import fields, is_a, is_frameworks
 from tfmetrics._types._profile import NO_LAYER, OPTIMIZER, Table
 
-_MOST_SCOPES = 20_000
+_MAX_SCOPES = 20_000
 
 _BACKWARD = re.compile(r"(?:^|/)(?:gradient_tape|gradients)(?:_\d+)?/")
-# These come before or between the scopes, from gradients, inlined calls, loops and strategies.
+# Scopes that gradients, inlined calls, loops and strategies insert around the layers' scopes.
 _WRAPPERS = re.compile(
     r"(?<![^/])(?:(?:body|cond|then|else)/_\d+|(?:(?:Stateful)?PartitionedCall|gradient_tape"
     r"|gradients|while|cond|replica)(?:_\d+)?(?:_grad)?)/"
 )
-# The next two are for a graph whose tracing was not seen, such as that of a SavedModel.
+# The next two patterns are for graphs whose tracing was not observed, such as a SavedModel's.
 _HELPERS = re.compile(
     r"(?:Add|BiasAdd|Cast|Conv[123]D|Gelu|MatMul|Mul|Reshape|Sub|Tensor\w+|ArithmeticOptimizer"
     r"|batchnorm|convolution|depthwise|einsum|moments|separable_conv2d|stateless_\w+|strided_slice"
@@ -34,9 +34,11 @@ _OPTIMIZERS = re.compile(
 
 
 class Owner(NamedTuple):
+    """The layer or optimizer that an op's time is attributed to."""
+
     name: str
     kind: str = ""
-    is_whole: bool = False  # one of Keras's own layers, whose inner layers the user never wrote
+    is_whole: bool = False  # a built-in Keras layer, whose inner layers are not listed
     is_float16: bool = False
     table: Table | None = None
 
@@ -45,7 +47,7 @@ _owners: dict[tuple[str, ...], Owner] = {}
 
 
 def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """After Keras has entered a scope."""
+    """Records the owner of a name scope. A probe calls it after Keras has entered the scope."""
     if sys.modules["tensorflow.python.eager.context"].executing_eagerly():
         return
     scope = fields(arguments[0])
@@ -54,7 +56,7 @@ def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
         return
     graph = sys.modules["tensorflow.python.framework.ops"].get_default_graph()
     path = _scopes_in(f"{graph.get_name_scope()}/")
-    if len(_owners) > _MOST_SCOPES:
+    if len(_owners) > _MAX_SCOPES:
         _owners.clear()
     if is_a(caller, "Layer"):
         _owners[path] = _of_layer(caller, scope["name"], _noted(path[:-1]))
@@ -63,7 +65,7 @@ def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
 
 
 def owner_of(op_name: str, forward: Container[str]) -> Owner:
-    """`forward` has the names of the owners of the ops that are no gradients."""
+    """The owner of an op. `forward` has the names of the owners seen in the forward pass."""
     path = _scopes_in(op_name)
     if noted := _noted(path):
         return noted
@@ -72,7 +74,7 @@ def owner_of(op_name: str, forward: Container[str]) -> Owner:
     around = ("/".join(path[:end]) for end in range(len(path), 0, -1))
     if is_backward(op_name) and (ran := next((each for each in around if each in forward), None)):
         return Owner(ran)
-    # A gradient stands in a scope that is named for its op, and so does a variable that is read.
+    # Gradient ops and variable reads have an extra scope, named after the original op.
     if is_backward(op_name) or op_name.rpartition("/")[2].startswith("ReadVariableOp"):
         path = path[:-1]
     # The body of a loop repeats the scopes around it.
@@ -104,7 +106,7 @@ def _of_layer(layer: object, name: str, around: Owner | None) -> Owner:
 
 
 def _rewritten_table(optimizer: object) -> Table | None:
-    """Adam's averages decay in every row, whether or not the batch has read it."""
+    """The largest embedding table that Adam updates in full, including rows not in the batch."""
     variables = [fields(each) for each in fields(optimizer).get("_trainable_variables", ())]
     variables = [each for each in variables if type(each.get("_shape")) is tuple]
     tables = [each for each in variables if each.get("_name") == "embeddings"]

@@ -1,4 +1,4 @@
-"""Adds up the ops of one or more traces, by layer and by kind."""
+"""Sums the op time of one or more traces, by layer and by op type."""
 
 import collections
 import math
@@ -12,12 +12,14 @@ from tfmetrics.reader.profiler import _scopes
 from tfmetrics.reader.profiler._scopes import Owner
 from tfmetrics.reader.profiler._trace import Interval, Level, Op, Trace
 
-_MOST_LAYERS, _MOST_OPS = 100, 30
-_NOTABLE = 0.2  # of the ops' time; less than that hides no hot spot
+_MAX_LAYERS, _MAX_OPS = 100, 30
+_NOTABLE = 0.2  # a share of op time; a smaller share cannot hide a hot spot
 _DIGITS = 4
 
 
 class Shares:
+    """Accumulates op time, keeping ops in complete calls apart from those in partial calls."""
+
     def __init__(self) -> None:
         self._whole: dict[Op, float] = collections.defaultdict(float)
         self._partial: dict[Op, float] = collections.defaultdict(float)
@@ -30,9 +32,9 @@ class Shares:
 
     @property
     def _seconds(self) -> dict[Op, float]:
-        """A call that takes nothing may be whole beside one that was too long to be."""
-        is_fair = sum(self._whole.values()) > _NOTABLE * sum(self._partial.values())
-        return self._whole if is_fair else self._partial
+        """Op time in complete calls, unless those are trivial next to a long, partial call."""
+        is_representative = sum(self._whole.values()) > _NOTABLE * sum(self._partial.values())
+        return self._whole if is_representative else self._partial
 
     def blind_spot(self) -> str:
         seconds = self._seconds
@@ -42,20 +44,20 @@ class Shares:
             unnamed[op.level] += 0 if op.name else each / whole
         if unnamed[Level.XLA] > _NOTABLE:
             return (
-                f"The profile cannot see the layers in {unnamed[Level.XLA]:.0%} of compute, which "
-                "XLA has compiled. Run once with jit_compile=False to see them."
+                f"The profile cannot see the layers in {unnamed[Level.XLA]:.0%} of compute time, "
+                "because XLA compiled them. Run once with jit_compile=False to see them."
             )
         if unnamed[Level.WORK] > _NOTABLE:
             return (
-                f"The profile cannot see the layers in {unnamed[Level.WORK]:.0%} of compute, "
-                "which runs eagerly. Put the step in a tf.function to see them."
+                f"The profile cannot see the layers in {unnamed[Level.WORK]:.0%} of compute time, "
+                "because that part runs eagerly. Put the step in a tf.function to see them."
             )
         if seconds and seconds is self._partial:
-            return "The profile holds no whole step or call, so its shares are those of a part."
+            return "The profile covers only part of a step or call, so its shares may be skewed."
         return ""
 
     def profiled(self, now: float, worked: float, location: Location | None) -> Profiled | None:
-        """`worked` is how long the job was at work in the traces. None if no op ran."""
+        """The profile, or None if no op ran. `worked` is the job's busy time during the traces."""
         if not (whole := sum(self._seconds.values())):
             return None
         owners: dict[str, Owner] = {}
@@ -72,8 +74,8 @@ class Shares:
         layers = [_layer(owners[name], *each) for name, each in passes.items()]
         ops = [OpShare(name, round(share, _DIGITS)) for name, share in kinds.items()]
         profile = Profile(
-            tuple(sorted(layers, key=lambda each: -each.share)[:_MOST_LAYERS]),
-            tuple(sorted(ops, key=lambda each: -each.share)[:_MOST_OPS]),
+            tuple(sorted(layers, key=lambda each: -each.share)[:_MAX_LAYERS]),
+            tuple(sorted(ops, key=lambda each: -each.share)[:_MAX_OPS]),
             now,
         )
         busy = sum(self._whole.values()) + sum(self._partial.values())
@@ -97,12 +99,12 @@ def _layer(owner: Owner, forward: float, backward: float) -> LayerShare:
 
 
 def _divide(spans: Iterable[Interval], seconds: dict[Op, float]) -> None:
-    """Ops that run side by side share that time equally, so the parts add up to the clock's."""
+    """Adds each op's time to `seconds`. Concurrent ops share it, so the sum is wall time."""
     lasting = [each for each in spans if each.end > each.start]
     edges = [(each.start, number) for number, each in enumerate(lasting)]
     edges += [(each.end, number) for number, each in enumerate(lasting)]
     running = [0] * len(Level)
-    credit = [0.0] * len(Level)  # what an op of that level would have got, had it always run
+    credit = [0.0] * len(Level)  # the time due to an op of each level that ran throughout
     credit_at_start: dict[int, float] = {}
     before = 0.0
     for moment, number in with_breaks(sorted(edges)):

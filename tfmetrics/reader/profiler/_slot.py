@@ -1,4 +1,4 @@
-"""The one profiler session that a process may have. Ours ends whenever the program needs that."""
+"""Manages the process's single profiler session. Ours ends whenever the program needs it."""
 
 import sys
 import weakref
@@ -9,16 +9,18 @@ from tfmetrics._runtime._imports import imported, load_module
 from tfmetrics._runtime._threads import Flag
 
 NATIVE = "tensorflow.python.profiler.internal._pywrap_profiler"
-# TensorFlow hands a whole trace over only as a file. This file system of its own is in memory.
+# TensorFlow exports a complete trace only as a file. ram:// is its in-memory file system.
 _FOLDER = "ram://tfmetrics-profile"
-_PATIENCE_SECONDS = 10  # that the program waits for an export that hangs in a driver
+_LOCK_TIMEOUT_SECONDS = 10  # how long the program waits for an export that hangs in a driver
 
 
-class TakenError(Exception):
-    """The program has the profiler, or has needed us to let go of it."""
+class ProfilerBusyError(Exception):
+    """The program is using the profiler, or our session had to end early."""
 
 
 class _Sessions:
+    """The profiler sessions of tfmetrics and of the program."""
+
     ours: Any = None
     programs: "weakref.ref[Any] | None" = None  # TensorFlow frees a session when it stops it
 
@@ -30,14 +32,15 @@ lock = _fork.Lock()
 def begin(cancelled: Flag) -> None:
     with lock:
         if cancelled.is_set() or (_state.programs and _state.programs()):
-            raise TakenError
+            raise ProfilerBusyError
         _state.ours = sys.modules[NATIVE].ProfilerSession()
         try:
             _state.ours.start(_FOLDER, {})  # ops and devices, and no Python
         except Exception as error:
             _state.ours = None
-            if type(error).__name__ == "AlreadyExistsError":  # as by TensorFlow's profiler server
-                raise TakenError from None
+            # such as by TensorFlow's profiler server
+            if type(error).__name__ == "AlreadyExistsError":
+                raise ProfilerBusyError from None
             raise
 
 
@@ -46,11 +49,11 @@ def is_open() -> bool:
 
 
 def end() -> Any:
-    """Returns the trace, as an XSpace. TensorFlow writes it without the GIL."""
+    """Ends our session and returns its trace as an XSpace. The export releases the GIL."""
     files = imported("tensorflow.python.lib.io.file_io")
     with lock:
         if not is_open():
-            raise TakenError
+            raise ProfilerBusyError
         try:
             _state.ours.export_to_tb()
             (path,) = files["get_matching_files_v2"](f"{_FOLDER}/plugins/profile/*/*.xplane.pb")
@@ -70,13 +73,14 @@ def drop() -> None:
 
 
 def give_way(arguments: tuple[Any, ...], _: object) -> None:
-    """Before any session starts. If it found ours open, the program's would fail for good."""
+    """Ends our session before the program starts its own, which would otherwise fail
+    permanently."""
     if arguments[0] is not _state.ours:
         _state.programs = weakref.ref(arguments[0])
         drop()
 
 
 def close_and_lock() -> None:
-    """No session of ours begins until the caller releases `lock`."""
-    if lock.acquire(_PATIENCE_SECONDS):
-        _state.ours = None  # freeing it stops it
+    """Ends our session. No new one starts until the caller releases `lock`."""
+    if lock.acquire(_LOCK_TIMEOUT_SECONDS):
+        _state.ours = None  # freeing a session stops it

@@ -1,4 +1,7 @@
-"""Reads from a trace when each op of the job's calls ran. It leaves out those of its input."""
+"""Reads from a profiler trace when each op ran, excluding the ops of the input pipeline.
+
+XLA instructions are mapped back to the TensorFlow ops that they were compiled from.
+"""
 
 import bisect
 import collections
@@ -20,42 +23,48 @@ _INPUT = re.compile(r"(?:EagerLocalExecute: |[^:]+:)?\w*(?:Iterator|Dataset|Opti
 # A function that XLA has not compiled is inlined, or returns at once.
 _XLA_RUN = re.compile(r"__(?:inference|forward)_\w+|_?Xla(?:Launch|Run)\w*|\w*PartitionedCall")
 _CONTAINER = re.compile(r"(?:Stateless)?(?:While|If|Case)")
-# oneDNN's have other names, and are used for float16 only where the CPU has it.
+# oneDNN's kernels have other names, and are used for float16 only if the CPU supports it.
 _EIGENS_PRODUCT = re.compile(r"(?:_Fused|Batch)?MatMul|(?:_Fused|Depthwise)?Conv|Einsum")
 _COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
-_ASYNC_START = "ExecutorState::ProcessAsync::Start"  # all that shows of XLA inside a graph
+_ASYNC_START = "ExecutorState::ProcessAsync::Start"  # the only sign of XLA inside a graph
 _XLA_END = "end: "
 
 _PRODUCTS = ("convolution", "dot")  # in a fusion, these take nearly all of the time
 _CONTAINERS = ("while", "call", "conditional")  # what they run has events of its own
-_MOST_FOLLOWED = 20
+_MAX_FOLLOWED = 20
 
 
 class Level(enum.IntEnum):
-    """A moment goes to the ops of the highest level that are running in it."""
+    """An op's priority. Each moment is attributed to the running ops of the highest level."""
 
-    XLA = 0  # a compiled function, of which the trace may show nothing else
-    WAIT = 1  # a collective, which costs only what the other ops do not cover
+    XLA = 0  # a compiled function, whose inner ops the trace may not show
+    WAIT = 1  # a collective, which counts only while no other op is running
     WORK = 2
 
 
 class Op(NamedTuple):
-    name: str  # empty if it has been lost, as it is for an op that runs eagerly
+    """A TensorFlow op. `kind` is its type, such as MatMul."""
+
+    name: str  # empty if unknown, as for an op that runs eagerly
     kind: str
     level: Level = Level.WORK
-    is_emulating: bool = False  # if its type is float16
+    is_emulating: bool = False  # whether this kernel would emulate float16 in software
 
 
 _XLA = Op("", "XLA", Level.XLA)
 
 
 class Interval(NamedTuple):
+    """One execution of an op, with its start and end in seconds."""
+
     start: float
     end: float
     op: Op
 
 
 class Trace:
+    """The op executions in one XSpace, and the number of events that it contains."""
+
     def __init__(self, space: Any) -> None:
         self.events = sum(len(line.events) for plane in space.planes for line in plane.lines)
         self._serialized = {
@@ -66,7 +75,7 @@ class Trace:
             for stat in each.stats
             if stat.bytes_value
         }
-        self._modules: dict[str, Module] = {}
+        self._modules: dict[str, _XlaModule] = {}
         self._calls: list[tuple[float, float]] = []
         on_host, on_devices = [], []
         for plane in space.planes:
@@ -74,10 +83,10 @@ class Trace:
                 on_host += self._spans_of(plane, is_device=False)
             elif plane.name.startswith("/device:"):
                 on_devices += self._spans_of(plane, is_device=True)
-        self.spans = on_devices or on_host  # beside a device, the host only hands out the work
+        self.spans = on_devices or on_host  # with a device, the CPU only dispatches the work
 
     def whole_calls(self) -> tuple[float, float] | None:
-        """From the first to the last. The ops outside are a part of a step, and no fair sample."""
+        """The time range of the complete calls. Ops outside it are from partial steps."""
         if not self._calls:
             return None
         return min(start for start, _ in self._calls), max(end for _, end in self._calls)
@@ -87,7 +96,7 @@ class Trace:
         stat_names = {number: each.name for number, each in plane.stat_metadata.items()}
         role_of = functools.cache(lambda number: _role_of(names[number]))
         xla_op = functools.cache(self._xla_op)
-        plain: set[int] = set()  # the events that need no look at their stats
+        plain: set[int] = set()  # event types whose stats need not be read
         spans: list[Interval] = []
         started: dict[str, list[tuple[float, int]]] = {}
         ends: list[tuple[str, float]] = []
@@ -121,7 +130,7 @@ class Trace:
             if line.name.startswith("tf_data"):
                 continue
             origin, input_ends = line.timestamp_ns * _NANOSECOND, 0.0
-            for event in with_breaks(line.events):  # an event comes before those inside it
+            for event in with_breaks(line.events):  # an event precedes those nested in it
                 start = origin + event.offset_ps * _PICOSECOND
                 end = start + event.duration_ps * _PICOSECOND
                 if (role := role_of(event.metadata_id)) == "input":
@@ -131,7 +140,7 @@ class Trace:
 
     def _xla_op(self, module: str, instruction: str) -> Op | None:
         if module not in self._modules and module in self._serialized:
-            self._modules[module] = Module(self._serialized[module])
+            self._modules[module] = _XlaModule(self._serialized[module])
         known = self._modules.get(module)
         if (origin := known.origin(instruction) if known else ("", "")) is None:
             return None
@@ -163,7 +172,7 @@ def _op(name: str, kind: str) -> Op:
 
 
 def _kernel(tf_op: str, kernel_name: str) -> Op | None:
-    """On a device. A copy belongs to no op, and runs beside them."""
+    """The op that a device kernel belongs to. Memory copies belong to none."""
     if found := _GRAPH_OP.fullmatch(tf_op):
         return _op(found[1], found[2])
     return Op("", "Collective", Level.WAIT) if kernel_name.startswith("nccl") else None
@@ -184,7 +193,7 @@ def _extend_to_ends(
     started: dict[str, list[tuple[float, int]]],
     ends: list[tuple[str, float]],
 ) -> None:
-    """On a CPU, XLA hands a large op to other threads, and marks its end there."""
+    """Extends XLA ops to their end markers. On a CPU, a large op finishes in another thread."""
     for each in started.values():
         each.sort()
     for name, end in with_breaks(ends):
@@ -194,7 +203,9 @@ def _extend_to_ends(
             spans[position] = spans[position]._replace(end=max(end, spans[position].end))
 
 
-class Module:
+class _XlaModule:
+    """A compiled XLA module, which maps its instructions to the ops that they came from."""
+
     def __init__(self, serialized: bytes) -> None:
         messages = imported("tensorflow.compiler.xla.service.hlo_pb2")
         computations = messages["HloProto"].FromString(serialized).hlo_module.computations
@@ -208,14 +219,14 @@ class Module:
                     self._users[computation.id, operand].append(each)
 
     def origin(self, name: str) -> tuple[str, str] | None:
-        """The op's name and type, which are empty if nothing tells them. None for a container."""
+        """The name and type of an instruction's op, empty if unknown. None for control flow."""
         if name not in self._by_name:
             return "", ""
         computation, instruction = self._by_name[name]
         if instruction.opcode in _CONTAINERS:
             return None
         products = (each for each in self._fused(instruction) if each.opcode in _PRODUCTS)
-        # What XLA has rewritten, such as a filter's gradient, has its name only on what follows it.
+        # An instruction that XLA rewrote, such as a filter gradient, is named only on its users.
         for each in (*products, instruction, *self._followers(computation, instruction)):
             if each.metadata.op_name:
                 return each.metadata.op_name, each.metadata.op_type
@@ -227,9 +238,9 @@ class Module:
         return self._computations[instruction.called_computation_ids[0]].instructions
 
     def _followers(self, computation: int, instruction: Any) -> Iterator[Any]:
-        """Those that take its result, the nearest first."""
+        """The instructions that use this one's result, nearest first."""
         waiting = collections.deque([(computation, instruction)])
-        for _ in range(_MOST_FOLLOWED):
+        for _ in range(_MAX_FOLLOWED):
             if not waiting:
                 return
             computation, taken = waiting.popleft()

@@ -8,7 +8,7 @@ from support import TFMETRICS, by_the_clock
 
 import tfmetrics
 
-GAVE_WAY = "The profile gave way to one of the job's own, or to a fork."
+INTERRUPTED = "The profile was interrupted because the job used the profiler itself, or forked."
 LOOP = """
 import sys, time, tensorflow as tf, tfmetrics
 weights, rows = tf.Variable(tf.ones([300, 300])), tf.ones([500, 300])
@@ -32,7 +32,7 @@ def jobs(results):
 
 
 def with_jobs(test):
-    return pytest.mark.slow(pytest.mark.xdist_group("guest profiles")(test))
+    return pytest.mark.slow(pytest.mark.xdist_group("shared profiler")(test))
 
 
 @with_jobs
@@ -43,7 +43,7 @@ def test_the_weights_are_those_of_the_job_alone(jobs):
 @with_jobs
 @pytest.mark.parametrize("first", ["ours", "theirs"])
 def test_the_jobs_own_profile_is_whole_whichever_starts_first(jobs, first):
-    assert jobs["beside_the_jobs_own"][first] == [3, GAVE_WAY]
+    assert jobs["beside_the_jobs_own"][first] == [3, INTERRUPTED]
     assert jobs["beside_the_jobs_own"]["afterwards"]["layers"]
 
 
@@ -51,12 +51,12 @@ def test_the_jobs_own_profile_is_whole_whichever_starts_first(jobs, first):
 @pytest.mark.skipif(not find_spec("tensorboard"), reason="only older TensorFlows bring it along")
 def test_so_is_that_of_the_tensorboard_callback(results):
     alone, beside, ours = results("beside_tensorboard")["beside_tensorboard"]
-    assert (beside, ours) == (alone, GAVE_WAY) and alone
+    assert (beside, ours) == (alone, INTERRUPTED) and alone
 
 
 @with_jobs
 def test_a_forked_child_does_not_go_on_recording(jobs):
-    assert jobs["forking"] == [0, GAVE_WAY]
+    assert jobs["forking"] == [0, INTERRUPTED]
 
 
 @with_jobs
