@@ -143,7 +143,7 @@ def _most_delayed(peers: str) -> str:
 
 
 def _unless_muted(found: str, severity: str) -> str:
-    """`serve` compares the workers of one host. Only Prometheus sees those of several."""
+    """`serve` compares the workers of one machine. Only Prometheus sees those of several."""
     by_serve = _workers_with(straggler.CHECK, f'severity="{severity}"')
     muted = _workers_with(straggler.CHECK, 'severity="info"')
     return f"{by_serve} or (({found}) unless {muted})"

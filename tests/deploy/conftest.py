@@ -6,7 +6,7 @@ from support import free_port, http, outside, wait_until
 
 @pytest.fixture
 def serve(launch):
-    """Starts one of Prometheus's programs, and gives its address."""
+    """Starts one of Prometheus's programs, and returns its address."""
 
     def start(program, *flags):
         address = f"127.0.0.1:{free_port()}"
@@ -19,7 +19,7 @@ def serve(launch):
 
 @pytest.fixture
 def watch(serve, tmp_path):
-    """Starts a Prometheus that scrapes these jobs, and gives its address."""
+    """Starts a Prometheus that scrapes these jobs, and returns its address."""
 
     def start(*jobs):
         targets = [{"targets": [job.url.split("/")[2] for job in jobs]}]

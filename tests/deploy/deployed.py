@@ -1,4 +1,4 @@
-"""The files under deploy/, and promtool to evaluate them on series with one value a minute."""
+"""Loads the files under deploy/, and evaluates them with promtool on one sample per minute."""
 
 import itertools
 import json
@@ -43,7 +43,7 @@ def run(*command):
 
 
 def shortened(text, faster=FASTER):
-    """With every wait and range in it that many times shorter."""
+    """Divides every `for` duration and range in the text, to speed up a test."""
 
     def shorter(duration):
         seconds = int(duration[1]) * {"s": 1, "m": 60, "h": 3600}[duration[2]]
@@ -53,7 +53,7 @@ def shortened(text, faster=FASTER):
 
 
 def filled(expression, window="4m", **variables):
-    """As Grafana would send it, with All for each variable that is not given."""
+    """The query as Grafana would send it, with All for each variable that is not given."""
     listed = DASHBOARDS["overview"]["templating"]["list"]
     values = {each["name"]: each.get("allValue") for each in listed} | variables
     values = {"__rate_interval": window, "__range": window} | values
@@ -103,7 +103,7 @@ def series_of(labels, values_by_name):
 
 
 def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
-    """A service's changes to a healthy process. `seconds` is {a call's time: its share}."""
+    """The series that turn a healthy process into a service. `seconds` is {latency: share}."""
     tally = CalleeStats(None, 0)
     for time, share in seconds.items():
         tally.durations.add(time * round(share * each_minute), round(share * each_minute))
@@ -122,7 +122,7 @@ def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",fun
 
 
 def killed(minute=10, is_last=0):
-    """What a gateway shows of a job that is no more."""
+    """The series that a Pushgateway keeps serving for a dead job."""
     rest = 30 - minute
     return {
         "up": None,

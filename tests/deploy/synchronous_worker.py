@@ -42,7 +42,7 @@ def share_one_core():
 
 
 def work():
-    """Only the worker that is to starve needs a core, or a busy machine would starve both."""
+    """Only the worker that should starve uses a core, or a busy machine would starve both."""
     computes = is_faulty and fault[0] == "core"
     time.sleep(0.02 if computes else 0.08)
     end = time.thread_time() + (0.06 if computes else 0)

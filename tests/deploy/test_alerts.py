@@ -1,5 +1,6 @@
 """The rules under `promtool test rules`."""
 
+import json
 import re
 
 import pytest
@@ -18,9 +19,10 @@ from deployed import (
     killed,
     process,
     query_of,
+    run,
     series_of,
 )
-from support import ROOT
+from support import ROOT, outside
 
 from tfmetrics._diagnosis.checks import CHECKS
 
@@ -35,8 +37,10 @@ FIRING = 'ALERTS{alertstate="firing"}'
 
 
 def check(tmp_path, firing, *workers):
-    """Each worker of run a, by its changes to a healthy one. These alerts of the first, and no
-    others, ever fire."""
+    """Asserts that exactly these alerts fire, all for the first worker.
+
+    Each worker of run "a" is given as its differences from a healthy process.
+    """
     processes = [process(f'run="a",instance="host{n}"', each) for n, each in enumerate(workers)]
     fired = f"count by (alertname, run, instance) (max_over_time({FIRING}[30m]))"
     assert_gives(tmp_path, processes, {fired: {f'alertname="{n}",{FIRST}': 1 for n in firing}})
@@ -56,6 +60,34 @@ def test_each_finding_raises_its_own_alert_with_its_severity_unless_that_is_info
     assert_gives(
         tmp_path, processes, {f"sum by (alertname, instance, severity) ({FIRING})": expected}
     )
+
+
+@pytest.mark.parametrize(
+    ("labels", "worker"),
+    [
+        ({}, ""),
+        ({"process": "0"}, ", process 0"),
+        ({"process": "0", "rank": "1"}, ", worker 1"),
+        ({"rank": "worker-1"}, ", worker 1"),
+        ({"rank": "chief-0"}, ", chief 0"),
+    ],
+)
+def test_a_summary_names_the_worker_and_the_function(tmp_path, labels, worker):
+    callee = {"model": "ranker", "version": "3", "function": "score"}
+    labels = {"run": "a", "instance": "node1", **callee, **labels}
+    annotations = {"summary": ALERTS["TensorFlowCallsSlow"]["annotations"]["summary"]}
+    rule = {"alert": "Example", "expr": "vector(1)"}
+    for name, value in labels.items():
+        rule["expr"] = f'label_replace({rule["expr"]}, "{name}", "{value}", "", "")'
+    rules = {"groups": [{"name": "example", "rules": [rule | {"annotations": annotations}]}]}
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+
+    summary = f"a on node1{worker}: Calls to ranker/3.score exceed their latency objective"
+    alert = {"exp_labels": labels, "exp_annotations": {"summary": summary}}
+    test = {"eval_time": "1m", "alertname": "Example", "exp_alerts": [alert]}
+    suite = {"rule_files": ["rules.yml"], "tests": [{"interval": "1m", "alert_rule_test": [test]}]}
+    (tmp_path / "suite.yml").write_text(json.dumps(suite))
+    run(outside("promtool"), "test", "rules", tmp_path / "suite.yml")
 
 
 def test_a_failed_scrape_does_not_end_a_findings_alert(tmp_path):
@@ -134,7 +166,7 @@ def each_minute(value_at, every):
 
 @pytest.mark.parametrize("every", [60, 65], ids=["scraped from a gateway", "sent by OTLP"])
 def test_a_job_that_delivers_each_minute_is_alive_and_its_finding_alerts(tmp_path, every):
-    """A delivery takes time, so they come a little over a minute apart."""
+    """A delivery takes time, so deliveries are just over a minute apart."""
     values = {
         HEARTBEAT: lambda time: time // 65,
         IS_LAST: lambda time: 0,
@@ -171,7 +203,7 @@ def ranked(number):
 
 
 def gone(changes):
-    """The series of a worker that answers no more from the tenth minute on."""
+    """The series of a worker that stops answering in the tenth minute."""
     names = [INFO, HEARTBEAT, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
     return dict.fromkeys([*names, *ranked(1)], GONE) | changes
 

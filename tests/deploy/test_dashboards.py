@@ -1,4 +1,4 @@
-"""The dashboards' form, and what their queries make of known series."""
+"""The structure of the dashboards, and the results of their queries on known series."""
 
 import json
 import re
@@ -248,7 +248,8 @@ SERVING = calls(600, {0.001: 0.9, 0.02: 0.1}, errors=60)
 WITHOUT_STEPS = {'tfmetrics_model_steps_total{phase="train"}': None, **breakdown(idle=60)}
 TRAINING = {'tfmetrics_calls_total{function="step",status="ok"}': "0+600x30"}
 MIXED = [
-    process('run="api",instance="a",process="0"', WITHOUT_STEPS),  # it has loaded for the others
+    # a parent that loads the model for its workers
+    process('run="api",instance="a",process="0"', WITHOUT_STEPS),
     process('run="api",instance="a",process="1"', SERVING),
     process(
         'run="api",instance="a",process="2"',

@@ -62,7 +62,7 @@ def texts(rows, *columns):
 
 
 def instances_behind(cell, prometheus):
-    """Those that the linked dashboard shows. Grafana escapes a variable's value as a regex."""
+    """The instances that the linked dashboard shows. Grafana regex-escapes a variable's value."""
     [link] = map(urllib.parse.urlsplit, cell["links"])
     assert link.path == f"/d/{DASHBOARDS['overview']['uid']}"
     chosen = {

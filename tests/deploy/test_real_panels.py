@@ -1,4 +1,4 @@
-"""The dashboards' queries in a real Prometheus, beside what real jobs measure themselves."""
+"""Compares the dashboards' queries in a real Prometheus with what real jobs measure themselves."""
 
 import json
 import math
@@ -24,7 +24,7 @@ def measured(log, end):
     rate = {key: (last[key] - first[key]) / (last["time"] - first["time"]) for key in last}
     most = max(("input", "python"), key=rate.get)
     return {
-        # The breakdown samples the stack, so it promises points of the wall clock for a tiny share.
+        # The time breakdown is sampled, so a small share has too large a relative error.
         **{("Time breakdown", "A", e): rate[e] for e in ACTIVITIES if rate[e] > 0.1},
         ("Steps/s", "A", ""): rate["steps"],
         ("Loss", "A", ""): last["loss"],

@@ -1,4 +1,4 @@
-"""examples/ranker.py in real servers under load, beside what its clients and its handler count."""
+"""Runs examples/ranker.py under load, and compares the panels with its clients' own counts."""
 
 import math
 import shutil

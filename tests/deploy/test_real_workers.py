@@ -22,7 +22,7 @@ SAID = {
 
 @pytest.fixture
 def workers(launch):
-    """Worker 1 comes first, and so is process 0."""
+    """Worker 1 starts first, so it is process 0."""
     cluster = {"worker": [f"127.0.0.1:{free_port()}" for _ in range(2)]}
     flags = ["--port=0", "--directory=run", "--label=run=a"]
     started = []

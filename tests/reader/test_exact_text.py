@@ -1,4 +1,4 @@
-"""From TensorFlow's cells, through the native core, to the very bytes of a plain encoder."""
+"""The text exported through the native core equals that of a simple encoder, byte for byte."""
 
 import math
 import random
@@ -27,7 +27,7 @@ def random_label(rng):
 
 
 def random_keys(rng, label_count):
-    """Now and then, enough of them for several of the encoder's blocks."""
+    """Random label values, sometimes enough to fill several of the encoder's blocks."""
     if label_count and rng.random() < 0.04:
         return [(f"{number:040}",) * label_count for number in range(450)]
     return [tuple(random_label(rng) for _ in range(label_count)) for _ in range(rng.randrange(9))]
@@ -56,7 +56,7 @@ class Real:
             integers = [*INTEGERS, -(2**63), -1]
             values = {"IntGauge": integers, "BoolGauge": [False, True], "StringGauge": PIECES}
             cell.set(choose(values[self.type]) * choose([1, 1500] if "Str" in self.type else [1]))
-        value = cell.value()  # by the C API, which is not the way of our core
+        value = cell.value()  # through the C API, independently of our core
         if self.type == "Sampler":
             value = _registry.histogram(value.SerializeToString())
         self.expected[key] = value
@@ -68,7 +68,7 @@ class Real:
 
 
 class Plain:
-    """What the C API cannot make: doubles, percentiles, negative bounds, and more labels."""
+    """A metric that the C API cannot create: doubles, percentiles, negative bounds, more labels."""
 
     def __init__(self, rng, path, labels):
         self.rng, self.path, self.labels, self.cells = rng, path, labels, {}

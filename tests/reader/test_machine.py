@@ -1,4 +1,4 @@
-"""The limits of cores and memory, on written trees of cgroups, and the wait for a core."""
+"""CPU and memory limits, read from fake cgroup trees, and the wait for a core."""
 
 import contextlib
 import os

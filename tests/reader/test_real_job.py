@@ -1,4 +1,4 @@
-"""One real workload, seen by the oracle, by promtool and by the pinned names."""
+"""Checks one real workload against the oracle, promtool and the pinned names."""
 
 import hashlib
 import importlib.metadata

@@ -34,7 +34,7 @@ def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(sessi
 
 @pytest.mark.slow
 def test_serving_waits_for_the_programs_import_and_then_sees_the_first_trace(python):
-    """Scraped without a pause meanwhile, since that is what could break the program's import."""
+    """The job is scraped continuously, because a scrape could break the program's import."""
     python(
         """
         import importlib.util, os, sys, threading, urllib.request

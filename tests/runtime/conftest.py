@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from support import TFMETRICS
 
-# What `run` says of every job: its address, and the closing summary.
+# What `run` prints for every job: its address and the final summary.
 _ROUTINE = re.compile(
     r"tfmetrics: (serving http|\w+ after \d|  |Time: |The top line of |There were no findings"
     r"|What was meas|Blind )"
@@ -19,7 +19,7 @@ class Pair:
         self.hosting, self.alone = hosting, alone
 
     def compare(self, status=0):
-        """Fails unless both end and print alike. Returns the faults that tfmetrics has reported."""
+        """Asserts the same exit status and output for both. Returns the errors tfmetrics logged."""
         assert self.alone.wait() == status, self.alone.stderr
         assert self.hosting.wait() == status, self.hosting.stderr
         assert self.hosting.stdout == self.alone.stdout

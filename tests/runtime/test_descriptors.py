@@ -53,8 +53,10 @@ def test_a_job_that_closes_our_numbers_too_is_left_with_no_server_that_spins(pyt
 
 
 def test_while_the_job_runs_our_threads_open_only_the_schedulers_files(launch, tmp_path):
-    """Each takes a low number for a moment, which the job could close and use just then. These
-    are opened and closed with the GIL held, so the job's Python cannot."""
+    """An open() takes a low descriptor briefly, which the job could close and reuse.
+
+    The files listed here are opened and closed with the GIL held, so the job's Python code cannot.
+    """
     (tmp_path / "job.py").write_text(
         "import os, time, tfmetrics\n"
         "tfmetrics.status(), time.sleep(0.5)  # the first readings open what stays open\n"

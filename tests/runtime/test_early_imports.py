@@ -1,4 +1,4 @@
-"""`run` imports its libraries before the job's first line, and the job cannot tell."""
+"""`run` imports its libraries before the job's first line, without affecting the job."""
 
 import sys
 import zipapp
@@ -110,7 +110,7 @@ def test_start_does_not_import_a_jobs_own_yaml(python, own_modules):
 
 
 def test_our_threads_import_nothing_that_has_been_set_aside(launch, tmp_path, own_modules):
-    """They would run a module of the job's that has the name, and a fork could copy its lock."""
+    """An import could run a job's module of the same name, and a fork could copy its lock."""
     (tmp_path / "job.py").write_text(
         "import sys, tfmetrics\n"
         "class Noting:\n"

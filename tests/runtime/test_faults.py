@@ -1,4 +1,4 @@
-"""What we have to say changes neither the job's status nor its log."""
+"""The messages of tfmetrics change neither the job's exit status nor its log."""
 
 import pytest
 from support import free_port, http, series

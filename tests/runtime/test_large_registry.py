@@ -1,4 +1,4 @@
-"""The monitor reads a large registry less often, but still sees what only the registry tells."""
+"""The monitor reads a large registry less often, but still produces the findings that need it."""
 
 import pytest
 

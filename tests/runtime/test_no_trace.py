@@ -1,4 +1,4 @@
-"""A watched job computes, prints, warns and fails as it does alone."""
+"""A watched job has the same results, output, warnings and errors as an unwatched one."""
 
 import json
 import sys

@@ -1,6 +1,6 @@
-"""A tensor that is not ready is never asked for its shape.
+"""tfmetrics never reads the shape of a tensor that is not ready.
 
-That waits, and TensorFlow 2.16 keeps the GIL meanwhile, so an op in Python could never end.
+Reading it blocks, and TensorFlow 2.16 holds the GIL meanwhile, so a Python op could never finish.
 """
 
 from support import TFMETRICS

@@ -1,4 +1,4 @@
-"""Our threads leave no mark on what the program's code sees or starts."""
+"""The threads of tfmetrics do not affect what the program's code sees or starts."""
 
 import os
 

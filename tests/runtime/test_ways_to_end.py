@@ -1,4 +1,4 @@
-"""The report, the summary and the metric say how a job has ended, and the job cannot tell."""
+"""The report, the summary and the metric say how a job ended, without affecting the job."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""A check that cannot fail says so."""
+"""An assertion that cannot fail produces a warning."""
 
 import keras
 import numpy as np

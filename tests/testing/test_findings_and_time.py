@@ -7,6 +7,7 @@ import tensorflow as tf
 from support import by_the_clock
 
 import tfmetrics
+from tfmetrics._diagnosis.checks import loss_not_finite
 
 
 def train(losses):
@@ -31,7 +32,10 @@ def test_a_finding_fails_the_block_with_its_summary_line_and_advice(streamz):
     with pytest.raises(AssertionError) as caught, streamz.no_findings():
         train([0.5, math.nan, 0.4])  # it has cleared by the end
     _, summary, place, advice = str(caught.value).splitlines()
-    assert summary.startswith("  loss_not_finite (critical): The training loss became nan")
+    title = loss_not_finite.CHECK.title
+    assert summary.startswith(
+        f"  {title} (loss_not_finite), critical: The training loss became nan"
+    )
     line = train.__code__.co_firstlineno + 2
     assert place == f"    {__file__}:{line}: tfmetrics.record_values(loss=loss)"
     assert "learning rate" in advice
@@ -84,7 +88,7 @@ def test_slow_input_fails_its_test_but_not_the_next(pytester):
     pytester.makepyfile(test_user=SLOW_INPUT)
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["E*input_bound (warning)*", "FAILED*::test_slow*"])
+    result.stdout.fnmatch_lines(["E*(input_bound), warning:*", "FAILED*::test_slow*"])
 
 
 TRACED_IN_A_FIXTURE = """

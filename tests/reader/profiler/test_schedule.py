@@ -1,4 +1,4 @@
-"""When the option takes a profile: the profiler is real, and the test gives the ticks."""
+"""When the `profile` option takes a profile. The profiler is real; the test drives the ticks."""
 
 import math
 
@@ -12,7 +12,7 @@ from tfmetrics.reader.profiler._profiler import Profiler
 
 @pytest.fixture
 def tick(monkeypatch, session):
-    """Gives a tick with this many steps so far, and says whether a profile was taken at it."""
+    """Runs a tick with this step count, and returns whether it took a profile."""
     monkeypatch.setattr(_run, "LONGEST_SECONDS", 0.05)
     observe = session.watch().recorder.observe
     profiler = Profiler(lambda: observe(math.inf), lambda: "", session.threads)
@@ -30,7 +30,7 @@ def tick(monkeypatch, session):
 
 
 def until_one_is_kept(tick, time, is_slowing=False):
-    """On a busy machine, so short a profile may see no op."""
+    """Retries, because on a busy machine such a short profile may record no op."""
     before = tick.profiler.latest()
     while tick.profiler.latest() is before:
         time *= 4

@@ -136,7 +136,7 @@ class SamplerCell(Cell):
             is_small_int = type(value) is int and abs(value) < _SMALL_INTEGER
             value = float(value) if is_small_int else _validation.real(value, self._what)
         if not -_LARGEST <= value < _LARGEST:
-            raise ConfigError(f"{self._what} is {value}, but a sample must be finite")
+            raise ConfigError(f"{self._what} is {value}, which no bucket can hold")
         if _first_use.is_awaited:
             _first_use.report()
         self._write(self._handle, value)
