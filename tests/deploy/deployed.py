@@ -1,4 +1,4 @@
-"""The files under deploy/, and promtool to evaluate them on series with one value a minute."""
+"""Loads the files under deploy/, and evaluates them with promtool on one sample per minute."""
 
 import itertools
 import json
@@ -18,7 +18,7 @@ DASHBOARDS = {
     path.stem: json.loads(path.read_text()) for path in DEPLOY.glob("grafana/dashboards/*")
 }
 PANELS = {panel["title"]: panel for each in DASHBOARDS.values() for panel in each["panels"]}
-PULSE, IS_LAST = "tfmetrics_scrape_duration_seconds", "tfmetrics_delivery_is_last"
+HEARTBEAT, IS_LAST = "tfmetrics_scrape_duration_seconds", "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
 FAILED = 'tfmetrics_run_ended{how="exception",outcome="failure"}'
 STATES = {
@@ -43,7 +43,7 @@ def run(*command):
 
 
 def shortened(text, faster=FASTER):
-    """With every wait and range in it that many times shorter."""
+    """Divides every `for` duration and range in the text, to speed up a test."""
 
     def shorter(duration):
         seconds = int(duration[1]) * {"s": 1, "m": 60, "h": 3600}[duration[2]]
@@ -53,7 +53,7 @@ def shortened(text, faster=FASTER):
 
 
 def filled(expression, window="4m", **variables):
-    """As Grafana would send it, with All for each variable that is not given."""
+    """The query as Grafana would send it, with All for each variable that is not given."""
     listed = DASHBOARDS["overview"]["templating"]["list"]
     values = {each["name"]: each.get("allValue") for each in listed} | variables
     values = {"__rate_interval": window, "__range": window} | values
@@ -85,7 +85,7 @@ def process(labels, changes=None):
         'tfmetrics_build_info{version="1"}': "1x30",
         'tfmetrics_source_up{source="registry"}': "0 1x29",
         'tfmetrics_model_steps_total{phase="train"}': "0+600x30",
-        PULSE: "0.01+0.0001x30",
+        HEARTBEAT: "0.01+0.0001x30",
         **breakdown(input=1),
     }
     return series_of(labels, healthy | (changes or {}))
@@ -103,7 +103,7 @@ def series_of(labels, values_by_name):
 
 
 def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
-    """A service's changes to a healthy process. `seconds` is {a call's time: its share}."""
+    """The series that turn a healthy process into a service. `seconds` is {latency: share}."""
     tally = CalleeStats(None, 0)
     for time, share in seconds.items():
         tally.durations.add(time * round(share * each_minute), round(share * each_minute))
@@ -122,11 +122,11 @@ def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",fun
 
 
 def killed(minute=10, is_last=0):
-    """What a gateway shows of a job that is no more."""
+    """The series that a Pushgateway keeps serving for a dead job."""
     rest = 30 - minute
     return {
         "up": None,
-        PULSE: f"0.01+0.001x{minute - 1} 0.5x{rest}",
+        HEARTBEAT: f"0.01+0.001x{minute - 1} 0.5x{rest}",
         IS_LAST: f"0x{minute - 1} {is_last}x{rest}",
         'tfmetrics_model_steps_total{phase="train"}': f"0+600x{minute} {600 * minute}x{rest}",
         **breakdown(minute, input=1),

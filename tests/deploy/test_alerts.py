@@ -1,13 +1,14 @@
 """The rules under `promtool test rules`."""
 
+import json
 import re
 
 import pytest
 from deployed import (
     FAILED,
+    HEARTBEAT,
     IS_LAST,
     KILLED,
-    PULSE,
     RULES,
     STATES,
     assert_gives,
@@ -18,9 +19,10 @@ from deployed import (
     killed,
     process,
     query_of,
+    run,
     series_of,
 )
-from support import ROOT
+from support import ROOT, outside
 
 from tfmetrics._diagnosis.checks import CHECKS
 
@@ -35,8 +37,10 @@ FIRING = 'ALERTS{alertstate="firing"}'
 
 
 def check(tmp_path, firing, *workers):
-    """Each worker of run a, by its changes to a healthy one. These alerts of the first, and no
-    others, ever fire."""
+    """Asserts that exactly these alerts fire, all for the first worker.
+
+    Each worker of run "a" is given as its differences from a healthy process.
+    """
     processes = [process(f'run="a",instance="host{n}"', each) for n, each in enumerate(workers)]
     fired = f"count by (alertname, run, instance) (max_over_time({FIRING}[30m]))"
     assert_gives(tmp_path, processes, {fired: {f'alertname="{n}",{FIRST}': 1 for n in firing}})
@@ -58,6 +62,34 @@ def test_each_finding_raises_its_own_alert_with_its_severity_unless_that_is_info
     )
 
 
+@pytest.mark.parametrize(
+    ("labels", "worker"),
+    [
+        ({}, ""),
+        ({"process": "0"}, ", process 0"),
+        ({"process": "0", "rank": "1"}, ", worker 1"),
+        ({"rank": "worker-1"}, ", worker 1"),
+        ({"rank": "chief-0"}, ", chief 0"),
+    ],
+)
+def test_a_summary_names_the_worker_and_the_function(tmp_path, labels, worker):
+    callee = {"model": "ranker", "version": "3", "function": "score"}
+    labels = {"run": "a", "instance": "node1", **callee, **labels}
+    annotations = {"summary": ALERTS["TensorFlowCallsSlow"]["annotations"]["summary"]}
+    rule = {"alert": "Example", "expr": "vector(1)"}
+    for name, value in labels.items():
+        rule["expr"] = f'label_replace({rule["expr"]}, "{name}", "{value}", "", "")'
+    rules = {"groups": [{"name": "example", "rules": [rule | {"annotations": annotations}]}]}
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+
+    summary = f"a on node1{worker}: Calls to ranker/3.score exceed their latency objective"
+    alert = {"exp_labels": labels, "exp_annotations": {"summary": summary}}
+    test = {"eval_time": "1m", "alertname": "Example", "exp_alerts": [alert]}
+    suite = {"rule_files": ["rules.yml"], "tests": [{"interval": "1m", "alert_rule_test": [test]}]}
+    (tmp_path / "suite.yml").write_text(json.dumps(suite))
+    run(outside("promtool"), "test", "rules", tmp_path / "suite.yml")
+
+
 def test_a_failed_scrape_does_not_end_a_findings_alert(tmp_path):
     gap = {finding("stalled", "critical"): "1x20 stale 1x8", "up": "1x20 0 1x8"}
     assert_gives(tmp_path, [process(FIRST, gap)], {f"count({FIRING})": {"": 1}}, at="23m")
@@ -76,10 +108,10 @@ FAULTS = {
         "TensorFlowJobLost",
         killed() | {finding("stalled", "critical"): "_x10 1x20", READABLE: "1x9 0x20"},
     ),
-    "a job killed after one push": ("TensorFlowJobLost", killed() | {PULSE: "0.5x30"}),
+    "a job killed after one push": ("TensorFlowJobLost", killed() | {HEARTBEAT: "0.5x30"}),
     "a killed job whose samples end, as over OTLP": (
         "TensorFlowJobLost",
-        killed() | {PULSE: "0.01+0.001x9", IS_LAST: "0x9"},
+        killed() | {HEARTBEAT: "0.01+0.001x9", IS_LAST: "0x9"},
     ),
     "a failed job in a gateway": (
         "TensorFlowJobFailed",
@@ -87,7 +119,7 @@ FAULTS = {
     ),
     "a failed job whose samples end, as over OTLP": (
         "TensorFlowJobFailed",
-        failed() | {PULSE: "0.01+0.001x10", IS_LAST: "0x9 1", FAILED: "_x10 1"},
+        failed() | {HEARTBEAT: "0.01+0.001x10", IS_LAST: "0x9 1", FAILED: "_x10 1"},
     ),
     "a failed worker that is replaced at once": ("TensorFlowJobFailed", {FAILED: "_x10 1 stale"}),
 }
@@ -109,10 +141,10 @@ def test_a_target_that_has_never_answered_is_down(tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        killed() | {PULSE: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"},
+        killed() | {HEARTBEAT: "0.01+0.001x9 0.5x200", IS_LAST: "0x200"},
         {KILLED: "_x10 1x200"},
         # Neither a failed scrape nor the next run brings an old failure back.
-        {PULSE: "0.01+0.001x9 0.5x160 1+1x30", FAILED: "_x10 1x80 stale 1x77 stale"},
+        {HEARTBEAT: "0.01+0.001x9 0.5x160 1+1x30", FAILED: "_x10 1x80 stale 1x77 stale"},
     ],
 )
 def test_a_lost_or_failed_job_stops_alerting_after_an_hour(tmp_path, changes):
@@ -122,7 +154,7 @@ def test_a_lost_or_failed_job_stops_alerting_after_an_hour(tmp_path, changes):
 
 
 def test_a_job_that_fails_again_in_the_same_place_alerts_again(tmp_path):
-    twice = {PULSE: "0.01+0.001x9 0.5x99 1+1x9 0.7x9", FAILED: "_x10 1x99 stale _x9 1x9"}
+    twice = {HEARTBEAT: "0.01+0.001x9 0.5x99 1+1x9 0.7x9", FAILED: "_x10 1x99 stale _x9 1x9"}
     for at, firing in [("115m", {}), ("121m", {"": 1})]:
         assert_gives(tmp_path, [process(FIRST, twice)], {f"count({FIRING})": firing}, at=at)
 
@@ -134,9 +166,9 @@ def each_minute(value_at, every):
 
 @pytest.mark.parametrize("every", [60, 65], ids=["scraped from a gateway", "sent by OTLP"])
 def test_a_job_that_delivers_each_minute_is_alive_and_its_finding_alerts(tmp_path, every):
-    """A delivery takes time, so they come a little over a minute apart."""
+    """A delivery takes time, so deliveries are just over a minute apart."""
     values = {
-        PULSE: lambda time: time // 65,
+        HEARTBEAT: lambda time: time // 65,
         IS_LAST: lambda time: 0,
         finding("stalled", "critical"): lambda time: 1,
         'tfmetrics_time_seconds_total{activity="input"}': lambda time: time // 65 * 65,
@@ -171,8 +203,8 @@ def ranked(number):
 
 
 def gone(changes):
-    """The series of a worker that answers no more from the tenth minute on."""
-    names = [INFO, PULSE, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
+    """The series of a worker that stops answering in the tenth minute."""
+    names = [INFO, HEARTBEAT, READABLE, 'tfmetrics_model_steps_total{phase="train"}', *breakdown()]
     return dict.fromkeys([*names, *ranked(1)], GONE) | changes
 
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 from support import by_the_clock
 
 import tfmetrics
+from tfmetrics._diagnosis.checks import loss_not_finite
 
 
 def train(losses):
@@ -22,7 +23,7 @@ def slow_batches(seconds):
 
 @pytest.fixture(autouse=True)
 def _watched_and_left_with_a_finite_loss():
-    tfmetrics.findings()  # a trace from before the Monitor's start is not seen
+    tfmetrics.findings()  # a trace from before the monitor's start is not seen
     yield
     train([1.0])
 
@@ -31,7 +32,10 @@ def test_a_finding_fails_the_block_with_its_summary_line_and_advice(streamz):
     with pytest.raises(AssertionError) as caught, streamz.no_findings():
         train([0.5, math.nan, 0.4])  # it has cleared by the end
     _, summary, place, advice = str(caught.value).splitlines()
-    assert summary.startswith("  loss_not_finite (critical): The training loss became nan")
+    title = loss_not_finite.CHECK.title
+    assert summary.startswith(
+        f"  {title} (loss_not_finite), critical: The training loss became nan"
+    )
     line = train.__code__.co_firstlineno + 2
     assert place == f"    {__file__}:{line}: tfmetrics.record_values(loss=loss)"
     assert "learning rate" in advice
@@ -84,7 +88,7 @@ def test_slow_input_fails_its_test_but_not_the_next(pytester):
     pytester.makepyfile(test_user=SLOW_INPUT)
     result = pytester.runpytest_subprocess()
     result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["E*input_bound (warning)*", "FAILED*::test_slow*"])
+    result.stdout.fnmatch_lines(["E*(input_bound), warning:*", "FAILED*::test_slow*"])
 
 
 TRACED_IN_A_FIXTURE = """
@@ -143,7 +147,7 @@ def test_a_wait_inside_a_graph_goes_to_its_own_test_and_not_to_the_next():
 
 @pytest.mark.slow
 @by_the_clock
-def test_waits_inside_a_graph_are_told_from_an_evaluation_between_them():
+def test_waits_inside_a_graph_are_distinguished_from_an_evaluation_between_them():
     iterator = iter(tf.data.Dataset.from_generator(lambda: slow_batches(0.1), tf.int32))
     step = tf.function(lambda iterator: next(iterator) * 2)
     step(iterator)
