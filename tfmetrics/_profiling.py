@@ -1,8 +1,9 @@
 """`tfmetrics.profile()`."""
 
+import dataclasses
 import numbers
 
-from tfmetrics._report import _notebook
+from tfmetrics._report import _notebook, _summary
 from tfmetrics._session import current
 from tfmetrics._types._errors import ConfigError, WrongTypeError
 from tfmetrics._types._profile import LayerShare, OpShare, Profile
@@ -10,38 +11,42 @@ from tfmetrics.reader.profiler._run import LONGEST_SECONDS, ProfileRun
 
 
 class PendingProfile:
-    """What `profile` returns. Reading it, or showing it, waits until it has been taken."""
+    """The result of `profile()`. Reading or displaying it blocks until the profile is complete."""
 
-    def __init__(self, taking: ProfileRun) -> None:
-        self._taking = taking
+    def __init__(self, run: ProfileRun) -> None:
+        self._run = run
 
     @property
     def layers(self) -> tuple[LayerShare, ...]:
-        """Each has a `name` and a `share`, and the largest comes first. Empty if none was taken."""
+        """The `name` and `share` of each layer, the largest first. Empty if profiling failed."""
         return self._result().layers
 
     @property
     def ops(self) -> tuple[OpShare, ...]:
+        """The `name` and `share` of each op type, the largest first."""
         return self._result().ops
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, (*self._result().sentences(), self._taking.blind_spot)))
+        lines = _summary.profile_lines(dataclasses.asdict(self._result()))
+        return "\n".join(filter(None, (*lines, self._run.blind_spot)))
 
     def _repr_html_(self) -> str:
-        return _notebook.of_profile(self._result(), self._taking.blind_spot)
+        return _notebook.of_profile(dataclasses.asdict(self._result()), self._run.blind_spot)
 
     def _result(self) -> Profile:
-        self._taking.done.wait(2 * LONGEST_SECONDS)  # it is over long before, unless a driver hangs
-        return self._taking.profiled.profile if self._taking.profiled else Profile((), (), 0.0)
+        self._run.done.wait(2 * LONGEST_SECONDS)  # times out only if a driver hangs
+        return self._run.profiled.profile if self._run.profiled else Profile((), (), 0.0)
 
 
 def profile(seconds: float = 2) -> PendingProfile:
-    """Divide the compute of the next seconds by layer and op, with TensorFlow's profiler.
+    """Profile the next `seconds` with TensorFlow's profiler, and divide compute by layer and op.
 
-    Returns at once, so that the caller can go on to the work. The result is kept in `status()` too.
+    Returns immediately, so call it just before the work. The result also appears in `status()`.
     """
     if not isinstance(seconds, numbers.Real) or isinstance(seconds, bool):
         raise WrongTypeError(f"seconds={seconds!r}: expected a number")
     if not 0 < float(seconds) <= LONGEST_SECONDS:
-        raise ConfigError(f"seconds={seconds!r}: expected over 0, and at most {LONGEST_SECONDS}")
+        raise ConfigError(
+            f"seconds={seconds!r}: expected more than 0 and at most {LONGEST_SECONDS}"
+        )
     return PendingProfile(current().watch().profiler.take(float(seconds)))

@@ -1,5 +1,7 @@
 """Reads the status page as a person does."""
 
+import re
+
 from playwright.sync_api import expect
 
 # Canvas text is in no element, so this records what each chart has painted since it was cleared.
@@ -13,6 +15,12 @@ RECORD_LABELS = """
         },
     });
 """
+
+
+def says_problem(page, kind):
+    """The headline is the finding's title, with its kind beside it."""
+    expect(page.locator("h1")).to_have_text(re.compile(rf"^\w.* \({kind}\)$"))
+    expect(page).to_have_title(re.compile(rf"^\w.* \({kind}\) · tfmetrics$"))
 
 
 def says(page, title):

@@ -1,4 +1,4 @@
-"""Statuses of plain values, for what a page or a summary makes of them."""
+"""Builds statuses from plain values, for tests of the page and the summary."""
 
 import dataclasses
 
@@ -9,7 +9,7 @@ STARTED_AT = 1.8e9
 
 
 def status(seconds=60, losses=(0.5,), **changes):
-    """Of a healthy job that has made ten steps a second."""
+    """Returns the status of a healthy job that runs at 10 steps/s."""
     times = range(2, seconds + 1, 2)
     zeros = [0] * len(times)
     timeline = dict.fromkeys([*ACTIVITIES, "traces", "compilations", "epoch", "saves"], zeros)

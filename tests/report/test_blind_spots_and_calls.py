@@ -9,7 +9,7 @@ pytestmark = pytest.mark.xdist_group("browser")
 SPOT = "Steps on <b>JAX</b> are not measured."
 
 
-def test_beside_a_blind_spot_the_page_gives_no_clean_bill(page, show):
+def test_with_a_blind_spot_the_page_does_not_say_healthy(page, show):
     show(status())
     expect(page.locator("h1")).to_have_text("Healthy")
     show(status(blind_spots=(SPOT,)))
@@ -19,7 +19,7 @@ def test_beside_a_blind_spot_the_page_gives_no_clean_bill(page, show):
     expect(page.locator("#verdict")).to_contain_text("not everything was measured")
 
 
-def test_nor_do_the_summary_and_the_notebook():
+def test_with_a_blind_spot_the_summary_and_the_notebook_do_not_say_healthy():
     clear, blind = status(), status(blind_spots=(SPOT,))
     assert "no findings" in str(clear) and "Healthy" in clear._repr_html_()
     assert "no findings" not in str(blind) and "Healthy" not in blind._repr_html_()
@@ -34,5 +34,5 @@ def test_the_calls_that_took_most_time_come_first(page, show):
     rows = page.locator("#calls tbody tr")
     expect(rows).to_have_count(10)
     expect(rows.first.locator("td")).to_have_text(
-        ["ranker/3/serve", "5,000", "2", "0.3 ms", "1.5 s"]
+        ["ranker/3.serve", "5,000", "2", "0.3 ms", "1.5 s"]
     )

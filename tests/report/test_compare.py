@@ -63,7 +63,7 @@ def test_fail_over_is_held_against_the_time_of_a_step(compare, ratio, status):
     code, text, _ = compare(changed(steady=steady, findings=[]), "--fail-over", "10%")
     assert code == status
     assert f"{abs(ratio - 1):.1%} {'more' if ratio > 1 else 'less'} time" in text
-    assert "Findings that went\n  input_bound: " in text
+    assert "Resolved findings\n  input_bound: " in text
 
 
 def on_machine(ratio=1.0, cores=2, used=1.8, starved=0.01):
@@ -77,19 +77,19 @@ def on_machine(ratio=1.0, cores=2, used=1.8, starved=0.01):
     ("old", "new", "status", "says"),
     [
         ({}, {"ratio": 1.5, "starved": 0.34}, 0, "new run .* core for 34% .* take 50% more time"),
-        ({}, {"ratio": 1.7, "starved": 0.34}, 1, "new run had less of the machine"),
-        ({}, {"ratio": 1.9, "cores": 1, "used": 1}, 0, "may use 1 core, and the other used 1.8"),
+        ({}, {"ratio": 1.7, "starved": 0.34}, 1, "new run had less CPU"),
+        ({}, {"ratio": 1.9, "cores": 1, "used": 1}, 0, "limited to 1 core, and the other used 1.8"),
         ({"cores": 8}, {"ratio": 1.2}, 1, None),
         ({"starved": 0.3}, {"ratio": 1.2}, 1, "old run had less .* may hide a regression"),
         ({"starved": None}, {"ratio": 1.2, "starved": 0.3}, 1, None),
     ],
     ids=["neighbours", "and slower code", "fewer cores", "cores it never used", "old", "unknown"],
 )
-def test_less_of_the_machine_is_no_regression(compare, tmp_path, old, new, status, says):
+def test_less_cpu_is_no_regression(compare, tmp_path, old, new, status, says):
     (tmp_path / "old.json").write_text(on_machine(**old))
     code, text, _ = compare(on_machine(**new), "--fail-over=10")
     assert code == status
-    assert re.search(says, text) if says else "machine" not in text
+    assert re.search(says, text) if says else "less CPU" not in text
 
 
 def service(*calls):
@@ -111,15 +111,15 @@ def test_services_are_compared_by_the_calls_of_their_busiest_versions(compare, t
     code, text, _ = compare(new, "--fail-over=49")
     assert (code, text.splitlines()[-1]) == (1, "Failed: calls are over 49% slower.")
     assert [" ".join(line.split()) for line in text.splitlines()[:7]] == [
-        "ranker/3/score, and now ranker/4/score",
+        "ranker/3.score (old), ranker/4.score (new)",
         "old new change",
-        "calls a second 50 25 -50%",
-        "errors 0.00% 1.00% from none",
+        "calls/s 50 25 -50%",
+        "errors 0.00% 1.00% from 0",
         "mean 2 ms 3 ms +50%",
         "median 2 ms 2 ms +0%",
-        "99th percentile 4 ms 12 ms +200%",
+        "p99 4 ms 12 ms +200%",
     ]
-    assert "Only the new run called asr/decode." in text and "step" not in text
+    assert "Only the new run called asr.decode." in text and "step" not in text
     code, text, _ = compare(new, "--fail-over=51", "--json")
     assert (code, json.loads(text)["calls"][0]["new_version"]) == (0, "4")
     code, _, errors = compare(service(warm_up), "--fail-over=10")
@@ -145,12 +145,12 @@ def test_a_report_opens_as_people_save_it(compare, saved):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "is no report"),
-        (STORED[:999], "no whole JSON"),
-        ("<html></html>", "is no report"),
-        (b"\x89PNG\xff\xfe", "is no report"),
-        ("[1]", "names no format"),
-        (changed(format=2), "format 2, and this release reads up to 1"),
+        ("", "is not a report"),
+        (STORED[:999], "no valid JSON"),
+        ("<html></html>", "is not a report"),
+        (b"\x89PNG\xff\xfe", "is not a report"),
+        ("[1]", "has no format number"),
+        (changed(format=2), "format 2, but this version reads only up to format 1"),
         (changed(steady=7), "damaged"),
         (on_machine(cores="two"), "damaged"),
         (changed(workload="inference", calls=[{"count": 1}]), "damaged"),

@@ -43,10 +43,10 @@ def compare(tmp_path):
 def test_a_layer_whose_share_has_grown_only_because_another_shrank_is_not_named(compare):
     old, new = report(100, {"big": 0.9, "head": 0.1}), report(20, {"big": 0.5, "head": 0.5})
     lines, result = compare(old, new)
-    at = lines.index("Layers, a step old new change")
-    assert lines[at + 1 : at + 3] == ["big 90 ms 10 ms -80 ms", "Ops, a step old new change"]
+    at = lines.index("Layers per step old new change")
+    assert lines[at + 1 : at + 3] == ["big 90 ms 10 ms -80 ms", "Ops per step old new change"]
     assert [each["name"] for each in result["layers"] + result["ops"]] == ["big", "MatMul"]
-    assert "rows a second 291 1,070 +267%" in lines
+    assert "samples/s 291 1,070 +267%" in lines
 
 
 def test_a_line_is_followed_by_its_text_when_it_moves(compare):
@@ -62,12 +62,12 @@ def test_a_service_is_compared_for_each_call(compare):
     calls = [{"model": "", "version": "", "function": "f", "count": 100, "errors": 0, "seconds": 1}]
     service = {"workload": "inference", "steady": None, "calls": calls}
     lines, _ = compare(report(2, {"big": 1}, **service), report(50, {"big": 1}, **service))
-    assert lines[lines.index("Layers, a call old new change") + 1] == "big 20 ms 500 ms +480 ms"
+    assert lines[lines.index("Layers per call old new change") + 1] == "big 20 ms 500 ms +480 ms"
 
 
 def test_beside_an_older_report_it_says_what_is_lacking(compare):
     lines, result = compare(STORED, report(10, {"big": 1}))
-    assert "Only one run has a profile. Give both --profile to compare layers and ops." in lines
+    assert "Only one run has a profile. Run both with --profile to compare layers and ops." in lines
     assert result["layers"] == result["lines"] == []
 
 

@@ -1,4 +1,4 @@
-"""What the page and a notebook show of the inside of an activity."""
+"""The lines, layers and ops that the page and a notebook show."""
 
 import pytest
 from playwright.sync_api import expect
@@ -42,9 +42,9 @@ def inside(seconds=60):
     return status(seconds, time=time, lines=lines, profile=profile, steady=steady)
 
 
-def test_an_activity_of_the_budget_opens_to_its_lines_and_stays_open(page, show):
+def test_an_activity_of_the_breakdown_opens_to_its_lines_and_stays_open(page, show):
     show(inside())
-    expect(page.locator("#run")).to_contain_text("10 steps a second. That is 320 rows a second.")
+    expect(page.locator("#run")).to_contain_text("10 steps/s (320 samples/s) after the first step.")
     startup = page.locator("#activities [data-key=startup]")
     expect(startup.locator("pre")).to_be_hidden()
     page.locator(".key li", has_text="startup").click()
@@ -52,7 +52,7 @@ def test_an_activity_of_the_budget_opens_to_its_lines_and_stays_open(page, show)
     expect(page.locator("#activities [data-key=compute] summary")).to_contain_text("60 s")
     expect(startup.locator("pre")).to_be_visible()
     expect(startup.locator("pre")).to_have_text(f"read({MARKUP!r})")
-    for text in ("15 s (75%)", "Called from train.py:40 in main", "5.0 s were on other lines"):
+    for text in ("15 s (75%)", "Called from train.py:40 in main", "5.0 s was spent on other lines"):
         expect(startup).to_contain_text(text)
 
 
@@ -87,5 +87,6 @@ def test_a_notebook_and_the_summary_have_them_too():
     shown = inside()._repr_html_()
     assert "<img" not in shown
     assert "&lt;/script&gt;</code></td><td>60%</td><td>20%</td><td>40%</td>" in shown
-    assert "The top line of startup, with 15 s of 20 s, is /src/" in shown
-    assert f"\nCompute by op: Conv2DBackpropFilter 70%, {MARKUP} 30%.\n" in str(inside())
+    assert "startup: 75% of it at /src/" in shown
+    by_op = f"Compute by op (latest profile): Conv2DBackpropFilter 70%, {MARKUP} 30%."
+    assert by_op in str(inside()).splitlines()

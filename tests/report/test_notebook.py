@@ -40,7 +40,8 @@ def test_a_status_and_a_snapshot_show_themselves_and_start_names_stop(cell):
     assert cell(loop) == ""
     status = cell("tfmetrics.status()")
     assert re.search(
-        r"<h3>Problem</h3>.*3 train steps.*loss_not_finite.*# &lt;img.*startup", status
+        r"<h3>[^<]+ \(loss_not_finite\)</h3>.*3 train steps.*startup.*loss_not_finite.*# &lt;img",
+        status,
     )
 
     cell(f"tfmetrics.Counter('/app/rows', {MARKUP!r}, 'a').get_cell({MARKUP!r}).increase_by(7)")

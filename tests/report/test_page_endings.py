@@ -84,7 +84,8 @@ def test_an_earlier_finding_does_not_read_as_the_cause(page, job, tmp_path):
     child.tell()
     child.wait()
     page.goto((tmp_path / "run.html").as_uri())
-    expect(page.locator("#findings")).to_contain_text("need not be why it endedloss_not_finite")
+    expect(page.locator("#findings")).to_contain_text("unrelated to the exit)")
+    expect(page.locator("#findings h2 + .finding")).to_contain_text("(loss_not_finite)")
     expect(page.locator("#verdict pre")).to_contain_text("1 / 0")
     assert "loss_not_finite" not in page.locator("#verdict").text_content()
 

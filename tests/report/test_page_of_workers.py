@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from playwright.sync_api import expect
-from reading import legend, says
+from reading import legend, says, says_problem
 from support import TFMETRICS, by_the_clock, free_port, scrape, status_of, wait_until
 
 pytestmark = [pytest.mark.xdist_group("browser"), pytest.mark.slow]
@@ -42,7 +42,9 @@ def workers(python):
 
 def test_a_worker_that_is_killed_freezes_or_fails_stays_listed(page, serve, workers):
     killed, frozen, failing, _ = workers(0.11, 0.12, 0.13, 0.14)
-    expect(page.locator("#processes tbody tr").last).to_contain_text(re.compile(r"^3.*0\.14$"))
+    expect(page.locator("#processes tbody tr").last).to_contain_text(
+        re.compile(r"^process 3.*0\.14$")
+    )
     killed.process.kill()
     frozen.process.send_signal(signal.SIGSTOP)
     failing.tell("fail")
@@ -52,25 +54,21 @@ def test_a_worker_that_is_killed_freezes_or_fails_stays_listed(page, serve, work
     ]
     expect(page.locator("#processes .state")).to_contain_text(states)
     expect(page).to_have_title("Problem · tfmetrics")
-    expect(page.locator("#verdict")).to_contain_text("Process 0 has vanished")
+    expect(page.locator("#verdict")).to_contain_text("Process 0 was killed or crashed")
     expect(page.locator("#processes td:nth-child(3)")).to_contain_text(["\N{EN DASH}"] * 3)
-    page.get_by_role("button", name="0", exact=True).click()
+    page.get_by_role("button", name="process 0", exact=True).click()
     expect(page.locator("#run")).to_contain_text(f"pid {killed.process.pid}")
     expect(legend(page, "Loss")).to_have_text("0.11")
-    page.get_by_role("button", name="2", exact=True).click()
+    page.get_by_role("button", name="process 2", exact=True).click()
     expect(legend(page, "Loss")).to_have_text("0.13")
-    expect(page.locator("#verdict")).to_contain_text(
-        "Process 2 has failed. It raised AssertionError"
-    )
+    expect(page.locator("#verdict")).to_contain_text("Process 2 failed. It raised AssertionError")
 
 
 @by_the_clock
 def test_a_straggler_is_found_and_the_run_is_kept_when_the_last_worker_ends(page, serve, workers):
     children = workers(1 / 70, 0.5, 1 / 70)
     straggler = page.locator(".finding", has_text="straggler")
-    expect(straggler).to_contain_text(
-        re.compile(r"Process 1 makes (2|1\.9\d?|2\.\d+) steps a second")
-    )
+    expect(straggler).to_contain_text(re.compile(r"Process 1 \D*(2|1\.9\d?|2\.\d+) steps/s"))
     key = "tfmetrics_finding_active{kind=straggler,process=1,run=a,severity=warning,subject=1}"
     assert scrape(serve)[key] == 1
     page.fill("#search", "model/steps")
@@ -84,9 +82,9 @@ def test_a_straggler_is_found_and_the_run_is_kept_when_the_last_worker_ends(page
 
 
 @by_the_clock
-def test_replacing_a_straggler_cures_it(page, serve, workers):
+def test_replacing_a_straggler_fixes_it(page, serve, workers):
     _, slow = workers(1 / 70, 0.5)
-    expect(page).to_have_title("Problem: straggler · tfmetrics")
+    says_problem(page, "straggler")
     slow.succeeds()
     workers(1 / 70)
     expect(page).to_have_title("Healthy · tfmetrics")
@@ -110,10 +108,13 @@ def test_a_worker_that_is_starting_is_no_problem_and_hides_no_steps(page, serve,
         """
     )
     verdict = page.locator("#verdict")
-    for sentence in ("Process 2 does not answer yet", "Process 2 has made no step yet"):
+    for sentence in (
+        "Process 2 is starting, and may not respond",
+        "Process 2 has made no step yet",
+    ):
         expect(verdict).to_contain_text(sentence)
         assert page.locator("h1").text_content() == "Healthy"
-        assert "No step has been seen" not in verdict.text_content()
+        assert "Waiting for the first step" not in verdict.text_content()
         assert page.locator(".bad:is(#verdict, .state)").count() == 0
         third.tell()
 
@@ -125,10 +126,10 @@ def test_a_worker_that_ends_with_a_nan_loss_stays_a_problem(page, serve, workers
     expect(states(page)).to_have_count(2)
     spoiled.tell()
     spoiled.succeeds()
-    expect(states(page).last).to_contain_text("finished with loss_not_finite")
+    expect(states(page).last).to_contain_text(re.compile(r"finished with .*\(loss_not_finite\)"))
     workers(0.1)
     expect(states(page)).to_have_count(3)
-    says(page, "Problem: loss_not_finite")
+    says_problem(page, "loss_not_finite")
     expect(page.locator("#findings")).to_contain_text(f"process 1 (pid {spoiled.process.pid})")
     expect(page.locator("#processes tbody tr").nth(1)).to_contain_text(re.compile("not finite$"))
 
@@ -169,12 +170,12 @@ def test_deaths_keep_their_metrics_outlast_serve_and_end_with_a_fresh_run(
     expect(states(page)).to_contain_text(["", "killed", "failed", "killed"])
     page.fill("#search", "tfmetrics_model_value loss")
     for name, loss in {"1": "0.11", "2": "0.12"}.items():
-        page.get_by_role("button", name=name, exact=True).click()
+        page.get_by_role("button", name=f"process {name}", exact=True).click()
         expect(page.locator(".metric b").first).to_have_text(loss)
 
     survivor.succeeds()
     workers(0.1)
-    expect(page.locator("#verdict")).to_contain_text("An earlier run had ended badly")
+    expect(page.locator("#verdict")).to_contain_text("An earlier run failed")
     assert page.locator(".bad:is(#verdict, .state)").count() == 0
     assert not [key for key in scrape(url) if "process_killed" in key]
 
@@ -184,4 +185,4 @@ def test_workers_that_were_interrupted_have_not_finished(page, serve, workers):
     expect(page.locator("#run")).to_contain_text("train step")
     child.process.send_signal(signal.SIGINT)
     says(page, "Interrupted")
-    expect(page.locator("#verdict")).to_contain_text("Process 0 has ended. Ctrl-C")
+    expect(page.locator("#verdict")).to_contain_text("Process 0 ended. Ctrl-C")

@@ -1,4 +1,4 @@
-"""What the summary, the notebook, the page and a report make of a service."""
+"""How the summary, the notebook, the page and a report show a service."""
 
 import json
 
@@ -23,16 +23,17 @@ def service(*calls, **changes):
 def test_the_summary_and_the_notebook_lead_with_each_model():
     shown = service(FIRST_CALL, RANKER)
     line = (
-        "ranker/3/score: 83.3 calls a second, 25 errors in 5,000,"
-        " median about 1.2 ms, 99th percentile about 46 ms."
+        "ranker/3.score: 5,000 calls, 25 errors, 83.3 calls/s, median about 1.2 ms, p99 about 46 ms"
     )
-    assert str(shown).splitlines()[:3] == [
+    assert str(shown).splitlines()[:5] == [
         "Running for 60 s: 5,000 calls.",
-        f"<b>{line}",
-        "embed: 0 errors in 0.",
+        "There were no findings.",
+        "Calls (whole run):",
+        f"  <b>{line}",
+        "Time breakdown (whole run):",
     ]
-    assert f"5,000 calls.</p><p>&lt;b&gt;{line}" in shown._repr_html_()
-    assert "\nAnd 2 more functions, with 50 errors.\n" in str(service(*[RANKER] * 7))
+    assert f"5,000 calls.</p><p>Calls (whole run):</p><p>  &lt;b&gt;{line}" in shown._repr_html_()
+    assert "\n  and 2 more functions, with 50 errors\n" in str(service(*[RANKER] * 7))
     assert "ranker" not in str(status(workload="training", calls=(RANKER,)))
 
 
@@ -40,7 +41,7 @@ def test_the_page_leads_with_each_model_and_speaks_of_calls(page, show):
     show(service(FIRST_CALL, RANKER))
     expect(page.locator("#data > section:visible").first.locator("td")).to_have_text(
         [
-            *("<b>ranker/3/score", "83.3", "25 (0.5%)", "1.2 ms", "46 ms", "5,000"),
+            *("<b>ranker/3.score", "83.3", "25 (0.5%)", "1.2 ms", "46 ms", "5,000"),
             *("embed", "–", "0", "–", "–", "0"),  # noqa: RUF001
         ]
     )
@@ -66,10 +67,10 @@ def test_the_workers_that_answer_are_added_up_though_their_parent_is_the_one_sho
     page.goto((tmp_path / "page.html").as_uri())
     expect(page.locator("#service h2")).to_have_text("Calls of 2 workers")
     expect(page.locator("#service td")).to_have_text(
-        ["<b>ranker/3/score", "100", "30 (0.5%)", "1.2 ms to 2 ms", "46 ms", "6,000"]
+        ["<b>ranker/3.score", "100", "30 (0.5%)", "1.2 ms to 2 ms", "46 ms", "6,000"]
     )
     expect(page.locator("#processes tbody tr").nth(2).locator("td")).to_have_text(
-        ["2", "healthy", "16.7", "5 (0.5%)", "46 ms"]
+        ["process 2", "healthy", "16.7", "5 (0.5%)", "46 ms"]
     )
     expect(page.locator("#reasons")).to_contain_text("Calls are being made")
     page.set_viewport_size({"width": 360, "height": 700})

@@ -8,7 +8,7 @@ import fastapi
 import pytest
 import recordings
 from playwright.sync_api import expect
-from reading import says, seconds_shown
+from reading import says, says_problem, seconds_shown
 from support import ROOT, hosted
 
 import tfmetrics
@@ -47,23 +47,23 @@ def replayed(page):
     [
         ("busy_loader_that_keeps_up", "Healthy"),
         ("finished_but_still_alive", "Idle"),
-        ("loader_without_tf_data", "Problem: input_bound"),
+        ("loader_without_tf_data", "Waiting for input (input_bound)"),
     ],
 )
 @pytest.mark.slow
-def test_it_is_too_early_to_tell_until_there_is_evidence(page, replayed, job, title):
+def test_it_collects_data_until_there_is_evidence(page, replayed, job, title):
     rest = replayed(job, 1 if title == "Idle" else 5)
-    says(page, "Too early to tell")
+    says(page, "Collecting data")
     rest()
     says(page, title)
 
 
-def test_the_verdict_has_the_line_and_advice_and_is_followed_by_the_budget_and_the_run(
+def test_the_verdict_has_the_line_and_advice_and_is_followed_by_the_breakdown_and_the_run(
     page, replayed
 ):
     replayed("sequence_with_validation")
     card = page.locator(".finding")
-    expect(card).to_contain_text(re.compile(r"input_jobs.py:\d+ in load.*Advice: Pass workers=8"))
+    expect(card).to_contain_text(re.compile(r"input_jobs.py:\d+ in load.*Fix: .*workers=8"))
     widths = page.locator(".bar span").evaluate_all("all => all.map(e => [e.title, e.offsetWidth])")
     time = recordings.load("sequence_with_validation")[-1].job.time
     share = dict(widths)["input"] / sum(dict(widths).values())
@@ -77,12 +77,12 @@ def test_the_verdict_has_the_line_and_advice_and_is_followed_by_the_budget_and_t
 @pytest.mark.slow
 def test_charts_show_values_and_marks_on_hover_and_keep_their_zoom(page, replayed):
     rest = replayed("short_epochs_with_a_progress_bar_and_saves", 15)
-    chart = page.locator("figure", has_text="Training steps a second")
+    chart = page.locator("figure", has_text="Training speed")
     area = chart.locator(".u-over")
     area.hover()
     box = area.bounding_box()
     assert box["width"] > 400 and box["height"] > 100
-    hovered = re.compile(r"\(1?\d[\d.]* s in\) · epoch \d+ · \d+ saves?Steps a second\d+")
+    hovered = re.compile(r"\(1?\d[\d.]* s in\) · epoch \d+ · \d+ saves?Steps/s\d+")
     expect(chart.locator(".u-legend")).to_contain_text(hovered)
     expect(page.locator("figure", has_text="Memory")).to_contain_text(re.compile(r"Process\d+ MiB"))
 
@@ -173,7 +173,7 @@ def test_markup_stays_text_on_the_page_and_in_a_report_opened_offline(page, laun
         assert page.locator("img").count() == 0
 
     page.goto(job.url.removesuffix("metrics"))
-    says(page, "Problem: loss_not_finite")
+    says_problem(page, "loss_not_finite")
     check()
     page.goto("about:blank")
     job.succeeds()

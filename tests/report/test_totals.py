@@ -22,9 +22,9 @@ class Program:
         self.pid += 1
         run = dataclasses.replace(status().run, pid=pid or self.pid, started_at=self.now)
         given = {"workload": "inference", "steps": {}, "calls": calls, "run": run} | changes
-        word = status(**given).as_json()
-        worker = self.roster.answered(number, word)
-        self.roster.ended(worker, fate, None if fate == "killed" else word)
+        final = status(**given).as_json()
+        worker = self.roster.answered(number, final)
+        self.roster.ended(worker, fate, None if fate == "killed" else final)
         self.roster.review()
 
     def summary(self):
@@ -45,9 +45,10 @@ def test_workers_side_by_side_add_their_rates_and_those_that_follow_each_other_d
         program.now += 10
     assert program.summary() == [
         "6 workers made 6,000 calls.",
-        "ranker/3/score: 200 calls a second, 12 errors in 6,000,"
-        " median about 1 ms to 2 ms, 99th percentile about 4 ms.",
         "There were no findings.",
+        "Calls (whole run):",
+        "  ranker/3.score: 6,000 calls, 12 errors, 200 calls/s,"
+        " median about 1 ms to 2 ms, p99 about 4 ms",
     ]
 
 
@@ -57,7 +58,7 @@ def test_a_new_worker_and_version_every_minute_is_counted_whole_in_bounded_memor
         program.worker(0, score(version=str(minute)))
         program.now += 60
     assert program.summary()[0] == "1,440 workers made 1,440,000 calls."
-    assert len(program.totals._calls) == 100
+    assert len(program.totals._functions) == 100
 
 
 def test_the_program_a_loader_and_an_earlier_run_are_left_out():
@@ -78,16 +79,25 @@ def test_a_process_that_came_back_under_another_number_counts_once():
     assert program.summary()[0] == "1 worker made 1,000 calls."
 
 
-def test_it_tells_of_a_killed_worker_and_of_each_finding_once_at_its_worst():
+def test_it_reports_a_killed_worker_and_each_finding_once_at_its_highest_severity():
     program = Program()
     slight = Finding("retracing", "info", "f", "Often.", "Pad.", Location("app.py", 7, "f"))
-    grave = dataclasses.replace(slight, severity="warning", summary="Always.")
-    program.worker(0, workload="training", steps={"train": 5}, past_findings=(grave,))
+    severe = dataclasses.replace(slight, severity="warning", summary="Always.")
+    program.worker(0, workload="training", steps={"train": 5}, past_findings=(severe,))
     program.worker(1, score(), fate="killed", findings=(slight,), blind_spots=("No probe.",))
-    first, failed, missing, _, *rest = program.summary()
+    first, failed, missing, verdict, _, _, *rest = program.summary()
     assert first == "2 workers made 1,000 calls, 5 train steps."
-    assert failed == "  1 of them failed, or were ended by a signal."
-    assert (
-        missing == "  The last seconds of 1 worker are missing. For SIGTERM, add --catch-sigterm."
+    assert failed == "  1 of them failed or was killed."
+    assert missing == (
+        "  The last seconds of 1 worker are missing. If SIGTERM stops your workers, add"
+        " --catch-sigterm."
     )
-    assert rest == ["retracing (warning) at app.py:7: Always.", "  Pad.", "Blind spot: No probe."]
+    assert verdict == "Main problem: retracing."
+    assert rest == [
+        "Findings:",
+        "  retracing, warning",
+        "    Always.",
+        "    At app.py:7",
+        "    Fix: Pad.",
+        "Blind spot: No probe.",
+    ]

@@ -1,1 +1,1 @@
-"""Shows a run to a person: the summary, the notebook view, the HTML page and `compare`."""
+"""Presents a run: the text summary, the notebook view, the HTML page and `compare`."""

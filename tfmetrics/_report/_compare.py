@@ -7,7 +7,7 @@ from typing import Any
 
 from tfmetrics._report import _files
 from tfmetrics._report._compare_rows import (
-    LEAST_CALLS,
+    MIN_CALLS,
     CallComparison,
     Change,
     PartComparison,
@@ -19,78 +19,89 @@ from tfmetrics._report._compare_rows import (
     row,
     service_of,
 )
+from tfmetrics._report._summary import finding_name
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._formatting import cores, duration, rate, size
 
-_NOTABLE_SHARE = 0.02  # of the time; a quiet machine's own housekeeping takes less
-_MOST_STARVED = 0.99
+_NOTABLE_SHARE = 0.02  # of the time; background tasks on an idle machine take less
+_MAX_STARVED = 0.99
 
 
 @dataclass(frozen=True)
 class MachineFigures:
+    """The cores that a run could use and did use, and the share of time it waited for one."""
+
     cores: float
     used: float
     starved: float | None
 
 
 def machine_of(report: dict[str, Any]) -> MachineFigures | None:
-    if not (told := report.get("machine")):  # an earlier release wrote none
+    if not (machine := report.get("machine")):  # older reports lack it
         return None
-    starved = told["starved_share"]
+    starved = machine["starved_share"]
     return MachineFigures(
-        amount(told["cores"]),
-        amount(told["cores_used"] or 0),
-        None if starved is None else min(amount(starved), _MOST_STARVED),
+        amount(machine["cores"]),
+        amount(machine["cores_used"] or 0),
+        None if starved is None else min(amount(starved), _MAX_STARVED),
     )
 
 
 @dataclass(frozen=True)
-class Handicap:
+class CpuShortage:
+    """One run had less CPU than the other, which can explain a slowdown."""
+
     run: str  # "old" or "new"
-    factor: float  # by which it can have been slower for that
+    factor: float  # the slowdown that the shortage can explain
     reason: str
 
     def as_json(self) -> dict[str, Any]:
         return {"run": self.run, "percent": (self.factor - 1) * 100, "reason": self.reason}
 
     def __str__(self) -> str:
-        effect = "--fail-over allows for that" if self.run == "new" else "it may hide a regression"
+        effect = (
+            "--fail-over allows for this" if self.run == "new" else "this may hide a regression"
+        )
         return (
-            f"The {self.run} run had less of the machine: {self.reason}. That alone can make it "
+            f"The {self.run} run had less CPU: {self.reason}. That alone can make it "
             f"take {self.factor - 1:.0%} more time, and {effect}."
         )
 
 
-def handicap(old: MachineFigures | None, new: MachineFigures | None) -> Handicap | None:
-    """The largest one. A quota is both a limit and a wait, so they are not multiplied."""
+def cpu_shortage(old: MachineFigures | None, new: MachineFigures | None) -> CpuShortage | None:
+    """Returns the largest shortage. They are not multiplied, since a quota causes both kinds."""
     if not old or not new:
         return None
-    found = [*_handicaps("new", new, old), *_handicaps("old", old, new)]
+    found = [*_shortages("new", new, old), *_shortages("old", old, new)]
     return max(found, key=lambda each: each.factor, default=None)
 
 
-def _handicaps(name: str, run: MachineFigures, other: MachineFigures) -> list[Handicap]:
+def _shortages(name: str, run: MachineFigures, other: MachineFigures) -> list[CpuShortage]:
     found = []
     if 0 < run.cores < min(other.cores, other.used):
-        reason = f"it may use {cores(run.cores)}, and the other used {cores(other.used)}"
-        found.append(Handicap(name, other.used / run.cores, reason))
+        reason = f"it was limited to {cores(run.cores)}, and the other used {cores(other.used)}"
+        found.append(CpuShortage(name, other.used / run.cores, reason))
     if run.starved and other.starved is not None and run.starved > other.starved + _NOTABLE_SHARE:
         reason = (
             f"it waited for a core for {run.starved:.0%} of its time, and the other for "
             f"{other.starved:.0%}"
         )
-        found.append(Handicap(name, (1 - other.starved) / (1 - run.starved), reason))
+        found.append(CpuShortage(name, (1 - other.starved) / (1 - run.starved), reason))
     return found
 
 
 @dataclass(frozen=True)
 class SavedRun:
+    """The figures of one report that are compared."""
+
     path: str
     per_step: dict[str, float]  # seconds by activity; empty without two training steps
     service: ServiceFigures  # empty unless the workload is inference
     parts: Parts
     totals: dict[str, float]
-    findings: dict[tuple[str, str], dict[str, Any]]  # above info, at any time
+    findings: dict[
+        tuple[str, str], dict[str, Any]
+    ]  # warnings and critical findings of the whole run
     is_finished: bool
     machine: MachineFigures | None
 
@@ -105,7 +116,7 @@ class SavedRun:
     @classmethod
     def _of(cls, path: str, report: dict[str, Any]) -> "SavedRun":
         steady = report["steady"]
-        ending = report.get("ending") or {}  # release 0.1 wrote none
+        ending = report.get("ending") or {}  # reports of version 0.1 lack it
         spent = steady["time"] if steady else {}
         totals = {
             "startup_seconds": steady["startup_seconds"] if steady else report["time"]["startup"],
@@ -132,6 +143,8 @@ class SavedRun:
 
 
 class Comparison:
+    """The differences between two runs, as text or as JSON."""
+
     def __init__(self, old: SavedRun, new: SavedRun) -> None:
         self._runs = old, new
         self.calls = (
@@ -150,21 +163,23 @@ class Comparison:
         shared = [name for name in old.totals if name in new.totals]
         self.totals = [Change(name, old.totals[name], new.totals[name]) for name in shared]
         self.totals.sort(key=lambda each: -abs(math.inf if each.percent is None else each.percent))
-        self.came = [each for key, each in new.findings.items() if key not in old.findings]
-        self.went = [each for key, each in old.findings.items() if key not in new.findings]
-        self.handicap = handicap(old.machine, new.machine)
+        self.new_findings = [each for key, each in new.findings.items() if key not in old.findings]
+        self.resolved_findings = [
+            each for key, each in old.findings.items() if key not in new.findings
+        ]
+        self.shortage = cpu_shortage(old.machine, new.machine)
 
     def is_slower_by_over(self, percent: float) -> bool:
-        if self.handicap and self.handicap.run == "new":
-            percent = (100 + percent) * self.handicap.factor - 100
+        if self.shortage and self.shortage.run == "new":
+            percent = (100 + percent) * self.shortage.factor - 100
         if self.calls:
             if slowdowns := self.calls.slowdowns():
                 return max(slowdowns) > percent
             raise ConfigError(
-                f"--fail-over cannot judge: no function has {LEAST_CALLS} calls in both runs."
+                f"--fail-over cannot be checked: no function has {MIN_CALLS} calls in both runs."
             )
         if self.step is None:
-            raise ConfigError(f"--fail-over cannot judge: {self._why_no_step()}")
+            raise ConfigError(f"--fail-over cannot be checked: {self._why_no_step()}")
         return (self.step.percent or 0) > percent
 
     def as_json(self) -> dict[str, Any]:
@@ -174,9 +189,9 @@ class Comparison:
             "calls": self.calls.as_json() if self.calls else [],
             **self.parts.as_json(),
             "totals": [each.as_json() for each in self.totals],
-            "findings_that_came": self.came,
-            "findings_that_went": self.went,
-            "less_of_the_machine": self.handicap and self.handicap.as_json(),
+            "findings_that_came": self.new_findings,
+            "findings_that_went": self.resolved_findings,
+            "less_of_the_machine": self.shortage and self.shortage.as_json(),
         }
 
     def lines(self) -> Iterator[str]:
@@ -190,24 +205,24 @@ class Comparison:
                 f"A step took {duration(old)} and now takes {duration(new)}: "
                 f"{abs(percent):.1f}% {'more' if percent >= 0 else 'less'} time."
             )
-            yield f"\n{heading('In each step')}"
+            yield f"\n{heading('Time per step')}"
             for each in self.activities:
                 if max(each.old, each.new) > min(old, new) / 1000:
                     yield row(each.name, each, duration, each.in_time())
         yield from self.parts.lines()
-        yield f"\n{heading('In the whole run')}"
+        yield f"\n{heading('Whole run')}"
         for each in self.totals:
             title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
             yield row(title, each, shown, each.in_percent())
-        for title, findings in (("came", self.came), ("went", self.went)):
+        for title, findings in (("New", self.new_findings), ("Resolved", self.resolved_findings)):
             if findings:
-                yield f"\nFindings that {title}"
-                yield from (f"  {each['kind']}: {each['summary']}" for each in findings)
-        if self.handicap:
-            yield f"\n{self.handicap}"
+                yield f"\n{title} findings"
+                yield from (f"  {finding_name(each)}: {each['summary']}" for each in findings)
+        if self.shortage:
+            yield f"\n{self.shortage}"
         for run in self._runs:
             if not run.is_finished:
-                yield f"\nThe run of {run.path} had failed, was killed or was still going."
+                yield f"\nThe run in {run.path} failed, was killed or was still running."
 
     def _why_no_step(self) -> str:
         path = next(run.path for run in self._runs if not sum(run.per_step.values()))
@@ -215,7 +230,7 @@ class Comparison:
 
 
 _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "startup_seconds": ("start-up", duration),
-    "rows_per_second": ("rows a second", rate),
+    "startup_seconds": ("startup", duration),
+    "rows_per_second": ("samples/s", rate),
     "peak_memory_bytes": ("peak memory", size),
 }

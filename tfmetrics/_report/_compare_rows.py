@@ -1,4 +1,4 @@
-"""The rows of the tables of `compare`: figures, calls, lines, layers and ops of two runs."""
+"""The tables of `compare`: the calls, lines, layers and ops of two runs."""
 
 import collections
 import math
@@ -12,43 +12,46 @@ from tfmetrics._types._formatting import callee, duration, rate
 
 WIDTH = 16  # of the first column
 
-LEAST_CALLS = 20  # with fewer, the mean is mostly that of the first call, which sets things up
+MIN_CALLS = 20  # with fewer, the slow first call dominates the mean
 
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "per_second": ("calls a second", rate),
+    "per_second": ("calls/s", rate),
     "error_share": ("errors", "{:.2%}".format),
     "mean_seconds": ("mean", duration),
     "median_seconds": ("median", duration),
-    "p99_seconds": ("99th percentile", duration),
+    "p99_seconds": ("p99", duration),
 }
 
-_MOST_SHOWN, _LONGEST_NAME = 5, 60
-_LEAST_CHANGE = 0.02  # of a step or of the start-up; a sample or a profile tells nothing finer
+_MAX_ROWS = 5
+_MAX_NAME_LENGTH = 60
+_MIN_CHANGE = 0.02  # of a step or of startup; stack samples and profiles are no more precise
 _TITLES = {
-    "layers": "Layers, a {}",
-    "ops": "Ops, a {}",
-    "lines": "Lines, a {}",
-    "startup_lines": "Lines of start-up",
+    "layers": "Layers per {}",
+    "ops": "Ops per {}",
+    "lines": "Lines per {}",
+    "startup_lines": "Startup lines",
 }
 
-# For each of those titles that a report has figures for: seconds by name, and their whole.
+# For each key of _TITLES that a report has data for: seconds by name, and the total.
 Parts: TypeAlias = Mapping[str, tuple[Mapping[str, float], float]]
 
 
 class Change(NamedTuple):
+    """One figure in the old run and in the new run."""
+
     name: str
     old: float
     new: float
 
     @property
     def percent(self) -> float | None:
-        """None where something has come from nothing."""
+        """The relative change, or None if the figure rose from zero."""
         if self.old:
             return (self.new / self.old - 1) * 100
         return None if self.new else 0.0
 
     def in_percent(self) -> str:
-        return "from none" if self.percent is None else f"{self.percent:+.0f}%"
+        return "from 0" if self.percent is None else f"{self.percent:+.0f}%"
 
     def in_time(self) -> str:
         return ("+" if self.new >= self.old else "-") + duration(abs(self.new - self.old))
@@ -68,23 +71,26 @@ def row(
 
 
 def amount(value: float) -> float:
+    """Returns the value, and rejects one that only a damaged report can hold."""
     if not 0 <= value < math.inf:
-        raise ValueError(f"{value} is no amount")
+        raise ValueError(f"{value} is negative or not finite")
     return value
 
 
 @dataclass(frozen=True)
-class Served:
+class FunctionFigures:
+    """The calls of one version of one function."""
+
     version: str
     calls: float
     figures: dict[str, float]
 
 
-ServiceFigures: TypeAlias = Mapping[tuple[str, str], Served]  # by model and function
+ServiceFigures: TypeAlias = Mapping[tuple[str, str], FunctionFigures]  # by model and function
 
 
 def service_of(report: dict[str, Any]) -> ServiceFigures:
-    """A new version is what one compares, so each function is stood for by its busiest one."""
+    """Takes each function's most called version, so that two versions can be compared."""
     if report.get("workload") != "inference":
         return {}
     busiest = {}
@@ -94,21 +100,23 @@ def service_of(report: dict[str, Any]) -> ServiceFigures:
             known = {name: (each | means).get(name) for name in _FIGURES}
             figures = {name: amount(value) for name, value in known.items() if value is not None}
             key = str(each["model"]), str(each["function"])
-            busiest[key] = Served(str(each["version"]), calls, figures)
+            busiest[key] = FunctionFigures(str(each["version"]), calls, figures)
     return busiest
 
 
 class CallComparison:
+    """Compares the functions that both runs of a service called."""
+
     def __init__(self, old: ServiceFigures, new: ServiceFigures) -> None:
         self._old, self._new = old, new
         self._shared = sorted(old.keys() & new.keys(), key=lambda key: (-new[key].calls, key))
 
     def slowdowns(self) -> list[float]:
-        """In percent, and of the means, since the percentiles are only estimates."""
+        """Returns the change of each mean in percent. The percentiles are only estimates."""
         return [
             self._changes(key)["mean_seconds"].percent or 0
             for key in self._shared
-            if min(self._old[key].calls, self._new[key].calls) >= LEAST_CALLS
+            if min(self._old[key].calls, self._new[key].calls) >= MIN_CALLS
         ]
 
     def as_json(self) -> list[dict[str, Any]]:
@@ -126,7 +134,7 @@ class CallComparison:
     def lines(self) -> Iterator[str]:
         for key in self._shared:
             old, new = (callee(key[0], run[key].version, key[1]) for run in (self._old, self._new))
-            yield old if old == new else f"{old}, and now {new}"
+            yield old if old == new else f"{old} (old), {new} (new)"
             yield heading("")
             for name, change in self._changes(key).items():
                 title, shown = _FIGURES[name]
@@ -144,13 +152,14 @@ class CallComparison:
 
 
 def parts_of(report: dict[str, Any], per_step: Mapping[str, float]) -> Parts:
-    """For each step, or else each call. An older report has none."""
+    """Returns the seconds per step, or per call for a service. Older reports have no parts."""
     time, calls = report["time"], sum(each["count"] for each in report.get("calls", ()))
     if is_service := report.get("workload") == "inference" and calls:
         per_step = {name: time[name] / calls for name in time if name not in ("startup", "idle")}
     parts: dict[str, tuple[Mapping[str, float], float]] = {}
     if (profile := report.get("profile")) and per_step:
-        compute = per_step["compute"] + (per_step["evaluation"] if is_service else 0)  # `predict`
+        # A service's calls of `predict` count as evaluation.
+        compute = per_step["compute"] + (per_step["evaluation"] if is_service else 0)
         for kind in ("layers", "ops"):
             seconds = {str(each["name"]): amount(each["share"] * compute) for each in profile[kind]}
             parts[kind] = seconds, sum(per_step.values())
@@ -162,17 +171,19 @@ def parts_of(report: dict[str, Any], per_step: Mapping[str, float]) -> Parts:
 
 
 def _by_line(lines: list[dict[str, Any]], scales: Mapping[str, float]) -> dict[str, float]:
-    """A line is known by its text, since an edit above it changes its number."""
+    """Identifies a line by its text, since an edit above it changes its number."""
     seconds: dict[str, float] = collections.defaultdict(float)
     for each in lines:
         file, number = os.path.basename(each["location"]["file"]), each["location"]["line"]
-        (code,) = hide_in_source([each["code"]])  # an older report shows its strings
+        (code,) = hide_in_source([each["code"]])  # older reports did not hide string literals
         name = f"{file}: {code}" if code else f"{file}:{number}"
         seconds[name] += amount(each["seconds"] * scales.get(each["activity"], 0.0))
     return seconds
 
 
 class PartComparison:
+    """Finds the lines, layers and ops whose time changed most."""
+
     def __init__(self, old: Parts, new: Parts, unit: str) -> None:
         self._unit = unit
         self._has_one_profile = ("layers" in old) != ("layers" in new)
@@ -194,16 +205,16 @@ class PartComparison:
             for name, each in zip(names, changes, strict=True):
                 yield row(name, each, duration, each.in_time(), width)
         if self._has_one_profile:
-            yield "\nOnly one run has a profile. Give both --profile to compare layers and ops."
+            yield "\nOnly one run has a profile. Run both with --profile to compare layers and ops."
 
 
-def _largest(old: Mapping[str, float], new: Mapping[str, float], whole: float) -> list[Change]:
+def _largest(old: Mapping[str, float], new: Mapping[str, float], total: float) -> list[Change]:
     changes = [Change(name, old.get(name, 0.0), new.get(name, 0.0)) for name in {**old, **new}]
     changes.sort(key=lambda each: -abs(each.new - each.old))
-    largest = changes[:_MOST_SHOWN]
-    return [each for each in largest if abs(each.new - each.old) > _LEAST_CHANGE * whole]
+    largest = changes[:_MAX_ROWS]
+    return [each for each in largest if abs(each.new - each.old) > _MIN_CHANGE * total]
 
 
 def _printable(name: str) -> str:
-    shown = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    shown = name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 3]}..."
     return "".join(each if each.isprintable() else "?" for each in shown)

@@ -1,4 +1,4 @@
-"""The status page as one HTML document, and a report as a .json or an .html file."""
+"""Builds the status page as one HTML document, and reads and writes report files."""
 
 import base64
 import functools
@@ -39,35 +39,37 @@ def encode(report: Json, path: str) -> bytes:
 
 
 def read(path: str) -> Json:
-    """Of either kind, whatever the file is named."""
+    """Reads a JSON or HTML report. The content decides which, not the file name."""
     try:
         with open(path, "rb") as file:
             content = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > MOST_BYTES:
-        raise ConfigError(f"{path} is no report: it is larger than {MOST_BYTES // 2**20} MiB")
-    inside = re.search(re.escape(REPORT_BEGINS).encode() + b"([^<]*)</script>", content)
+        raise ConfigError(f"{path} is not a report: it is larger than {MOST_BYTES // 2**20} MiB")
+    embedded = re.search(re.escape(REPORT_BEGINS).encode() + b"([^<]*)</script>", content)
     try:
-        report = json.loads(inside[1] if inside else content)
+        report = json.loads(embedded[1] if embedded else content)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is no report: it holds no whole JSON ({error})") from None
+        raise ConfigError(f"{path} is not a report: it contains no valid JSON ({error})") from None
     if (
         not isinstance(report, dict)
         or type(number := report.get("format")) is not int
         or number < 1
     ):
-        raise ConfigError(f"{path} is no report: it names no format. Write one with --report.")
+        raise ConfigError(
+            f"{path} is not a report: it has no format number. Write a report with --report."
+        )
     if number > FORMAT:
         raise ConfigError(
-            f"{path} is a report of format {number}, and this release reads up to {FORMAT}. "
+            f"{path} has format {number}, but this version reads only up to format {FORMAT}. "
             "Upgrade tfmetrics."
         )
     return report
 
 
 def page(report: str = "null") -> str:
-    """`report` is JSON. Without one, the page asks the server that it came from."""
+    """Returns the page with the JSON `report` embedded. Without one, the page polls its server."""
     before, after = _template()[0].split(REPORT_BEGINS)
     return before + REPORT_BEGINS + report.replace("<", "\\u003c") + after
 
@@ -78,6 +80,8 @@ def security_policy() -> str:
 
 @functools.cache
 def _template() -> tuple[str, str]:
+    """Returns the HTML, and a Content-Security-Policy that allows only its own script and style."""
+
     def read(name: str) -> str:
         return (_FOLDER / name).read_text("utf-8")
 
@@ -88,7 +92,7 @@ def _template() -> tuple[str, str]:
         "notTheCause": _wording.NOT_THE_CAUSE,
         "noSteps": _wording.NO_STEPS,
         "partlyMeasured": _wording.PARTLY_MEASURED,
-        "nothingSeen": _wording.NOTHING_SEEN,
+        "partlyMeasuredMeaning": _wording.PARTLY_MEASURED_MEANING,
         "colours": _wording.COLOURS,
     }
     heads = {

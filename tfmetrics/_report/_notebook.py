@@ -1,96 +1,111 @@
-"""A Status and a Snapshot as HTML without scripts, which every notebook can show and keep."""
+"""Renders a Status or a Snapshot as HTML without scripts, which any notebook can display."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from tfmetrics._report import _summary
-from tfmetrics._report._wording import COLOURS, PARTLY_MEASURED, STATES, shares
-from tfmetrics._types._findings import Finding
-from tfmetrics._types._profile import Profile
+from tfmetrics._report._summary import Json
+from tfmetrics._report._wording import COLOURS, PARTLY_MEASURED, STATES
 
 if TYPE_CHECKING:
     from tfmetrics._types._snapshot import Metric, Snapshot, Value
-    from tfmetrics._types._status import Status
 
-_MOST_CELLS = _MOST_PARTS = 10
-_LONGEST_TEXT = 200
+_MAX_CELLS = 10
+_MAX_PROFILE_ROWS = 10
+_MAX_TEXT_LENGTH = 200
 _LEFT = 'style="text-align:left;vertical-align:top"'
-_TONES = {"critical": "#d9483f", "warning": "#e8792b", "info": "#8d99a8"}
+_SEVERITY_COLOURS = {"critical": "#d9483f", "warning": "#e8792b", "info": "#8d99a8"}
 
 
-def of_status(status: "Status", figures: Iterable[str]) -> str:
-    title, _ = STATES[status.state]
-    if status.state == "healthy" and status.blind_spots:
-        title = PARTLY_MEASURED
-    blind_spots = "".join(f"<p><b>Blind spot:</b> {_text(s)}</p>" for s in status.blind_spots)
-    parts = shares(status.time).items()
-    bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in parts)
-    key = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in parts)
-    cards = (_card(each, each in status.past_findings) for each in status.all_findings())
-    return _whole(
-        f"<h3>{title}</h3>{_paragraphs([status.headline(), *figures])}{''.join(cards)}{blind_spots}"
-        f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
-        f"<p>{' &nbsp; '.join(key)}</p>{_paragraphs(_summary.sentences(status.lines, status.time))}"
-        f"{_tables_of(status.profile) if status.profile else ''}"
-    )
+def of_status(status: Json) -> str:
+    """`status` is the result of `Status.as_json()`."""
+    figures = [*_summary.opening(status), *_summary.call_lines(status), *_summary.gpu_lines(status)]
+    parts = [
+        f"<h3>{_text(_title(status))}</h3>",
+        _paragraphs(figures),
+        _breakdown(status),
+        _profile_tables(status["profile"]) if status["profile"] else "",
+        *(_finding_card(each, status) for each in _summary.ranked_findings(status)),
+        *(f"<p><b>Blind spot:</b> {_text(each)}</p>" for each in status["blind_spots"]),
+    ]
+    return _container("".join(parts))
 
 
-def of_profile(profile: Profile, blind_spot: str) -> str:
-    return _whole(_tables_of(profile) + (f"<p>{_text(blind_spot)}</p>" if blind_spot else ""))
+def of_profile(profile: Json, blind_spot: str) -> str:
+    return _container(_profile_tables(profile) + _paragraphs(filter(None, [blind_spot])))
 
 
 def of_snapshot(snapshot: "Snapshot") -> str:
     used = sorted((each for each in snapshot.values() if each.cells), key=lambda each: each.name)
-    return _whole(
-        f"<p>{len(used)} of {len(snapshot)} metrics have cells.</p>"
+    return _container(
+        f"<p>{len(used)} of {len(snapshot)} metrics have values.</p>"
         f'<div style="max-height:480px;overflow:auto"><table><tr><th {_LEFT}>Path</th>'
-        f"<th {_LEFT}>Cells</th></tr>{''.join(map(_row, used))}</table></div>"
+        f"<th {_LEFT}>Values</th></tr>{''.join(map(_row, used))}</table></div>"
     )
 
 
-def _whole(content: str) -> str:
-    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'  # a $ is not a formula
+def _container(content: str) -> str:
+    # These classes stop the notebook from reading a $ as the start of a formula.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
 def _paragraphs(sentences: Iterable[str]) -> str:
     return "".join(f"<p>{_text(each)}</p>" for each in sentences)
 
 
-def _tables_of(profile: Profile) -> str:
-    def table(titles: tuple[str, ...], rows: Iterable[tuple[str, tuple[float, ...]]]) -> str:
-        head = "".join(f"<th {_LEFT}>{title}</th>" for title in titles)
-        body = "".join(
-            f"<tr><td {_LEFT}><code>{_text(name)}</code></td>"
-            f"{''.join(f'<td>{each:.0%}</td>' for each in figures)}</tr>"
-            for name, figures in islice(rows, _MOST_PARTS)
-        )
-        return f"<table><tr>{head}</tr>{body}</table>" if body else ""
-
-    layers = (
-        (each.name, (each.share, each.forward, each.backward)[: 3 if each.has_passes else 1])
-        for each in profile.layers
-    )
-    ops = ((each.name, (each.share,)) for each in profile.ops)
-    return table(("Layer", "Share", "Forward", "Backward"), layers) + table(("Op", "Share"), ops)
+def _title(status: Json) -> str:
+    if status["state"] == "healthy" and status["blind_spots"]:
+        return PARTLY_MEASURED
+    active = _summary.ranked_findings({**status, "past_findings": []})
+    if status["state"] == "problem" and active:
+        return _summary.finding_name(active[0])
+    return STATES[status["state"]][0]
 
 
-def _card(finding: Finding, has_cleared: bool) -> str:
-    note = ", has cleared" if has_cleared else ""
-    place = f"<br><code>{_text(f'{finding.location}: {finding.code}')}</code>"
+def _breakdown(status: Json) -> str:
+    shares = _summary.shares(status["time"]).items()
+    bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in shares)
+    legend = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in shares)
+    lines = (f"{activity}: {place}" for activity, place in _summary.top_lines(status).items())
     return (
-        f'<p style="border-left:4px solid {_TONES[finding.severity]};padding-left:8px">'
-        f"<b>{finding.kind}</b> ({finding.severity}{note}): "
-        f"{_text(finding.summary)}{place if finding.location else ''}<br>"
-        f"{_text(finding.advice)}</p>"
+        "<p><b>Time breakdown (whole run)</b></p>"
+        f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
+        f"<p>{' &nbsp; '.join(legend)}</p>{_paragraphs(lines)}"
     )
+
+
+def _profile_tables(profile: Json) -> str:
+    layers = _share_table(profile["layers"], "Layer", "Share", "Forward", "Backward")
+    return layers + _share_table(profile["ops"], "Op", "Share")
+
+
+def _share_table(entries: Sequence[Json], *titles: str) -> str:
+    rows = []
+    for each in entries[:_MAX_PROFILE_ROWS]:
+        has_passes = each.get("forward") or each.get("backward")
+        keys = ("share", "forward", "backward") if has_passes else ("share",)
+        cells = "".join(f"<td>{each[key]:.0%}</td>" for key in keys)
+        rows.append(f"<tr><td {_LEFT}><code>{_text(each['name'])}</code></td>{cells}</tr>")
+    head = "".join(f"<th {_LEFT}>{title}</th>" for title in titles)
+    return f"<table><tr>{head}</tr>{''.join(rows)}</table>" if rows else ""
+
+
+def _finding_card(finding: Json, status: Json) -> str:
+    name, state = _summary.finding_name(finding), _summary.finding_state(finding, status)
+    lines = [f"<b>{_text(name)}</b>, {state}", _text(finding["summary"])]
+    if finding["location"]:
+        lines.append(f"<code>{_text(_summary.place(finding))}</code>")
+    lines.append(f"<b>Fix:</b> {_text(finding['advice'])}")
+    style = f"border-left:4px solid {_SEVERITY_COLOURS[finding['severity']]};padding-left:8px"
+    return f'<p style="{style}">{"<br>".join(lines)}</p>'
 
 
 def _row(metric: "Metric") -> str:
     lines = [
         _text(f"{_labels(metric.label_names, key)} {_value(value)}")
-        for key, value in islice(metric.cells.items(), _MOST_CELLS)
+        for key, value in islice(metric.cells.items(), _MAX_CELLS)
     ]
     if more := len(metric.cells) - len(lines):
         lines.append(f"and {more:,} more")
@@ -102,12 +117,12 @@ def _row(metric: "Metric") -> str:
 
 def _labels(names: Iterable[str], values: Iterable[str]) -> str:
     pairs = zip(names, values, strict=True)
-    return " ".join(f'{name}="{value[:_LONGEST_TEXT]}"' for name, value in pairs)
+    return " ".join(f'{name}="{value[:_MAX_TEXT_LENGTH]}"' for name, value in pairs)
 
 
 def _value(value: "Value") -> str:
     if not hasattr(value, "num"):
-        return str(value)[:_LONGEST_TEXT]
+        return str(value)[:_MAX_TEXT_LENGTH]
     return f"count {value.num:.0f}" + (f", mean {value.sum / value.num:.4g}" if value.num else "")
 
 

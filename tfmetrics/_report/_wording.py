@@ -1,23 +1,22 @@
-"""How a run is put into words, on stderr, on the status page and in a notebook."""
+"""The texts and colours that the summary, the status page and the notebook view share."""
 
-from collections.abc import Mapping
-
+# The title and the meaning of each state.
 STATES = {
-    "starting": ("Starting", "No step has been seen yet, nor any recurring call."),
-    "too_early": ("Too early to tell", "Steps have begun, but they do not yet show how it goes."),
+    "starting": ("Starting", "Waiting for the first step or the first repeated call."),
+    "too_early": ("Collecting data", "Steps are running. A verdict needs at least 20 s of them."),
     "healthy": ("Healthy", "Steps are running, and no check has found a problem."),
-    "problem": ("Problem", "Time is being lost, or the run itself."),
+    "problem": ("Problem", "The job is losing time, or is at risk of failing."),
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
 }
-_CALLS_HAVE_BEGUN = "Calls have begun, but they do not yet show how it goes."
+_FIRST_CALLS = "Calls have started. A verdict needs at least 20 s of them."
 SERVICE_STATES = STATES | {
-    "starting": (STATES["starting"][0], _CALLS_HAVE_BEGUN),
-    "too_early": (STATES["too_early"][0], _CALLS_HAVE_BEGUN),
+    "starting": (STATES["starting"][0], _FIRST_CALLS),
+    "too_early": (STATES["too_early"][0], _FIRST_CALLS),
     "healthy": (STATES["healthy"][0], "Calls are being made, and no check has found a problem."),
     "idle": (STATES["idle"][0], "The process is alive, but has had no call for a minute or more."),
 }
-# By how a run has ended, or else by its outcome.
+# The keys are values of `Ending.how`, which take precedence, and of `Ending.outcome`.
 ENDINGS = {
     "interrupt": "Interrupted",
     "signal": "Terminated",
@@ -26,10 +25,10 @@ ENDINGS = {
     "unknown": "Ended",
 }
 NO_STEPS = "No steps were recorded."
-# Beside a blind spot, these stand for "Healthy" and for "no findings".
+# If the run has a blind spot, these replace "Healthy" and "There were no findings."
 PARTLY_MEASURED = "Partly measured"
-NOTHING_SEEN = "What was measured showed no problem, but not everything was measured."
-NOT_THE_CAUSE = "Findings during the run, which need not be why it ended"
+PARTLY_MEASURED_MEANING = "No problems were found, but not everything was measured."
+NOT_THE_CAUSE = "Findings (may be unrelated to the exit)"
 
 COLOURS = {
     "startup": "#8d99a8",
@@ -44,8 +43,5 @@ COLOURS = {
 }
 
 
-def shares(time: Mapping[str, float]) -> dict[str, float]:
-    """Of the activities that round to 1% or more, the largest first."""
-    whole = sum(time.values())
-    ranked = sorted(time.items(), key=lambda item: -item[1])
-    return {name: seconds / whole for name, seconds in ranked if seconds > whole * 0.005}
+def ending_title(how: str, outcome: str) -> str:
+    return ENDINGS.get(how) or ENDINGS[outcome]

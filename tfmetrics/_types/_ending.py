@@ -1,21 +1,21 @@
-"""How a run has ended."""
+"""How a run ended, and how far it got."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from tfmetrics._report._wording import ENDINGS
+from tfmetrics._report._wording import ending_title
 from tfmetrics._types._findings import Location
 
 How: TypeAlias = Literal["exit", "exception", "interrupt", "signal"]
 Outcome: TypeAlias = Literal["success", "failure", "unknown"]
 MemoryKind: TypeAlias = Literal["host", "device", "unknown"]
 
-METRIC_HELP = "1 once the run has ended, with how it did and whether it succeeded."
+METRIC_HELP = "1 once the run has ended. The labels say how it ended and whether it succeeded."
 
 
 @dataclass(frozen=True)
 class Ending:
-    """Whatever is not known is None. docs/reports.md describes the fields."""
+    """How a run ended. Unknown values are None. docs/reports.md describes the fields."""
 
     how: How
     outcome: Outcome
@@ -26,7 +26,7 @@ class Ending:
     location: Location | None = None
     code: str = ""  # the text of the line at `location`
     out_of_memory: MemoryKind | None = None
-    # The rest comes from what the Monitor has seen.
+    # The monitor fills in the remaining fields.
     step: int | None = None
     total_steps: int | None = None
     unsaved_steps: int | None = None
@@ -39,12 +39,12 @@ class Ending:
 
     @property
     def title(self) -> str:
-        return ENDINGS.get(self.how) or ENDINGS[self.outcome]
+        return ending_title(self.how, self.outcome)
 
 
 @dataclass(frozen=True)
 class LastSeen:
-    """How far a run has come. For a job that is killed, nothing more will ever be known."""
+    """A run's latest known position. It is all that the report of a killed job can show."""
 
     step: int | None = None
     total_steps: int | None = None

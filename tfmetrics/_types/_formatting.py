@@ -24,7 +24,7 @@ def cores(count: float) -> str:
 
 
 def callee(model: str, version: str, function: str) -> str:
-    """The one spelling of a model's function, such as "ranker/3.score"."""
+    """Returns the name of a model's function as all messages spell it, such as "ranker/3.score"."""
     versioned = "/".join(filter(None, (model, version)))
     return ".".join(filter(None, (versioned, function)))
 

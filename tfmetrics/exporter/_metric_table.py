@@ -15,18 +15,20 @@ from tfmetrics.exporter.exposition._page import Collection
 
 CELLS_IN_A_ROW = 20
 CELLS_WHEN_SEARCHED = 100
-_MOST_CHARACTERS = 600_000  # of the table's JSON, roughly, so that a report stays small
+_MAX_CHARACTERS = 600_000  # of the table's JSON, roughly, so that a report stays small
 _UNIT_OF_TIME = re.compile(r",? \(?in (milli|micro|nano)seconds\)?| \((in )?[mun]s(ecs?)?\)")
 _UNIT_AS_SUBJECT = re.compile(r"^(Milli|Micro|Nano)seconds")
 
-_TableCell: TypeAlias = tuple[Labels, Labels, Value]  # the labels' names, their values, and its own
+_TableCell: TypeAlias = tuple[Labels, Labels, Value]  # label names, label values, value
 
 _TIMES = [("days", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)]
 _SIZES = [("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1)]
-_PLAUSIBLE_MOMENTS = (1e9, 1e10)  # in seconds since the epoch, from 2001 on
+_TIMESTAMP_RANGE = (1e9, 1e10)  # in seconds since the epoch, from 2001 on
 
 
 class _TableRow(NamedTuple):
+    """One metric. `size` is its number of cells, and `per_second` its time units per second."""
+
     path: str
     name: str
     type: str
@@ -38,10 +40,11 @@ class _TableRow(NamedTuple):
 
 
 def table(collection: Collection, search: str = "") -> list[Json]:
-    """With `search`, only the rows and cells in which each of its words occurs."""
-    most_cells = CELLS_WHEN_SEARCHED if search else CELLS_IN_A_ROW
-    words, rows, room = _plain(search).split(), [], _MOST_CHARACTERS
-    for row in sorted(_rows(collection), key=lambda row: row.size):  # the large ones share the rest
+    """Returns the rows. With `search`, only rows and cells that contain all its words are kept."""
+    max_cells = CELLS_WHEN_SEARCHED if search else CELLS_IN_A_ROW
+    words, rows, room = _plain(search).split(), [], _MAX_CHARACTERS
+    # Small metrics come first, so that the size limit shortens only the large ones.
+    for row in sorted(_rows(collection), key=lambda row: row.size):
         head = _plain(f"{row.path} {row.name} {row.help}")
         matching, count = row.cells, row.size
         if rest := [word for word in words if word not in head]:
@@ -50,7 +53,7 @@ def table(collection: Collection, search: str = "") -> list[Json]:
                 continue
         if (room := room - _size(row[:4]) - 80) < 0:
             break
-        cells = [_shown(cell, row) for cell in heapq.nlargest(most_cells, matching, _magnitude)]
+        cells = [_shown(cell, row) for cell in heapq.nlargest(max_cells, matching, _magnitude)]
         while _size(cells) > max(2, room // 2):
             del cells[len(cells) // 2 :]
         room -= _size(cells)
@@ -62,29 +65,32 @@ def table(collection: Collection, search: str = "") -> list[Json]:
 
 
 def _size(part: object) -> int:
-    """In a report, where a < takes six characters."""
+    """Returns the length in a report, where each < is escaped as six characters."""
     return len(text := json.dumps(part)) + 5 * text.count("<")
 
 
 def _rows(collection: Collection) -> Iterator[_TableRow]:
     for family in collection.families + collection.page.about_itself(collection):
         count = len(family.cells) + collection.overflow.get(family.path, 0)
-        count -= family.path in collection.overflow and family.type in ("counter", "histogram")
+        if family.path in collection.overflow and family.type in ("counter", "histogram"):
+            count -= 1  # the cell that sums up the overflow
         yield _TableRow(*_described(family), True, count, _cells(family), family.per_second)
     for family in collection.unselected:
         yield _TableRow(*_described(family), False, 0, ())
-    for theirs in collection.appendix.families if collection.appendix else ():
-        name = f"{theirs.name}_total" if theirs.type == "counter" else theirs.name
+    for user_family in collection.appendix.families if collection.appendix else ():
+        name = f"{user_family.name}_total" if user_family.type == "counter" else user_family.name
         cells: list[_TableCell] = []
-        for each in theirs.samples:
+        for each in user_family.samples:
             if not each.name.endswith(("_bucket", "_created")):
                 labels = each.labels if each.name == name else {"": each.name, **each.labels}
                 cells.append((tuple(labels), tuple(labels.values()), each.value))
-        yield _TableRow("", name, theirs.type, theirs.documentation, True, len(cells), cells)
+        yield _TableRow(
+            "", name, user_family.type, user_family.documentation, True, len(cells), cells
+        )
 
 
 def _described(family: Family) -> tuple[str, str, str, str]:
-    """The path stands beside the help, and each value has a unit, so the help needs neither."""
+    """Removes the path and the unit from the help text, since the table shows both elsewhere."""
     help_text = family.help.partition(f"[{family.path}")[0].strip()
     if family.per_second:
         help_text = _UNIT_AS_SUBJECT.sub("Time", _UNIT_OF_TIME.sub("", help_text))
@@ -103,7 +109,7 @@ def _has_all(cell: _TableCell, words: Sequence[str]) -> bool:
 
 
 def _plain(text: str) -> str:
-    """As in search.js."""
+    """Normalizes text for searching. It must match `plain` in search.js."""
     return text.lower().replace('"', "")
 
 
@@ -115,7 +121,7 @@ def _magnitude(cell: _TableCell) -> float:
 
 
 def _shown(cell: _TableCell, row: _TableRow) -> Json:
-    """`value` is as /metrics has it, and `text` is for people."""
+    """`value` is the number as in /metrics, and `text` is rounded and has a unit."""
     names, values, value = cell
     labels, scale = dict(zip(names, values, strict=True)), max(1, row.per_second)
     if isinstance(value, Histogram | Percentiles):
@@ -130,11 +136,11 @@ def _shown(cell: _TableCell, row: _TableRow) -> Json:
 
 
 def amount(value: float, metric_name: str = "") -> str:
-    # The count of a histogram of times is no time.
+    # The _count of a histogram of durations is not a duration.
     words = [] if metric_name.endswith(("_count", "_gcount")) else metric_name.split("_")
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
-    if "seconds" in words and _is_moment(value, words):
+    if "seconds" in words and _is_timestamp(value, words):
         moment = datetime.datetime.fromtimestamp(value, datetime.timezone.utc)
         return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
     if "seconds" in words:
@@ -144,12 +150,12 @@ def amount(value: float, metric_name: str = "") -> str:
     return f"{round(value):,}" if 10_000 <= abs(value) < 2**64 else f"{value:.6g}"
 
 
-def _is_moment(value: float, words: list[str]) -> bool:
-    earliest, latest = _PLAUSIBLE_MOMENTS
+def _is_timestamp(value: float, words: list[str]) -> bool:
+    earliest, latest = _TIMESTAMP_RANGE
     return bool({"timestamp", "time"} & {*words}) and earliest < value < latest
 
 
 def _in_unit(value: float, units: Sequence[tuple[str, float]]) -> str:
-    """In the largest unit of which there is at least one."""
+    """Formats the value in the largest unit that does not exceed it."""
     name, size = next((unit for unit in units if abs(value) >= unit[1]), units[-1])
     return f"{value / size:.4g} {name}"

@@ -10,8 +10,8 @@ from tfmetrics.exporter._process import Process, RunEnd
 from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options
 
-_OF_THE_RUN = (*Status.__dataclass_fields__, "format")
-_ONLY_IF_SHOWN = ("timeline", "lines", "profile")  # too large to give for every worker
+_STATUS_KEYS = (*Status.__dataclass_fields__, "format")
+_DETAIL_KEYS = ("timeline", "lines", "profile")  # too large to include for every worker
 
 
 def of_process(process: Process, collection: Collection | None) -> Json:
@@ -23,18 +23,19 @@ def of_process(process: Process, collection: Collection | None) -> Json:
 
 
 def final_status(process: Process, options: Options, ending: Ending) -> Json:
-    """What `serve` keeps of a worker. A collector of the user's might hang, so none is run."""
+    """Returns a worker's status at its exit. It skips the user's collectors, which can hang."""
     ended = dataclasses.replace(process, end=RunEnd(ending, process.end.report))
     collection = Page(options.replace(registry=None), ended).collect()
     return {**of_process(ended, collection), "metrics": _metric_table.table(collection)}
 
 
 def whole(processes: Sequence[Json], shown: Json | None) -> Json:
-    """The keys of the process `shown`, and a list of all."""
-    own = {key: value for key, value in (shown or {}).items() if key in _OF_THE_RUN}
-    listed = [{key: each[key] for key in each if key not in _ONLY_IF_SHOWN} for each in processes]
+    """Returns the status of the process `shown`, with an entry for each process in `processes`."""
+    own = {key: value for key, value in (shown or {}).items() if key in _STATUS_KEYS}
+    listed = [{key: each[key] for key in each if key not in _DETAIL_KEYS} for each in processes]
     return {"format": FORMAT, **own, "processes": listed}
 
 
 def alone(answer: Json) -> Json:
+    """Returns the same for a single process."""
     return whole([{"process": "", "up": True, **answer}], answer)

@@ -2,9 +2,9 @@
 
 const ACTIVITIES = Object.keys(WORDS.colours);
 const CHARTS = [
-  { title: "Training steps a second", format: number, lines: { step_rate: "Steps a second" } },
+  { title: "Training speed", format: number, lines: { step_rate: "Steps/s" } },
   {
-    title: "Where the time went",
+    title: "Time breakdown",
     format: percent,
     lines: Object.fromEntries(ACTIVITIES.map((name) => [name, name])),
     isStacked: true,
@@ -19,17 +19,17 @@ const CHARTS = [
 ];
 const BYTE_STEPS = Array.from({ length: 30 }, (_, power) => 2 ** (20 + power));
 const WHOLE_STEPS = Array.from({ length: 30 }, (_, i) => [1, 2, 5][i % 3] * 10 ** Math.floor(i / 3));
-// In seconds. None is over twice the one before, so that even a narrow chart has two labels.
+// In seconds. Each is at most twice the previous one, so that even a narrow chart has two labels.
 const TIME_STEPS = [
   ...[1, 60].flatMap((unit) => [1, 2, 3, 5, 10, 15, 30].map((count) => count * unit)),
   ...[1, 2, 3, 6, 12].map((hours) => hours * 3600),
   ...[1, 2, 4, 7, 14, 30, 60, 120].map((days) => days * 86400),
 ];
-const LEAST_DRAG = 8; // pixels
+const MIN_DRAG = 8; // pixels
 
 const themed = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 let charted = null; // {times, timeline, findings}
-let zoom = { seconds: 0 }; // the last so many, with 0 for all; or else {min, max}
+let zoom = { seconds: 0 }; // either the last `seconds` (0 for the whole run), or {min, max}
 
 function showCharts(status) {
   find("#timeline").hidden = !status.timeline;
@@ -56,10 +56,10 @@ function showCharts(status) {
   applyZoom();
 }
 
-// JSON has no NaN, so a column of its own tells it from no data.
+// JSON has no NaN, so a separate column distinguishes it from missing data.
 const isNotFinite = (name, index) => Boolean(charted.timeline[`${name}_not_finite`]?.at(index));
 
-// The timeline has totals so far. A point's share is of the time since the point before.
+// The timeline holds cumulative totals, so a point's share covers the time since the previous point.
 function sharesOf(name) {
   const gained = (each, index) => charted.timeline[each][index] - (charted.timeline[each][index - 1] ?? 0);
   const shares = [];
@@ -114,7 +114,7 @@ function makePlot(chart) {
       points: { show: !chart.isStacked },
       bind: { dblclick: () => () => setZoom({ seconds: 0 }), click: () => null },
     },
-    hooks: { draw: [drawMarks, renewLegend], setSelect: [zoomToSelection] },
+    hooks: { draw: [drawMarks, updateLegend], setSelect: [zoomToSelection] },
   }, [[], ...series.map(() => [])], figure);
   new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) plot.setSize({ width: contentRect.width, height: 200 });
@@ -123,8 +123,8 @@ function makePlot(chart) {
   return plot;
 }
 
-// uPlot renews its legend only when the pointer moves to another point.
-function renewLegend(plot) {
+// uPlot updates its legend only when the pointer moves to another point.
+function updateLegend(plot) {
   plot.setLegend({ idx: plot.cursor.left >= 0 ? plot.posToIdx(plot.cursor.left) : null }, false);
 }
 
@@ -156,12 +156,12 @@ function describePoint(hovered) {
   const { times, timeline, findings } = charted;
   const index = hovered ?? times.length - 1;
   const saves = timeline.saves[index] - (timeline.saves[index - 1] ?? 0);
-  const holding = findings.filter((f) => f.first_seen <= times[index] + 1 && times[index] - 1 <= f.last_seen);
+  const active = findings.filter((f) => f.first_seen <= times[index] + 1 && times[index] - 1 <= f.last_seen);
   return [
     `${moment(times[index])} (${duration(timeline.time[index])} in)`,
     timeline.epoch[index] && `epoch ${timeline.epoch[index]}`,
     saves > 0 && counted(saves, "save"),
-    ...new Set(holding.map((each) => each.kind)),
+    ...new Set(active.map(nameOfFinding)),
   ].filter(Boolean).join(" · ");
 }
 
@@ -195,7 +195,7 @@ function drawMarks(plot) {
 
 function zoomToSelection(plot) {
   const { left, width } = plot.select;
-  if (width > LEAST_DRAG) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") });
+  if (width > MIN_DRAG) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") });
   for (const chart of CHARTS) chart.plot.setSelect({ width: 0, height: 0 }, false);
 }
 

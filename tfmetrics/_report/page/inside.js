@@ -1,6 +1,6 @@
-// What is inside the activities of the budget: the user's lines, and the layers and ops of compute.
+// The details of the time breakdown: the user's lines for each activity, and the layers and ops of compute.
 
-const MOST_PARTS = 12;
+const MAX_PROFILE_ROWS = 12;
 
 function showLines({ lines = [], time = {}, wall_seconds: all }) {
   const activities = Object.keys(WORDS.colours)
@@ -14,7 +14,7 @@ function showLines({ lines = [], time = {}, wall_seconds: all }) {
       "details", "",
       element("summary", "", element("b", "", name), ` ${duration(time[name])} `, element("small", "", shortPlace(own[0].location))),
       ...own.map((each) => lineRow(each, time[name])),
-      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${latency(rest)} were on other lines, or on none that was seen.`)),
+      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${latency(rest)} was spent on other lines, or was not sampled.`)),
     ));
     details.open = Boolean(detailsOf(name)?.open); // a refresh must not close it
     return details;
@@ -31,12 +31,12 @@ function openActivity({ target }) {
   details.scrollIntoView({ block: "nearest" });
 }
 
-function lineRow({ location, code: source, seconds, callers = [] }, whole) {
+function lineRow({ location, code: source, seconds, callers = [] }, total) {
   const place = `${location.file}:${location.line}`;
   const from = callers.map((each) => `${shortPlace(each)} in ${each.function}`).join(", from ");
   return keyed(`${place} ${location.function}`, element(
     "div", "line",
-    element("p", "", element("b", "", latency(seconds)), ` (${percent(seconds / whole)}) `, code("", place), ` in ${location.function}`),
+    element("p", "", element("b", "", latency(seconds)), ` (${percent(seconds / total)}) `, code("", place), ` in ${location.function}`),
     source && keyed("code", element("pre", "", source)),
     from && keyed("callers", element("p", "soft", `Called from ${from}`)),
   ));
@@ -45,8 +45,8 @@ function lineRow({ location, code: source, seconds, callers = [] }, whole) {
 function showProfile({ profile }) {
   find("#profile").hidden = !profile;
   if (!profile) return;
-  find("#profile p").textContent = `Shares of the time in which ops ran, ${duration(profile.at_seconds)} into the run.`;
-  const rows = (parts, cells) => parts.slice(0, MOST_PARTS).filter((each) => each.share >= 0.005).map((each) => keyed(each.name, element(
+  find("#profile p").textContent = `Shares of op time in the latest profile, taken ${duration(profile.at_seconds)} into the run.`;
+  const rows = (parts, cells) => parts.slice(0, MAX_PROFILE_ROWS).filter((each) => each.share >= 0.005).map((each) => keyed(each.name, element(
     "tr", "",
     element("td", "", code("", each.name), " ", each.kind && element("small", "", each.kind)),
     shareCell(each.share),

@@ -1,12 +1,12 @@
 // The list of metrics.
 
-let listed = []; // with the largest cells of each
-let found = { query: "", metrics: [] }; // by the process, which looks through every cell
+let listed = []; // all metrics, each with only its largest cells
+let found = { query: "", metrics: [] }; // the result of the server's search, which covers every cell
 
 const query = () => phraseOf(find("#search").value, listed);
 const labelText = (labels) =>
   Object.entries(labels).map(([name, value]) => (name ? `${name}="${value}"` : value)).join(" ");
-const hasMoved = (metric) => metric.cells.some(({ value }) => !["0", "count 0"].includes(value));
+const isNonZero = (metric) => metric.cells.some(({ value }) => !["0", "count 0"].includes(value));
 const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function showMetrics() {
@@ -17,8 +17,8 @@ function showMetrics() {
     const rest = isFromProcess ? [] : phrase.split(" ").filter((word) => !head.includes(word));
     const cells = metric.cells.filter(({ labels }) =>
       rest.every((word) => plain(labelText(labels)).includes(word)));
-    if ((rest.length && !cells.length) || (find("#used").checked && !hasMoved(metric))) return [];
-    return { ...metric, cells, rank: 2 * head.includes(phrase) + hasMoved(metric), isPartly: rest.length > 0 };
+    if ((rest.length && !cells.length) || (find("#used").checked && !isNonZero(metric))) return [];
+    return { ...metric, cells, rank: 2 * head.includes(phrase) + isNonZero(metric), isFiltered: rest.length > 0 };
   });
   matching.sort((a, b) => b.rank - a.rank);
   find("#count").textContent = `${matching.length} of ${listed.length}`;
@@ -29,7 +29,7 @@ function showMetrics() {
 // Behind `serve`, the last metrics of a worker that is gone may be older than the rest of its data.
 function showAgeOfMetrics({ wall_seconds: last, metrics_seconds: read } = {}) {
   const age = last - read;
-  find("#metrics-age").textContent = age > 1 ? `These were read ${duration(age)} before the rest of the data.` : "";
+  find("#metrics-age").textContent = age > 1 ? `These metrics were read ${duration(age)} before the rest of the data.` : "";
 }
 
 function metricRow(metric) {
@@ -39,8 +39,8 @@ function metricRow(metric) {
     line.append(" ", Object.assign(element("b", "", text ?? value), { title: value }));
     return keyed(labelText(labels), line);
   });
-  const more = `${whole(metric.more)} more ${metric.isPartly ? "were not searched" : "are not shown"}`;
-  const empty = metric.exported ? "no cells yet" : "not exported";
+  const more = `${whole(metric.more)} more ${metric.isFiltered ? "were not searched" : "are not shown"}`;
+  const empty = metric.exported ? "no values yet" : "not exported";
   const note = metric.more ? more : !cells.length && empty;
   return keyed(`${metric.path} ${metric.name}`, element(
     "article", "metric",

@@ -1,16 +1,16 @@
-// Shows the report that is inside the page, or else keeps asking the server that it came from.
+// Shows the report that is embedded in the page. Without one, it polls the server that sent the page.
 
 const REFRESH_MS = 2000;
-// Looking through every cell costs the job more, and so does a tab that nobody looks at.
-const SELDOM_MS = 10000;
+// For hidden tabs, and for searches, which cost the job more because they scan every cell.
+const SLOW_REFRESH_MS = 10000;
 const TYPING_MS = 250;
-const ANSWER_MS = 8000;
+const TIMEOUT_MS = 8000;
 // Under a path prefix, the address may or may not end in a slash.
 const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
 
 let selected = "";
-let last = null; // status
-let [heardAt, askedAt, searchedAt] = [null, -Infinity, -Infinity];
+let last = null; // the latest status
+let [receivedAt, requestedAt, searchedAt] = [null, -Infinity, -Infinity];
 let isAwaitingEnd = false;
 
 function show(status, isReport) {
@@ -33,50 +33,50 @@ function show(status, isReport) {
 const withMetrics = (status) => status.processes.find((each) => each.metrics);
 const hasEnded = (status) => Boolean(status?.ending) && !isOfWorkers(status);
 
-async function ask(search) {
+async function fetchStatus(search) {
   const url = `${BASE}api/status?${new URLSearchParams({ detail: selected, search })}`;
-  const response = await fetch(url, { signal: AbortSignal.timeout(ANSWER_MS), priority: "high" });
+  const response = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS), priority: "high" });
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   return response.json();
 }
 
-function heard(status) {
-  [last, heardAt] = [status, Date.now()];
+function receive(status) {
+  [last, receivedAt] = [status, Date.now()];
   find("#data").classList.remove("stale");
   show(status, false);
 }
 
 async function refresh() {
-  const asked = (askedAt = Date.now());
-  const status = await ask("").catch((error) => error);
-  if (asked < askedAt) return; // another process was chosen meanwhile, or the job has ended
-  if (status instanceof Error) return hasEnded(last) || showSilence(status);
-  heard(status);
+  const requested = (requestedAt = Date.now());
+  const status = await fetchStatus("").catch((error) => error);
+  if (requested < requestedAt) return; // another process was chosen meanwhile, or the job has ended
+  if (status instanceof Error) return hasEnded(last) || showNoResponse(status);
+  receive(status);
   if (!isOfWorkers(status) && !isAwaitingEnd) awaitEnd();
-  if (Date.now() - searchedAt > SELDOM_MS) await search();
+  if (Date.now() - searchedAt > SLOW_REFRESH_MS) await search();
 }
 
-function showSilence(error) {
+function showNoResponse(error) {
   find("#data").classList.add("stale");
-  showVerdict(...verdictOfSilence(error, last, (Date.now() - heardAt) / 1000));
+  showVerdict(...verdictOfNoResponse(error, last, (Date.now() - receivedAt) / 1000));
   if (last) showRun(last, false);
 }
 
-// The job holds each request for some seconds, and answers it at once if it ends.
+// A long poll: the job holds each request for some seconds, and responds immediately when it ends.
 async function awaitEnd() {
   isAwaitingEnd = true;
   try {
     let response;
     do response = await fetch(`${BASE}api/end`, { priority: "low", cache: "no-store" });
     while (response.status === 204);
-    if (response.status === 404) return; // an app of the user's does not tell, so it is asked no more
+    if (response.status === 404) return; // the user's own app has no such route, so stop polling it
     const status = await response.json();
     const { metrics, metrics_seconds: read = last.wall_seconds } = withMetrics(last) ?? {};
     Object.assign(status.processes[0], { metrics, metrics_seconds: read });
-    askedAt = Date.now();
-    heard(status);
+    requestedAt = Date.now();
+    receive(status);
   } catch {
-    // The next refresh says what the silence means.
+    // The next refresh reports the failure.
   }
   isAwaitingEnd = false;
 }
@@ -85,7 +85,7 @@ async function search() {
   const asked = query();
   if (!asked) return;
   searchedAt = Date.now();
-  const status = await ask(asked).catch(() => null);
+  const status = await fetchStatus(asked).catch(() => null);
   const isAnswered = status?.processes.some((each) => each.searched);
   if (asked === query()) found = isAnswered ? { query: asked, metrics: withMetrics(status).metrics } : { query: "" };
   showMetrics();
@@ -93,7 +93,7 @@ async function search() {
 
 async function keepRefreshing() {
   try {
-    if (!document.hidden || Date.now() - askedAt > SELDOM_MS) await refresh();
+    if (!document.hidden || Date.now() - requestedAt > SLOW_REFRESH_MS) await refresh();
   } finally {
     setTimeout(keepRefreshing, REFRESH_MS);
   }

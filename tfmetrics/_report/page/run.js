@@ -1,23 +1,22 @@
-// What is said of a run below its verdict: its findings, processes, calls and time budget.
+// The sections below the verdict: findings, processes, calls and the time breakdown.
 
 function showFindings(status) {
-  // Once a run is over, what went wrong earlier is as much its verdict as what held at the end.
+  // After the run has ended, earlier problems matter as much as those that were active at the end.
   const isOver = status.state === "finished";
   const [above, below] = [[...status.findings], []];
   for (const each of status.past_findings) (isOver && isSerious(each) ? above : below).push(each);
-  above.sort((a, b) => isSerious(b) - isSerious(a));
-  // With more evidence, a finding's subject and severity may change. It keeps its card.
+  // The key omits the subject and the severity, which can change while a finding is active.
   const card = (each, index, all) => keyed(
     `${each.process} ${each.kind} ${all.slice(0, index).filter(({ kind }) => kind === each.kind).length}`,
     findingCard(each, isOver || !status.findings.includes(each)),
   );
-  const isApart = above.length > 0 && !isOfWorkers(status) && isCutShort(endingOf(status));
-  fill(find("#findings"), [isApart && element("h2", "", WORDS.notTheCause), ...above.map(card)]);
+  const isAfterFailure = above.length > 0 && !isOfWorkers(status) && isCutShort(endingOf(status));
+  fill(find("#findings"), [isAfterFailure && element("h2", "", WORDS.notTheCause), ...ranked(above).map(card)]);
   fill(find("#past"), below.length ? [element("h2", "", "Earlier findings"), ...below.map(card)] : []);
 }
 
 function findingCard(finding, hasEnded) {
-  const { kind, severity, location, process } = finding;
+  const { title, kind, severity, location, process } = finding;
   const lasted = hasEnded && `, for ${duration(finding.last_seen - finding.first_seen)}`;
   const facts = [
     finding.evidence?.muted ? "muted" : severity,
@@ -26,11 +25,11 @@ function findingCard(finding, hasEnded) {
   ];
   return element(
     "article", `finding ${isSerious(finding) ? "bad" : "plain"}`,
-    element("h3", "", code("", kind), " ", element("small", "", facts.filter(Boolean).join(" · "))),
+    element("h3", "", element("b", "", ...(title ? [`${title} (`, code("", kind), ")"] : [code("", kind)])), " ", element("small", "", facts.filter(Boolean).join(" · "))),
     element("p", "", finding.summary),
     location && keyed("place", element("p", "", code("", `${location.file}:${location.line}`), ` in ${location.function}`)),
     finding.code && keyed("code", element("pre", "", finding.code)),
-    keyed("advice", element("p", "", element("b", "", "Advice: "), finding.advice)),
+    keyed("advice", element("p", "", element("b", "", "Fix: "), finding.advice)),
   );
 }
 
@@ -46,7 +45,7 @@ function showBlindSpots({ blind_spots: sentences = [] }) {
 function showCalls(status) {
   const { calls = [] } = status;
   find("#calls").hidden = !calls.length || isService(status);
-  const longest = [...calls].sort((a, b) => b.seconds - a.seconds).slice(0, MOST_CALLS);
+  const longest = [...calls].sort((a, b) => b.seconds - a.seconds).slice(0, MAX_FUNCTIONS);
   fill(find("#calls tbody"), longest.map((call) => {
     const name = nameOfCall(call);
     return keyed(name, element(
@@ -62,11 +61,11 @@ function showCalls(status) {
 
 function showProcesses(status) {
   find("#processes").hidden = !status.processes.some((each) => each.process);
-  const figures = isService(status) ? ["Calls/s", "Errors", "99th pct."] : ["Steps/s", "Input wait", "Loss"];
+  const figures = isService(status) ? ["Calls/s", "Errors", "p99"] : ["Steps/s (now)", "Input wait (last 30 s)", "Loss"];
   fill(find("#processes thead tr"), ["Process", "State", ...figures].map((title) => element("th", "", title)));
   fill(find("#processes tbody"), status.processes.map((each) => {
     const { process, calls = [] } = each;
-    const button = element("button", "", each.worker ?? process);
+    const button = element("button", "", nameOf(each));
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
     const [tone, words] = stateOf(each);
@@ -89,17 +88,17 @@ function stepCells({ up, latest = {} }) {
   ];
 }
 
-// A worker's tone, and a few words.
+// Returns the tone and the text of a worker's State cell.
 function stateOf(worker) {
-  const kinds = kindsOf(worker.findings);
+  const problems = listProblems(worker.findings);
   if (worker.fate === "killed") return ["bad", "killed"];
-  if (worker.fate === "no_answer") return worker.is_lost ? ["bad", "no answer"] : ["unknown", "starting"];
+  if (worker.fate === "no_answer") return worker.is_lost ? ["bad", "no answer"] : ["plain", "starting"];
   if (worker.fate !== "up") {
     const ended = titleOfWorker(worker).toLowerCase();
-    return [worker.is_lost ? "bad" : "plain", kinds && worker.fate === "finished" ? `${ended} with ${kinds}` : ended];
+    return [worker.is_lost ? "bad" : "plain", problems && worker.fate === "finished" ? `${ended} with ${problems}` : ended];
   }
   if (isPartlyMeasured(worker)) return ["unknown", WORDS.partlyMeasured.toLowerCase()];
-  return [TONES[worker.state] ?? "unknown", kinds || WORDS.states[worker.state][0].toLowerCase()];
+  return [TONES[worker.state] ?? "unknown", problems || WORDS.states[worker.state][0].toLowerCase()];
 }
 
 // `isCurrent` is false for data of a job that may be dead by now.
@@ -110,8 +109,8 @@ function showRun(status, isCurrent) {
   const work = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
   if (isService(status)) work.unshift(counted(totalOf(status.calls ?? [], "count"), "call"));
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
-  const rows = steady?.rows ? ` That is ${number(steady.rows / seconds)} rows a second.` : "";
-  const rate = seconds ? ` Training made ${number(steady.steps / seconds)} steps a second.${rows}` : "";
+  const samples = steady?.rows ? ` (${number(steady.rows / seconds)} samples/s)` : "";
+  const rate = seconds ? ` Training ran at ${number(steady.steps / seconds)} steps/s${samples} after the first step.` : "";
   const facts = {
     Ending: isOfWorkers(status) && endingOf(status) && explanationOf(endingOf(status)),
     Command: code("", run.command),
@@ -122,11 +121,11 @@ function showRun(status, isCurrent) {
   };
   const chosen = status.processes.find((each) => status.process && each.process === status.process);
   fill(find("#run"), [
-    element("h2", "", `Where the time ${chosen ? `of ${nameOf(chosen)} ` : ""}went`),
+    element("h2", "", `Time breakdown ${chosen ? `of ${nameOf(chosen)} ` : ""}(whole run)`),
     element(
       "div", "card",
-      element("p", "", `${duration(status.wall_seconds)} in all. `, work.length ? `${work.join(", ")}.${rate}` : WORDS.noSteps),
-      ...budgetBar(status),
+      element("p", "", `${duration(status.wall_seconds)} in total. `, work.length ? `${work.join(", ")}.${rate}` : WORDS.noSteps),
+      ...breakdownBar(status),
       progress && !endingOf(status) && keyed("progress", progressBar(progress, isRunning)),
       keyed("facts", element("dl", "", ...Object.entries(facts).flatMap(([name, value]) =>
         value ? [element("dt", "", name), element("dd", "", value)] : []))),
@@ -134,7 +133,7 @@ function showRun(status, isCurrent) {
   ]);
 }
 
-function budgetBar({ time, wall_seconds: all }) {
+function breakdownBar({ time, wall_seconds: all }) {
   const spent = Object.keys(WORDS.colours).filter((name) => time[name] > all * 0.0005);
   const coloured = (name, made) => {
     made.style.background = WORDS.colours[name];

@@ -1,17 +1,17 @@
 // Turns what was typed or pasted into the words that a metric or its cells must all contain.
 
-const LONGEST_SEARCH = 200; // as in http/_app.py
+const MAX_SEARCH_LENGTH = 200; // as in http/_app.py
 const SELECTOR = /([\w:]*)\s*\{((?:"(?:\\.|[^"\\])*"|[^}])*)/;
 const EQUALITY = /(\w+)\s*=\s*(["'`])((?:\\.|(?!\2).)*)/g;
 
-// As in _table.py.
+// Must match `_plain` in exporter/_metric_table.py.
 const plain = (text) => text.toLowerCase().replaceAll('"', "");
 const headOf = (metric) => plain(`${metric.path} ${metric.name} ${metric.help}`);
 
 function phraseOf(typed, metrics) {
   const selector = SELECTOR.exec(typed.replace(/(\w)\[\w+\]/, "$1{}")); // a range follows a name too
   const words = selector ? wordsOfSelector(selector, metrics) : typed.split(/\s+/).map(stem);
-  return plain(words.join(" ")).trim().replace(/\s+/g, " ").slice(0, LONGEST_SEARCH);
+  return plain(words.join(" ")).trim().replace(/\s+/g, " ").slice(0, MAX_SEARCH_LENGTH);
 }
 
 // A word matches any part of a text, so leaving off its end loses no match.

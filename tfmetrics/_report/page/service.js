@@ -1,6 +1,6 @@
-// What a service's page leads with: the calls of each model, over all its workers.
+// The first table of a service's page: the calls of each function, summed over all workers.
 
-const MOST_CALLS = 10; // rows of a table
+const MAX_FUNCTIONS = 10; // rows in a table
 
 // Behind `serve`, the status's own keys may be those of a parent that makes no calls.
 function isService({ processes }) {
@@ -8,14 +8,15 @@ function isService({ processes }) {
   return workloads.includes("inference") && !workloads.includes("training");
 }
 
-const nameOfCall = (call) => [call.model, call.version, call.function].filter(Boolean).join("/");
+// As `callee` in _types/_formatting.py spells it: "ranker/3.score".
+const nameOfCall = (call) => [[call.model, call.version].filter(Boolean).join("/"), call.function].filter(Boolean).join(".");
 const totalOf = (calls, key) => calls.reduce((sum, each) => sum + (each[key] ?? 0), 0);
 const rateOf = (calls) => (calls.some((each) => each.per_second) ? number(totalOf(calls, "per_second")) : "–");
 
 // Percentiles cannot be added up, but that of all the calls lies between the lowest and the highest.
 function rangeOf(calls, key) {
   const known = calls.map((each) => each[key]).filter((each) => each != null);
-  if (!known.length) return "–";
+  if (!known.length || totalOf(calls, "count") < 2) return "–";
   const ends = [Math.min(...known), Math.max(...known)].map((each) => latency(+each.toPrecision(2)));
   return [...new Set(ends)].join(" to ");
 }
@@ -30,8 +31,8 @@ function callCells(calls) {
   ];
 }
 
-// Beside its successor, a worker that has gone would count its calls a second twice.
-function answering({ processes }) {
+// Leaves out exited workers, whose calls/s would otherwise be added to those of their replacements.
+function servingWorkers({ processes }) {
   const workers = processes.filter((each) => !each.of_earlier_run && each.workload === "inference");
   const alive = workers.filter((each) => each.state !== "finished");
   return alive.length ? alive : workers;
@@ -39,16 +40,16 @@ function answering({ processes }) {
 
 function showService(status) {
   find("#service").hidden = !isService(status);
-  const workers = answering(status);
+  const workers = servingWorkers(status);
   const byName = new Map();
   for (const call of workers.flatMap((each) => each.calls)) {
     byName.set(nameOfCall(call), [...(byName.get(nameOfCall(call)) ?? []), call]);
   }
   const busiest = [...byName].sort(([, a], [, b]) => totalOf(b, "count") - totalOf(a, "count"));
   const whose = workers.length > 1 ? ` of ${workers.length} workers` : "";
-  const which = busiest.length > MOST_CALLS ? `: the busiest ${MOST_CALLS} of ${busiest.length} functions` : "";
+  const which = busiest.length > MAX_FUNCTIONS ? `: the busiest ${MAX_FUNCTIONS} of ${busiest.length} functions` : "";
   fill(find("#service h2"), [new Text(`Calls${whose}${which}`)]);
-  fill(find("#service tbody"), busiest.slice(0, MOST_CALLS).map(([name, calls]) => {
+  fill(find("#service tbody"), busiest.slice(0, MAX_FUNCTIONS).map(([name, calls]) => {
     const [rate, errors, p99] = callCells(calls);
     return keyed(name, element(
       "tr", "",

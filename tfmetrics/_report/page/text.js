@@ -1,4 +1,4 @@
-// Numbers as words, and elements that keep their place over a refresh.
+// Formats numbers, and builds and updates DOM elements.
 
 const find = (selector) => document.querySelector(selector);
 
@@ -8,7 +8,7 @@ const toDigits = (digits) => (value) =>
     notation: value && Math.abs(Math.log10(Math.abs(value))) > 6 ? "scientific" : "standard",
   });
 const number = toDigits(3);
-const precise = toDigits(5); // all that the timeline keeps, since a loss may move in its last digits
+const precise = toDigits(5); // the timeline's full precision, since a loss may change only in its last digits
 const NOT_FINITE = "not finite";
 const whole = (value) => value.toLocaleString("en");
 const percent = (value) => `${Math.round(value * 100)}%`;
@@ -54,7 +54,7 @@ function keyed(key, made) {
   return made;
 }
 
-// Changes what is there rather than replacing it, which would drop the selection and the focus.
+// Updates the existing nodes, because replacing them would lose the selection and the focus.
 function fill(parent, children) {
   const keyOf = (node, index) => `${node.nodeName} ${node.dataset?.key ?? index}`;
   const wanted = new Map(children.filter(Boolean).map((node, index) => [keyOf(node, index), node]));
@@ -72,7 +72,7 @@ function fill(parent, children) {
 
 function update(old, node) {
   if (old.nodeType === Node.TEXT_NODE) {
-    // Text that is being copied holds still.
+    // Leave selected text unchanged, so that it can be copied.
     if (getSelection().isCollapsed || !getSelection().containsNode(old, true)) old.data = node.data;
     return;
   }

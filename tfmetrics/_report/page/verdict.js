@@ -1,29 +1,38 @@
-// What the page leads with. A verdict is a tone, a title, and the sentences that say why.
+// The verdict at the top of the page: a tone (a CSS class), a title, and the reasons.
 
-const TONES = { healthy: "good", problem: "bad", finished: "plain", idle: "plain" };
+const TONES = { starting: "plain", too_early: "plain", healthy: "good", problem: "bad", finished: "plain", idle: "plain" };
+const SLOW_IMPORT_SECONDS = 60;
 const LATE_SECONDS = 5; // a write may be this late on a busy machine
 
 const isPartlyMeasured = (status) => status.state === "healthy" && status.blind_spots?.length > 0;
 const isSerious = (finding) => finding.severity !== "info";
-const kindsOf = (findings) => [...new Set(findings.filter(isSerious).map((each) => each.kind))].join(", ");
+const SEVERITIES = ["critical", "warning", "info"];
+const costOf = (finding) => finding.evidence?.share ?? 0;
+// By severity, and then by the time that they cost, as in the text summary.
+const ranked = (findings) =>
+  [...findings].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity) || costOf(b) - costOf(a));
+// Reports of older versions have no titles.
+const nameOfFinding = ({ title, kind }) => (title ? `${title} (${kind})` : kind);
+const problemsIn = (findings) => [...new Set(ranked(findings).filter(isSerious).map(nameOfFinding))];
+const listProblems = (findings) => problemsIn(findings).join(", ");
 const ageOf = (process) => process.age_seconds != null && `${duration(process.age_seconds)} old`;
 const titleOf = (ending) => WORDS.endings[ending.how] ?? WORDS.endings[ending.outcome];
 const titleOfWorker = (worker) => (endingOf(worker) ? titleOf(endingOf(worker)) : WORDS.endings.unknown);
 const isCutShort = (ending) => Boolean(ending) && (ending.how !== "exit" || ending.outcome === "failure");
 // An exception's message may have no full stop.
 const explanationOf = ({ explanation }) => explanation.map((each) => each.replace(/(?<![.!?])$/, ".")).join(" ");
-// Of a process behind `serve`, or of its finding. One that has a rank goes by that.
+// Takes a process behind `serve`, or one of its findings. A process with a rank is named by its rank.
 const nameOf = ({ worker, process }) => worker ?? `process ${process}`;
 const isOfWorkers = (status) => "process" in status;
 const whereReportIs = ({ processes: [{ report }], run }) =>
   report && element("p", "soft", "The report of this run is ", code("", report), ` on ${run.host}.`);
 
-// A report of release 0.1 has no ending, and no exit status.
+// A report of version 0.1 has no ending, and no exit status.
 function endingOf({ ending, ended }) {
   if (ending || !ended) return ending;
   return ended === "exception"
-    ? { how: "exception", outcome: "failure", explanation: ["It raised an exception."] }
-    : { how: "exit", outcome: "unknown", explanation: ["Its exit status is not known."] };
+    ? { how: "exception", outcome: "failure", explanation: ["The program raised an exception."] }
+    : { how: "exit", outcome: "unknown", explanation: ["The exit status is unknown."] };
 }
 
 function verdictOf(status, isReport) {
@@ -35,22 +44,29 @@ function verdictOf(status, isReport) {
 function verdictOfState(status) {
   const states = isService(status) ? WORDS.serviceStates : WORDS.states;
   const [title, meaning] = states[status.state] ?? states.too_early;
-  const kinds = kindsOf(status.findings);
-  if (status.state === "problem") return ["bad", kinds ? `${title}: ${kinds}` : title];
+  if (status.state === "problem") {
+    const [main = title, ...others] = problemsIn(status.findings);
+    return ["bad", main, others.length > 0 && `Other problems: ${others.join(", ")}.`];
+  }
   if (status.state === "finished") return [hadProblems(status) ? "bad" : "plain", title, ofWholeRun(status)];
-  if (isPartlyMeasured(status)) return ["unknown", WORDS.partlyMeasured, WORDS.nothingSeen];
-  const isBlind = status.state === "starting" && status.processes.every((each) => !each.sources?.registry);
-  const why = "TensorFlow is not imported yet, or cannot be read; `tfmetrics doctor` says which.";
-  return [TONES[status.state] ?? "unknown", title, meaning, isBlind && why];
+  if (isPartlyMeasured(status)) return ["unknown", WORDS.partlyMeasured, WORDS.partlyMeasuredMeaning];
+  return [TONES[status.state] ?? "unknown", title, meaning, status.state === "starting" && importHint(status)];
+}
+
+// Importing TensorFlow takes a while in every job, so only a long wait suggests a fault.
+function importHint({ processes, wall_seconds: age }) {
+  if (processes.some((each) => each.sources?.registry)) return null;
+  const hint = "TensorFlow's metrics appear once your program has imported TensorFlow.";
+  return age > SLOW_IMPORT_SECONDS ? `${hint} If it already has, run "tfmetrics doctor".` : hint;
 }
 
 function hadProblems(status) {
-  return kindsOf([...status.findings, ...status.past_findings]);
+  return listProblems([...status.findings, ...status.past_findings]);
 }
 
 function ofWholeRun(status) {
-  if (hadProblems(status)) return `The run had problems: ${hadProblems(status)}.`;
-  return status.blind_spots?.length ? WORDS.nothingSeen : "No check has found a problem.";
+  if (hadProblems(status)) return `Problems during the run: ${hadProblems(status)}.`;
+  return status.blind_spots?.length ? WORDS.partlyMeasuredMeaning : "No check has found a problem.";
 }
 
 function verdictOfEnded(status) {
@@ -63,7 +79,7 @@ function causeOf({ explanation: [cause, ...rest], code: line }) {
   return [element("p", "", cause), line && element("pre", "", line), rest.join(" ")];
 }
 
-// For a job that has not said how it ended. A report of release 0.2 or earlier has no such key.
+// For a job that did not report its exit. Reports of version 0.2 and earlier have no `last_seen`.
 function lastSeenOf({ last_seen: seen }) {
   if (!seen?.explanation.length) return [];
   return [element("p", "", seen.explanation.join(" ")), seen.code && element("pre", "", seen.code)];
@@ -77,59 +93,59 @@ function verdictOfUnfinished(status) {
     hadProblems(status) || (isOverdue && status.memory_warning) ? "bad" : "unknown",
     "Unfinished",
     ...lastSeenOf(status),
-    `This report was written ${age} ago, before the run had ended.`,
+    `This report was written ${age} ago, before the run ended.`,
     due && `The next write ${now > due ? "was" : "is"} due at ${moment(due)}.`,
-    isOverdue ? "So the job was killed or is frozen, unless this is an old copy." : "It may still be running, or was killed.",
+    isOverdue ? "The job was killed or is frozen, unless this is an old copy." : "The job may still be running, or it was killed.",
     status.memory_warning,
     hadProblems(status) && ofWholeRun(status),
   ];
 }
 
-// `last` is the last status that has come, if any.
-function verdictOfSilence(error, last, seconds) {
-  const [title, meaning] = silenceMeans(error, last);
+// `last` is the latest status that was received, if any.
+function verdictOfNoResponse(error, last, seconds) {
+  const [title, meaning] = describeFailure(error, last);
   if (!last) return ["unknown", title, meaning];
   const ofJob = isOfWorkers(last) ? [] : [...lastSeenOf(last), last.memory_warning, whereReportIs(last)];
   return ["unknown", title, meaning, `The data below is ${duration(seconds)} old.`, ...ofJob];
 }
 
-function silenceMeans(error, last) {
-  const who = last && isOfWorkers(last) ? "`tfmetrics serve`" : "The job";
-  if (error.name === "TimeoutError") return ["No answer", `${who} is frozen or very busy, or else the network is.`];
+function describeFailure(error, last) {
+  const who = last && isOfWorkers(last) ? "tfmetrics serve" : "The job";
+  if (error.name === "TimeoutError") return ["No answer", `${who} is frozen or very busy, or the network is slow.`];
   if (error.name !== "TypeError") return ["No answer", `The status cannot be read (${error.message}).`];
-  return ["Connection lost", `${who} has gone without saying how, as when it is killed, or else cannot be reached.`];
+  return ["Connection lost", `${who} was killed, or cannot be reached.`];
 }
 
 function verdictOfWorkers(status) {
   const current = status.processes.filter((each) => !each.of_earlier_run);
-  if (!current.length) return ["unknown", WORDS.states.starting[0], "No worker has joined so far."];
+  if (!current.length) return ["plain", WORDS.states.starting[0], "No worker has joined yet."];
   const [tone, title, ...reasons] = verdictOfState(status);
   const endings = new Set(current.map(titleOfWorker));
   const ended = status.state === "finished" && (endings.size > 1 ? WORDS.endings.unknown : [...endings][0]);
-  // "No step has been seen yet" and its like must not be said of all when it holds for some.
-  const isOfSome = ["starting", "too_early"].includes(status.state) &&
+  // If only some workers are starting, name them instead of describing the whole job as starting.
+  const isMixed = ["starting", "too_early"].includes(status.state) &&
     current.some((each) => each.state !== status.state || each.fate !== "up");
-  const named = current.map((each) => sentenceOf(each, isOfSome, status));
-  const earlier = status.processes.filter((each) => each.of_earlier_run).map((each) => each.process);
-  const before = earlier.length > 0 && `An earlier run had ended badly: see process ${earlier.join(", ")}.`;
-  return [tone, ended || title, ...(isOfSome ? [] : reasons), ...named, before];
+  const named = current.map((each) => sentenceOf(each, isMixed, status));
+  const earlier = status.processes.filter((each) => each.of_earlier_run).map(nameOf);
+  const before = earlier.length > 0 && `An earlier run failed: see ${earlier.join(", ")}.`;
+  return [tone, ended || title, ...(isMixed ? [] : reasons), ...named, before];
 }
 
-function sentenceOf(worker, isOfSome, all) {
+function sentenceOf(worker, isMixed, all) {
   const [name, ending] = [nameOf(worker).replace(/^./, (first) => first.toUpperCase()), endingOf(worker)];
   const age = ageOf(worker) && `Its data is ${ageOf(worker)}.`;
   const joined = (...sentences) => sentences.filter(Boolean).join(" ");
   if (worker.fate === "killed") {
-    const vanished = `${name} has vanished without ending, so it was killed or has crashed.`;
-    return joined(vanished, ...(worker.last_seen?.explanation ?? []), worker.memory_warning, age);
+    const killed = `${name} was killed or crashed.`;
+    return joined(killed, ...(worker.last_seen?.explanation ?? []), worker.memory_warning, age);
   }
-  if (isCutShort(ending)) return joined(`${name} has ${worker.fate === "failed" ? "failed" : "ended"}.`, explanationOf(ending));
-  if (worker.fate === "finished") return worker.is_lost && `${name} has ended with ${kindsOf(worker.findings)}.`;
-  if (worker.is_lost) return joined(`${name} does not answer.`, age);
-  if (worker.fate === "no_answer") return `${name} does not answer yet, as is usual while TensorFlow is imported.`;
-  const [work, nothing] = isService(all) ? ["calls", "has had few calls or none so far"] : ["steps", "has made no step yet"];
-  if (worker.state === "starting" && (isOfSome || all.state !== "starting")) return `${name} ${nothing}.`;
-  return worker.state === "too_early" && isOfSome && `The ${work} of ${nameOf(worker)} do not yet show how it goes.`;
+  if (isCutShort(ending)) return joined(`${name} ${worker.fate === "failed" ? "failed" : "ended"}.`, explanationOf(ending));
+  if (worker.fate === "finished") return worker.is_lost && `${name} ended with ${listProblems(worker.findings)}.`;
+  if (worker.is_lost) return joined(`${name} is not responding.`, age);
+  if (worker.fate === "no_answer") return `${name} is starting, and may not respond while it imports TensorFlow.`;
+  const nothing = isService(all) ? "has had few or no calls so far" : "has made no step yet";
+  if (worker.state === "starting" && (isMixed || all.state !== "starting")) return `${name} ${nothing}.`;
+  return worker.state === "too_early" && isMixed && `Collecting data from ${nameOf(worker)}.`;
 }
 
 function showVerdict(tone, title, ...reasons) {
