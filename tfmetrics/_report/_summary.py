@@ -20,7 +20,7 @@ _MAX_INFO_FINDINGS = 3
 _MAX_FUNCTIONS = 5
 _MAX_PROFILE_ENTRIES = 4
 _MIN_PROFILE_SHARE = 0.01
-_LARGE_SHARE = 0.2  # of the run; only an activity that takes more is shown with its top line
+_LARGE_SHARE = 0.2  # a top line must take this much of its activity, and that of the run
 _NEARLY_ALL = 0.9
 
 _LIBRARY_FILE = re.compile(r"/(site|dist)-packages/")
@@ -210,6 +210,8 @@ def top_lines(report: Json) -> dict[str, str]:
         )
         if line and share > _LARGE_SHARE and _is_informative(line):
             part = line["seconds"] / time[activity]
+            if part < _LARGE_SHARE:
+                continue
             amount = "" if part >= _NEARLY_ALL else f"{part:.0%} of it "
             found[activity] = f"{amount}at {place(line)}"
     return found
