@@ -51,11 +51,19 @@ def watch(page, child):
     ("end", "title", "cause"),
     [
         ("pass", "Finished", "No check has found a problem"),
-        ("sys.exit(3)", "Failed", r"It exited with status 3\."),
-        ("raise OSError('<b>bad</b>')", "Failed", r"It raised OSError at \S*job.py:5: <b>bad</b>"),
-        ("signal.raise_signal(2)", "Interrupted", r"Ctrl-C .*job.py:5"),
-        ("signal.raise_signal(15)", "Terminated", r"SIGTERM ended it at \S*job.py:5"),
-        ("tfmetrics.stop()", "Ended", "Its exit status is not known"),
+        ("sys.exit(3)", "Failed", r"The program exited with status 3\."),
+        (
+            "raise OSError('<b>bad</b>')",
+            "Failed",
+            r"The program raised OSError at \S*job.py:5: <b>bad</b>",
+        ),
+        ("signal.raise_signal(2)", "Interrupted", r"The program .* Ctrl-C .*job.py:5"),
+        (
+            "signal.raise_signal(15)",
+            "Terminated",
+            r"The program was terminated by SIGTERM at \S*job.py:5",
+        ),
+        ("tfmetrics.stop()", "Ended", "The exit status is unknown"),
     ],
 )
 def test_the_open_page_and_the_report_lead_with_the_ending(page, job, tmp_path, end, title, cause):
@@ -64,8 +72,10 @@ def test_the_open_page_and_the_report_lead_with_the_ending(page, job, tmp_path, 
         reasons = page.locator("#reasons")
         expect(reasons).to_have_text(re.compile(f"^{cause}"))
         if title not in ("Finished", "Ended"):
-            expect(reasons).to_contain_text(re.compile(r"step 7[01] of 100\. No save was seen"))
-            assert "No check" not in reasons.text_content()
+            expect(reasons).to_contain_text(
+                re.compile(r"step 7[01] of 100\. No checkpoint was detected")
+            )
+            assert "No check has" not in reasons.text_content()
         expect(page.locator("#rows")).to_contain_text("tfmetrics_build_info")
 
     watch(page, child := job(end))
@@ -141,9 +151,9 @@ def test_a_killed_jobs_report_is_renewed_often_and_says_when_the_next_was_due(pa
         says(page, "Unfinished")
         expect(page.locator("#verdict")).to_contain_text(re.compile(f"The next write {sentence}"))
     first = page.locator("#reasons > *").first
-    expect(first).to_contain_text(re.compile(r"Training had reached step 70 of 100. No save was"))
+    expect(first).to_contain_text(re.compile(r"Training reached step 70 of 100. No checkpoint"))
     expect(page.locator("#run")).to_contain_text("Step 70 of 100.")
-    assert "No check" not in page.locator("#verdict").text_content()
+    assert "No check has" not in page.locator("#verdict").text_content()
 
 
 @pytest.mark.parametrize(("warning", "interval"), [(None, 60), ("Memory was near its limit.", 2.5)])

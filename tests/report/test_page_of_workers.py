@@ -61,7 +61,9 @@ def test_a_worker_that_is_killed_freezes_or_fails_stays_listed(page, serve, work
     expect(legend(page, "Loss")).to_have_text("0.11")
     page.get_by_role("button", name="process 2", exact=True).click()
     expect(legend(page, "Loss")).to_have_text("0.13")
-    expect(page.locator("#verdict")).to_contain_text("Process 2 failed. It raised AssertionError")
+    expect(page.locator("#verdict")).to_contain_text(
+        "Process 2 failed. The program raised AssertionError"
+    )
 
 
 @by_the_clock
@@ -185,4 +187,6 @@ def test_workers_that_were_interrupted_have_not_finished(page, serve, workers):
     expect(page.locator("#run")).to_contain_text("train step")
     child.process.send_signal(signal.SIGINT)
     says(page, "Interrupted")
-    expect(page.locator("#verdict")).to_contain_text("Process 0 ended. Ctrl-C")
+    expect(page.locator("#verdict")).to_contain_text(
+        "Process 0 ended. The program was interrupted by Ctrl-C"
+    )

@@ -108,7 +108,7 @@ def test_a_refresh_keeps_the_selection_the_focus_and_the_scroll(page, replayed):
     state = """[String(getSelection()), document.activeElement.textContent,
         Math.round(document.querySelector(".bar").getBoundingClientRect().top / 3)]"""
     before, total = page.evaluate(state), page.locator("#run p").first.inner_text()
-    assert "went to waiting for input" in before[0]
+    assert "waited for input" in before[0]
     rest()
     expect(page.locator("#run p").first).not_to_have_text(total)
     assert page.evaluate(state) == [before[0], "Last hour", before[2]]
