@@ -189,6 +189,6 @@ def test_run_serves_on_uvicorn_and_a_killed_job_leaves_its_last_step_and_line(la
     job.process.terminate()
     job.ends_with(-15)
     place, step, save = last_seen()["explanation"]
-    assert place == f"It was last seen at {tmp_path}/job.py:3."
-    assert step == "Training had reached step 70 of 100."
-    assert save.startswith("No save was seen")
+    assert place == f"The program was last seen at {tmp_path}/job.py:3."
+    assert step == "Training reached step 70 of 100."
+    assert save.startswith("No checkpoint was detected")

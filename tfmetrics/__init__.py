@@ -1,4 +1,5 @@
-"""TensorFlow's internal metrics (streamz) for Prometheus, Grafana and tests.
+"""Exports TensorFlow's internal metrics to Prometheus and to your tests, and shows where a job's
+time goes.
 
 PYTEST_DONT_REWRITE: `tfmetrics run -m pytest` imports this package before pytest starts. Without
 this marker, pytest warns that it cannot rewrite the asserts of its plugin, and -W error fails.

@@ -275,7 +275,5 @@ class Watcher:
         if _registry.tensorflow_version() is None:
             return None
         if any("_create_concrete_function" in name for name in self._probes.missing()):
-            raise UnsupportedError(
-                "this TensorFlow traces in another way, so traces are not counted"
-            )
+            raise UnsupportedError("tfmetrics cannot count traces in this version of TensorFlow")
         return [_traces.definition()]

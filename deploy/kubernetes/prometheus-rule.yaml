@@ -68,9 +68,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Checkpoints take the time (checkpoint_bound){{ with $labels.subject }}:
-          {{ . }}{{ end }}'
-        description: The job spends much of its time saving.
+          }} ({{ . }}){{ end }}: Too much time in checkpoints (checkpoint_bound){{ with $labels.subject
+          }}: {{ . }}{{ end }}'
+        description: The job spends a large share of its time saving checkpoints.
         runbook_url: docs/findings.md#checkpoint_bound
     - alert: TensorFlowColdStart
       expr: (last_over_time(tfmetrics_finding_active{kind="cold_start", severity!="info"}[75s]) unless
@@ -84,8 +84,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: A cold start (cold_start){{ with $labels.subject }}: {{ . }}{{ end }}'
-        description: After each load of a model, a request waits for its warm-up.
+          }} ({{ . }}){{ end }}: Cold start (cold_start){{ with $labels.subject }}: {{ . }}{{ end }}'
+        description: Each time a model is loaded, a request has to wait for it to warm up.
         runbook_url: docs/findings.md#cold_start
     - alert: TensorFlowCpuStarved
       expr: (last_over_time(tfmetrics_finding_active{kind="cpu_starved", severity!="info"}[75s]) unless
@@ -99,7 +99,7 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Short of cores (cpu_starved){{ with $labels.subject }}: {{ . }}{{ end
+          }} ({{ . }}){{ end }}: Waiting for CPU (cpu_starved){{ with $labels.subject }}: {{ . }}{{ end
           }}'
         description: A CPU quota or other processes keep the job waiting for a core.
         runbook_url: docs/findings.md#cpu_starved
@@ -117,7 +117,7 @@ spec:
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
           }} ({{ . }}){{ end }}: Eager execution (eager_execution){{ with $labels.subject }}: {{ . }}{{
           end }}'
-        description: The steps run op by op, rather than as a graph.
+        description: Steps run eagerly, one op at a time, instead of as a graph.
         runbook_url: docs/findings.md#eager_execution
     - alert: TensorFlowEvaluationBound
       expr: (last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s])
@@ -131,9 +131,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Evaluation takes the time (evaluation_bound){{ with $labels.subject }}:
-          {{ . }}{{ end }}'
-        description: The job spends most of its time evaluating between stretches of training.
+          }} ({{ . }}){{ end }}: Too much time in evaluation (evaluation_bound){{ with $labels.subject
+          }}: {{ . }}{{ end }}'
+        description: The job spends more time evaluating than training.
         runbook_url: docs/findings.md#evaluation_bound
     - alert: TensorFlowFitInLoop
       expr: (last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
@@ -147,9 +147,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: fit() in a loop (fit_in_loop){{ with $labels.subject }}: {{ . }}{{ end
-          }}'
-        description: The job calls fit() for a few steps at a time, and its set-up takes the time.
+          }} ({{ . }}){{ end }}: fit() called in a loop (fit_in_loop){{ with $labels.subject }}: {{ .
+          }}{{ end }}'
+        description: The job calls fit() for a few steps at a time, so much of its time goes to setup.
         runbook_url: docs/findings.md#fit_in_loop
     - alert: TensorFlowGpuFault
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_fault", severity!="info"}[75s]) unless
@@ -163,9 +163,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: A GPU has a fault (gpu_fault){{ with $labels.subject }}: {{ . }}{{ end
-          }}'
-        description: A GPU of the job has been lost, or has reported errors.
+          }} ({{ . }}){{ end }}: GPU fault (gpu_fault){{ with $labels.subject }}: {{ . }}{{ end }}'
+        description: One of the job's GPUs is unreachable or has reported errors.
         runbook_url: docs/findings.md#gpu_fault
     - alert: TensorFlowGpuThrottled
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_throttled", severity!="info"}[75s]) unless
@@ -179,9 +178,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: A GPU is throttled (gpu_throttled){{ with $labels.subject }}: {{ . }}{{
-          end }}'
-        description: A GPU of the job runs slowly, because of heat or its power supply.
+          }} ({{ . }}){{ end }}: GPU throttled (gpu_throttled){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
+        description: One of the job's GPUs runs at a reduced clock speed because of heat or power.
         runbook_url: docs/findings.md#gpu_throttled
     - alert: TensorFlowGpuUnused
       expr: (last_over_time(tfmetrics_finding_active{kind="gpu_unused", severity!="info"}[75s]) unless
@@ -195,9 +194,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: A GPU is unused (gpu_unused){{ with $labels.subject }}: {{ . }}{{ end
-          }}'
-        description: The job has been given a GPU, and runs nothing on it.
+          }} ({{ . }}){{ end }}: GPU not used (gpu_unused){{ with $labels.subject }}: {{ . }}{{ end }}'
+        description: A GPU is available to the job, but nothing runs on it.
         runbook_url: docs/findings.md#gpu_unused
     - alert: TensorFlowGraphGrowth
       expr: (last_over_time(tfmetrics_finding_active{kind="graph_growth", severity!="info"}[75s]) unless
@@ -211,8 +209,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: The graph grows (graph_growth){{ with $labels.subject }}: {{ . }}{{ end
-          }}'
+          }} ({{ . }}){{ end }}: Graph keeps growing (graph_growth){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: A Session's graph gains ops at each step, so that each run is slower than the last.
         runbook_url: docs/findings.md#graph_growth
     - alert: TensorFlowHotSpot
@@ -227,9 +225,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: One part takes most of a step (hot_spot){{ with $labels.subject }}: {{
-          . }}{{ end }}'
-        description: A profile shows that most of a step goes to a cause with a known cure.
+          }} ({{ . }}){{ end }}: Hot spot in the model (hot_spot){{ with $labels.subject }}: {{ . }}{{
+          end }}'
+        description: A profile shows that most of a step is spent on a problem with a known fix.
         runbook_url: docs/findings.md#hot_spot
     - alert: TensorFlowInputBound
       expr: (last_over_time(tfmetrics_finding_active{kind="input_bound", severity!="info"}[75s]) unless
@@ -245,7 +243,7 @@ spec:
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
           }} ({{ . }}){{ end }}: Waiting for input (input_bound){{ with $labels.subject }}: {{ . }}{{
           end }}'
-        description: Training spends much of its time waiting for its input.
+        description: Training spends a large share of its time waiting for input.
         runbook_url: docs/findings.md#input_bound
     - alert: TensorFlowInputRanOut
       expr: (last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
@@ -259,9 +257,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: The input ran out (input_ran_out){{ with $labels.subject }}: {{ . }}{{
-          end }}'
-        description: Epochs end far short of steps_per_epoch, so the model trains less than was meant.
+          }} ({{ . }}){{ end }}: Input ran out (input_ran_out){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
+        description: Epochs end long before steps_per_epoch, so the model trains less than intended.
         runbook_url: docs/findings.md#input_ran_out
     - alert: TensorFlowLoadingInLoop
       expr: (last_over_time(tfmetrics_finding_active{kind="loading_in_loop", severity!="info"}[75s]) unless
@@ -275,9 +273,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: The model is loaded again and again (loading_in_loop){{ with $labels.subject
-          }}: {{ . }}{{ end }}'
-        description: The job loads the same model for each call, or for every few.
+          }} ({{ . }}){{ end }}: Model reloaded repeatedly (loading_in_loop){{ with $labels.subject }}:
+          {{ . }}{{ end }}'
+        description: The job reloads the same model for every call, or every few calls.
         runbook_url: docs/findings.md#loading_in_loop
     - alert: TensorFlowLossNotFinite
       expr: (last_over_time(tfmetrics_finding_active{kind="loss_not_finite", severity!="info"}[75s]) unless
@@ -291,8 +289,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: The loss is not finite (loss_not_finite){{ with $labels.subject }}: {{
-          . }}{{ end }}'
+          }} ({{ . }}){{ end }}: Loss is NaN or infinite (loss_not_finite){{ with $labels.subject }}:
+          {{ . }}{{ end }}'
         description: The training loss is NaN or infinite.
         runbook_url: docs/findings.md#loss_not_finite
     - alert: TensorFlowMemoryGrowth
@@ -307,8 +305,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Memory grows (memory_growth){{ with $labels.subject }}: {{ . }}{{ end
-          }}'
+          }} ({{ . }}){{ end }}: Memory keeps growing (memory_growth){{ with $labels.subject }}: {{ .
+          }}{{ end }}'
         description: The job's memory keeps growing towards its limit.
         runbook_url: docs/findings.md#memory_growth
     - alert: TensorFlowNotLearning
@@ -323,7 +321,7 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: The loss cannot move (not_learning){{ with $labels.subject }}: {{ . }}{{
+          }} ({{ . }}){{ end }}: Loss is not changing (not_learning){{ with $labels.subject }}: {{ . }}{{
           end }}'
         description: The training loss has had the same value since the first step.
         runbook_url: docs/findings.md#not_learning
@@ -339,9 +337,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: predict() in a loop (predict_in_loop){{ with $labels.subject }}: {{ .
-          }}{{ end }}'
-        description: The job calls predict() for little data at a time, and its set-up takes the time.
+          }} ({{ . }}){{ end }}: predict() called in a loop (predict_in_loop){{ with $labels.subject }}:
+          {{ . }}{{ end }}'
+        description: The job calls predict() on little data at a time, so much of its time goes to setup.
         runbook_url: docs/findings.md#predict_in_loop
     - alert: TensorFlowPythonBound
       expr: (last_over_time(tfmetrics_finding_active{kind="python_bound", severity!="info"}[75s]) unless
@@ -355,9 +353,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Python takes the time (python_bound){{ with $labels.subject }}: {{ .
-          }}{{ end }}'
-        description: The job spends much of its time in its own Python between the steps.
+          }} ({{ . }}){{ end }}: Too much time in Python (python_bound){{ with $labels.subject }}: {{
+          . }}{{ end }}'
+        description: The job spends a large share of its time in Python code between steps.
         runbook_url: docs/findings.md#python_bound
     - alert: TensorFlowRecompiling
       expr: (last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
@@ -371,8 +369,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Recompiling (recompiling){{ with $labels.subject }}: {{ . }}{{ end }}'
-        description: XLA compiles a function again and again, and that takes much of the time.
+          }} ({{ . }}){{ end }}: Repeated XLA compilation (recompiling){{ with $labels.subject }}: {{
+          . }}{{ end }}'
+        description: XLA keeps recompiling a function, which takes a large share of the time.
         runbook_url: docs/findings.md#recompiling
     - alert: TensorFlowRetracing
       expr: (last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless
@@ -386,8 +385,9 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Retracing (retracing){{ with $labels.subject }}: {{ . }}{{ end }}'
-        description: A tf.function is traced again and again, and that takes much of the time.
+          }} ({{ . }}){{ end }}: Repeated retracing (retracing){{ with $labels.subject }}: {{ . }}{{ end
+          }}'
+        description: A tf.function keeps being retraced, which takes a large share of the time.
         runbook_url: docs/findings.md#retracing
     - alert: TensorFlowSlowing
       expr: (last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
@@ -401,7 +401,8 @@ spec:
         summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
           {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
           }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-          }} ({{ . }}){{ end }}: Slowing down (slowing){{ with $labels.subject }}: {{ . }}{{ end }}'
+          }} ({{ . }}){{ end }}: Steps are slowing down (slowing){{ with $labels.subject }}: {{ . }}{{
+          end }}'
         description: Steps take longer than they did earlier in the run.
         runbook_url: docs/findings.md#slowing
     - alert: TensorFlowStalled

@@ -170,8 +170,9 @@ def test_run_keras_records_an_unchanged_script_and_sums_it_up(launch, tmp_path):
     text = (tmp_path / "job.prom").read_text()
     for phase, steps in {"train": 10, "evaluate": 10, "predict": 2}.items():
         assert f'steps_total{{textfile="job.prom",phase="{phase}"}} {steps}\n' in text
-    assert ": 10 train steps, 10 evaluate steps, 2 predict steps. Training made" in job.stderr
-    assert f"loss_not_finite (critical) at {tmp_path}/job.py:5: " in job.stderr
+    assert ": 10 train steps, 10 evaluate steps, 2 predict steps. Training ran at" in job.stderr
+    assert "(loss_not_finite), critical" in job.stderr
+    assert f"At {tmp_path}/job.py:5: " in job.stderr
 
 
 def test_the_pipeline_that_each_predict_optimises_is_no_compilation():

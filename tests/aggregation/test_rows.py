@@ -25,7 +25,7 @@ def test_of_fit_with_a_short_last_batch_and_other_batches_to_validate(kind, per_
     data = (X, X, 30) if kind == "arrays" else (rows.batch(25).prefetch(1),)
     model.fit(*data, epochs=2, validation_data=rows.batch(50), verbose=0)
     assert rows_per_step() == 25
-    assert " rows a second." in tfmetrics.status().headline()
+    assert " samples/s) after the first step." in tfmetrics.status().headline()
 
 
 @pytest.mark.parametrize(("calls", "expected"), [(1, 16), (2, None)])

@@ -149,7 +149,8 @@ def test_the_summary_of_the_workers_is_there_when_the_program_has_ended(tmp_path
         os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)  # returns at once, unlike a poll
         said = log.read_text()
     assert job.returncode == 3
-    assert "tfmetrics: 1 worker made 50 calls.\ntfmetrics: square: " in said
+    assert "tfmetrics: 1 worker made 50 calls.\n" in said
+    assert "Calls (whole run):\ntfmetrics:   square: 50 calls" in said
 
 
 NO_CHILD = """

@@ -93,4 +93,5 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
     job.process.terminate()
     job.wait()
     assert f"tfmetrics: {WORKERS} workers made {WORKERS + REQUESTS} calls.\n" in job.stderr
-    assert f" calls a second, 62 errors in {WORKERS + REQUESTS}, median about" in job.stderr
+    assert f": {WORKERS + REQUESTS} calls, 62 errors, " in job.stderr
+    assert " calls/s, median about" in job.stderr

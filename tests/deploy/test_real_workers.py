@@ -12,11 +12,12 @@ from support import TFMETRICS, free_port, status_of, wait_until
 pytestmark = pytest.mark.slow
 
 JOB = Path(__file__).with_name("synchronous_worker.py")
-HOLDS_UP = "Worker 1 holds up 1 other"
+HOLDS_UP = "Worker 1 is delaying 1 other worker"
+FROZEN = "Worker 1 is not responding, which has stalled .*"
 SAID = {
-    "loader": rf"{HOLDS_UP}: it waits \d+ ms a step for input\. .*# the loader",
-    "callback": rf"{HOLDS_UP}: it spends \d+ ms a step in Python\. .*# the callback",
-    "core": rf"{HOLDS_UP}: it waits .* a step for a core\. ",
+    "loader": rf"{HOLDS_UP}\. It waits \d+ ms per step for input .*# the loader",
+    "callback": rf"{HOLDS_UP}\. It spends \d+ ms per step in Python .*# the callback",
+    "core": rf"{HOLDS_UP}\. It waits .* per step for a core .*",
 }
 
 
@@ -75,6 +76,6 @@ def test_the_worker_that_holds_up_the_other_is_named_by_its_rank(launch, workers
         print(fault, said())
 
     workers[0].process.send_signal(signal.SIGSTOP)
-    wait_until(lambda: re.fullmatch(f"{HOLDS_UP}, .* it is frozen, .*", said()), 180, every=1)
+    wait_until(lambda: re.fullmatch(FROZEN, said()), 180, every=1)
     wait_until(lambda: ("worker-1", "critical") in alerted(), 180, every=1)
     assert {rank for rank, _ in alerted()} == {"worker-1"}

@@ -76,9 +76,9 @@ def test_three_slow_lines_have_the_time_that_the_script_measures(launch, tmp_pat
 
 def test_the_summary_names_the_top_line_of_each_large_activity_but_compute():
     status, _ = status_after(Job().epoch(100, compute=5.0, input=4.0, python=1.0))
-    (said,) = [line for line in str(status).splitlines() if "top line" in line]
-    assert said.startswith("The top line of input, with ")
-    assert said.endswith(f" is job.py:{LINES['input']}.")
+    (said,) = [line for line in str(status).splitlines() if " at job.py:" in line]
+    assert said.startswith("  input ")
+    assert said.endswith(f" at job.py:{LINES['input']}")
     assert {(each.activity, each.location.line): each.seconds for each in status.lines} == {
         (name, LINES[name]): pytest.approx(status.time[name], rel=0.02)
         for name in ("compute", "input", "python")

@@ -4,10 +4,9 @@ import pytest
 from playwright.sync_api import expect
 from statuses import status
 
-from tfmetrics._report._summary import Line
 from tfmetrics._types._findings import Location
 from tfmetrics._types._profile import LayerShare, OpShare, Profile
-from tfmetrics._types._status import Steady
+from tfmetrics._types._status import Line, Steady
 
 pytestmark = pytest.mark.xdist_group("browser")
 

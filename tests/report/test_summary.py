@@ -5,11 +5,10 @@ from statuses import status
 from support import ROOT
 
 from tfmetrics._report import _files, _summary
-from tfmetrics._report._summary import Line
 from tfmetrics._types._ending import Ending, LastSeen
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import Finding, Location
-from tfmetrics._types._status import CallTotal, Steady
+from tfmetrics._types._status import CallTotal, Line, Steady
 
 
 def finding(kind, severity, share):

@@ -7,8 +7,7 @@ from support import TFMETRICS
 
 # What `run` prints for every job: its address and the final summary.
 _ROUTINE = re.compile(
-    r"tfmetrics: (serving http|\w+ after \d|  |Time: |The top line of |There were no findings"
-    r"|What was meas|Blind )"
+    r"tfmetrics: (serving http|\w+ after \d|  |Time breakdown |No problems were found|Blind )"
 )
 
 

@@ -24,7 +24,7 @@ def ending(tmp_path):
     [
         ("pass", 0, "exit", "success", r"Finished after [\d.]+ m?s\. No steps"),
         ("sys.exit()", 0, "exit", "success", "Finished"),
-        ("sys.exit(3)", 3, "exit", "failure", "Failed .* It exited with status 3"),
+        ("sys.exit(3)", 3, "exit", "failure", "Failed .* The program exited with status 3"),
         ("raise SystemExit(256 + 4)", 4, "exit", "failure", "status 4"),
         ("exit('no data')", 1, "exit", "failure", "status 1: no data"),
         ("try: sys.exit(3)\nexcept SystemExit as e: print(e.code)", 0, "exit", "success", "Fin"),
@@ -111,11 +111,13 @@ def test_the_summary_leads_with_the_cause_and_keeps_findings_apart(launch, tmp_p
     job = launch(*TFMETRICS, "run", "--port=0", "--report=run.json", "job.py")
     job.wait()
     lines = re.findall("(?m)^tfmetrics: +(?!serving)(.*)", job.stderr)
-    assert re.fullmatch(r"Failed after .* It raised ValueError at \S*job.py:3: bad row", lines[0])
-    assert re.fullmatch(r"Training had reached step 7[01] of 100\.", lines[1])
-    assert lines[2].startswith("No save was seen")
-    apart = lines.index("Findings during the run, which need not be why it ended:")
-    assert lines[apart + 1].startswith("loss_not_finite")
+    assert re.fullmatch(
+        r"Failed after .* The program raised ValueError at \S*job.py:3: bad row", lines[0]
+    )
+    assert re.fullmatch(r"Training reached step 7[01] of 100\.", lines[1])
+    assert lines[2].startswith("No checkpoint was detected")
+    apart = lines.index("Findings (may be unrelated to the exit):")
+    assert lines[apart + 1].endswith("(loss_not_finite), critical")
     assert ending()["location"]["line"] == 3 and ending()["code"].endswith('ValueError("***")')
 
 
@@ -145,5 +147,5 @@ def test_a_keras_job_that_runs_out_of_memory_tells_the_growth_and_the_work_lost(
     assert found["step"] in (69, 70) and (found["total_steps"], found["unsaved_steps"]) == (200, 40)
     assert found["code"] == "tf.ones([2**22, 2**22])"
     said = " ".join(found["explanation"])
-    assert re.search(r"out of memory on the host\. The process's memory had grown from \d+", said)
-    assert "The work since the last save is lost: 40 steps" in said
+    assert re.search(r"out of memory on the host\. Process memory grew from \d+", said)
+    assert "The work since the last checkpoint is lost: 40 steps" in said

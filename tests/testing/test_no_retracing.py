@@ -54,7 +54,7 @@ def test_a_function_that_is_made_anew(streamz):
 
     call()
     message = failure(streamz, call)
-    assert "made anew each time" in message
+    assert "created each time" in message
     assert f"{__file__}:{call.__code__.co_firstlineno + 1}: @tf.function" in message
 
 

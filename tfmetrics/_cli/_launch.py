@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from tfmetrics import _serving, _wiring
 from tfmetrics._cli import _children, _early_imports, _program
 from tfmetrics._introspection import _source_code
+from tfmetrics._report._wording import ending_title
 from tfmetrics._runtime._faults import say
 from tfmetrics._server import addresses
 from tfmetrics._session import current
@@ -129,5 +130,6 @@ def _summary(ending: Ending) -> str:
     status = _wiring.status_as(None, ending)
     has_results = status.workload or status.all_findings() or ending.is_cut_short
     if current().watcher().has_workers and not has_results:  # such as gunicorn's master
-        return f"{ending.title} after {_formatting.duration(status.wall_seconds)}."
+        title = ending_title(ending.how, ending.outcome)
+        return f"{title} after {_formatting.duration(status.wall_seconds)}."
     return str(status)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 from tfmetrics._introspection import _source_code
-from tfmetrics._report._summary import Line
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import ACTIVITIES, JobSnapshot
+from tfmetrics._types._status import Line
 
 MAX_PATHS = 1000  # beyond this, the cheaper half is merged into "no line"
 _MAX_LINES_PER_ACTIVITY, _MAX_CALLERS = 8, 5

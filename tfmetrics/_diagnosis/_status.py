@@ -6,12 +6,21 @@ from typing import Literal
 
 from tfmetrics._diagnosis import _blind_spots, _exit_summary
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._report._summary import Line
 from tfmetrics._types._ending import Ending, How
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._observations import ACTIVITIES, CallCount
-from tfmetrics._types._status import CallTotal, Machine, Point, Progress, Run, State, Status, Steady
+from tfmetrics._types._status import (
+    CallTotal,
+    Line,
+    Machine,
+    Point,
+    Progress,
+    Run,
+    State,
+    Status,
+    Steady,
+)
 
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # the shortest window for a step rate

@@ -6,12 +6,11 @@ and the totals of several workers. Reports of older versions lack some keys.
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tfmetrics._report import _wording
 from tfmetrics._types._errors import ConfigError
-from tfmetrics._types._findings import SEVERITIES, Location
+from tfmetrics._types._findings import SEVERITIES
 from tfmetrics._types._formatting import callee, counted, duration, energy, rate
 
 Json: TypeAlias = Mapping[str, Any]
@@ -35,17 +34,6 @@ _ENDINGS_OF_0_1: dict[str | None, Json] = {
         "explanation": ["The program raised an exception."],
     },
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    """The time that one line of the user's code spent on one activity, over the whole run."""
-
-    location: Location
-    code: str
-    activity: str
-    seconds: float
-    callers: tuple[Location, ...] = ()  # the most frequent call path, the direct caller first
 
 
 def of_report(report: Json) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from tfmetrics._report._wording import ending_title
 from tfmetrics._types._findings import Location
 
 How: TypeAlias = Literal["exit", "exception", "interrupt", "signal"]
@@ -36,10 +35,6 @@ class Ending:
     @property
     def is_cut_short(self) -> bool:
         return self.how != "exit" or self.outcome == "failure"
-
-    @property
-    def title(self) -> str:
-        return ending_title(self.how, self.outcome)
 
 
 @dataclass(frozen=True)

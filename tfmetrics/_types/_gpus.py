@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from tfmetrics._types._formatting import energy
-
 Throttle: TypeAlias = Literal["power_cap", "thermal", "power_brake", "hardware"]
 ErrorKind: TypeAlias = Literal["ecc_corrected", "ecc_uncorrected", "xid", "lost"]
 # Why TensorFlow has no GPU: a CPU-only build, CUDA did not initialize, or missing libraries.
@@ -95,12 +93,6 @@ class GpuTotal:
     def of(gpu: Gpu) -> "GpuTotal":
         busy = gpu.busy_seconds / gpu.seconds if gpu.seconds else None
         return GpuTotal(gpu.number or 0, gpu.now.name, gpu.now.uuid, busy, gpu.joules)
-
-    def __str__(self) -> str:
-        busy, joules = self.utilization, self.energy_joules
-        used = "utilization unknown" if busy is None else f"busy for {busy:.0%} of the run"
-        drawn = "" if joules is None else f", used {energy(joules)}"
-        return f"GPU {self.gpu} ({self.name}): {used}{drawn}."
 
 
 def _after(before: Gpu | None, seconds: float, number: int | None, now: GpuReading) -> Gpu:

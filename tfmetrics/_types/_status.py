@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfmetrics._report import _notebook, _summary
-from tfmetrics._report._summary import Line
 from tfmetrics._types._ending import Ending, LastSeen
-from tfmetrics._types._findings import SEVERITIES, Finding
+from tfmetrics._types._findings import SEVERITIES, Finding, Location
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._mappings import Frozen
 from tfmetrics._types._observations import Workload
@@ -48,6 +47,17 @@ class Point(NamedTuple):
     @property
     def starved(self) -> float:
         return self.lost_to_quota + self.lost_to_neighbours
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """The time that one line of the user's code spent on one activity, over the whole run."""
+
+    location: Location
+    code: str
+    activity: str
+    seconds: float
+    callers: tuple[Location, ...] = ()  # the most frequent call path, the direct caller first
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def test_the_flag_takes_one_profile_and_the_job_may_end_during_another(launch, t
     (tmp_path / "job.py").write_text(LOOP + ending)
     job = launch(*TFMETRICS, "run", "--profile", "--port=0", "--report=run.json", "job.py")
     job.ends_with(7)
-    assert "tfmetrics: Compute by layer: product " in job.stderr
+    assert "tfmetrics: Compute by layer (latest profile): product " in job.stderr
     report = json.loads((tmp_path / "run.json").read_text())
     assert "MatMul" in report["profile"]["ops"][0]["name"]  # oneDNN's is _MklMatMul
     assert report["blind_spots"] == []
