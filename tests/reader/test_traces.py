@@ -27,7 +27,7 @@ def test_without_its_probe_only_that_source_is_down_and_it_is_a_blind_spot(sessi
         page = series(tfmetrics.render())
     assert page["tfmetrics_source_up{source=traces}"] == 0
     assert page["tfmetrics_source_up{source=registry}"] == 1
-    assert caplog.text.count("traces are not counted") == 1
+    assert caplog.text.count("cannot count traces") == 1
     with pytest.raises(tfmetrics.UnsupportedError), tfmetrics.Streamz().no_retracing():
         pass
 

@@ -1,7 +1,10 @@
 """Values cannot be changed, and can be sent to another process."""
 
+import collections
 import copy
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 from support import metric, page_of
@@ -47,3 +50,9 @@ def test_no_mapping_inside_can_be_changed_even_after_pickling(mapping):
                 change()
         with pytest.raises(TypeError):
             each["a"] = 1
+
+
+def test_no_class_name_is_defined_twice():
+    sources = Path(tfmetrics.__file__).parent.rglob("*.py")
+    names = [n for each in sources for n in re.findall(r"(?m)^class _?(\w+)", each.read_text())]
+    assert [name for name, count in collections.Counter(names).items() if count > 1] == []

@@ -26,7 +26,7 @@ _LEAST_SECONDS = 0.2  # of steps, from which to take a share
 _MOST_OF_NEXT_PHASE = 0.1
 
 
-class _Totals(NamedTuple):
+class _CounterTotals(NamedTuple):
     """TensorFlow's counters and our own totals at the same moment."""
 
     registry: RegistryReading
@@ -52,8 +52,8 @@ class CounterCorrections:
         self._fetch_seconds = self._call_seconds = 0.0  # of the ended spans of all threads
         self._expects_element = False  # from a hidden fetch
         self._was_fetching = False  # a graph that fetches was running at the latest reading
-        self._latest: _Totals | None = None
-        self._at_last_element: _Totals | None = None  # the latest reading that had new elements
+        self._latest: _CounterTotals | None = None
+        self._at_last_element: _CounterTotals | None = None  # the latest with new elements
         self._input_share = 0.0  # of `compute`, as last measured
         self._input_of_ended_loop = 0.0  # its estimated wait since the latest reading
         self._compilation_start = 0.0  # by TensorFlow's clock
@@ -79,7 +79,9 @@ class CounterCorrections:
         whether any call in progress runs a graph that fetches."""
         age = 0.0 if call_start is None else now - call_start
         timed = dict(self._breakdown.timed)
-        totals = _Totals(registry, now, timed, self._fetch_seconds, self._call_seconds + age, age)
+        totals = _CounterTotals(
+            registry, now, timed, self._fetch_seconds, self._call_seconds + age, age
+        )
         previous, self._latest = self._latest, totals
         if previous is None:
             self._at_last_element = totals
@@ -127,7 +129,7 @@ class CounterCorrections:
         computed = self._breakdown.timed["compute"] - self._at_last_element.timed["compute"]
         return self._input_of_ended_loop + self._input_share * computed
 
-    def _correct_compiling(self, before: _Totals, after: _Totals) -> None:
+    def _correct_compiling(self, before: _CounterTotals, after: _CounterTotals) -> None:
         spent = {each: after.timed[each] - before.timed[each] for each in after.timed}
         # TensorFlow also optimizes the graph of each new iterator. That part stays where it was
         # spent: in `input`, or in an evaluation between its calls.
@@ -144,7 +146,7 @@ class CounterCorrections:
             part = seconds * spent[source] / in_graphs
             self._breakdown.correct(Correction(source, "compiling", part))
 
-    def _correct_input(self, before: _Totals, after: _Totals) -> None:
+    def _correct_input(self, before: _CounterTotals, after: _CounterTotals) -> None:
         computed, evaluated = (after.timed[each] - before.timed[each] for each in _RUNS_GRAPHS)
         if not self.may_hide_fetches:
             if computed > _LEAST_SECONDS:
@@ -161,7 +163,7 @@ class CounterCorrections:
         self._breakdown.correct(Correction("compute", "input", waited))
 
 
-def _iterator_wait(before: _Totals, after: _Totals) -> float:
+def _iterator_wait(before: _CounterTotals, after: _CounterTotals) -> float:
     """The seconds for which a step's own iterator waited.
 
     If batches are copied to N devices, each device has an iterator, and one more feeds them in the
@@ -178,5 +180,5 @@ def _iterator_wait(before: _Totals, after: _Totals) -> float:
     return (busy - background) / len(devices)
 
 
-def _increase(before: _Totals, after: _Totals, path: str) -> float:
+def _increase(before: _CounterTotals, after: _CounterTotals, path: str) -> float:
     return after.counter(path) - before.counter(path)
