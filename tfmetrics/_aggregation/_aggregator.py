@@ -25,6 +25,8 @@ from tfmetrics._types._observations import ACTIVITIES, RegistryReading, never_fa
 
 _RECURRING_CALLS = 3  # fewer calls may only be a trial of the model before training
 _FETCH_SECONDS = 0.0004  # the cost of fetching a batch that is ready
+# These come with every step, and never change what the tracked thread is doing.
+_KEEP_BUCKET = {_events.GraphRun, _events.ValuesRecorded}
 
 _Event = TypeVar("_Event", bound=Event[Any])
 _Span = TypeVar("_Span", bound=Span[Any])
@@ -135,8 +137,11 @@ class Aggregator:
 
     def feed(self, event: Event[Any]) -> None:
         """Handles the next event."""
-        kind, start, end = type(event), event.start, event.end
-        now = (start if end is None else end) - self.birth
+        _, thread, start, end, _, _, _ = event  # quicker than reading three attributes
+        kind, now = type(event), (start if end is None else end) - self.birth
+        if kind in _KEEP_BUCKET:  # so the time until now can be added with the next event's
+            self._handlers[kind](max(now, self.now), event)
+            return
         if now > self.now:
             self.breakdown.add_time(self.bucket, now - self.now)
             self.now = now
@@ -144,9 +149,9 @@ class Aggregator:
                 self.samples.note_gap(self.bucket, now)
         if end is None:
             self._handlers[kind](self.now, event)
-        elif kind in self.spans.of(event.thread):  # otherwise it started before a fork
+        elif kind in self.spans.by_thread.get(thread, ()):  # otherwise it started before a fork
             self._end_handlers[kind](self.now, event, end - start)
-            self.spans.close(event.thread, kind)
+            self.spans.close(thread, kind)
         self.bucket = self.tracked.bucket()
 
     def recover(self, event: Event[Any]) -> None:
@@ -234,7 +239,8 @@ class Aggregator:
         self._track_caller(event)
         self._open_span(now, event)
         self.calls.call_started(now, event)
-        self._note_site(event.site)
+        if event.site:
+            self._note_site(event.site)
         if self.is_async and event.thread == self.tracked.thread:
             self.overlap.call_started(now)
 
@@ -266,7 +272,7 @@ class Aggregator:
         if self.is_async:  # the fetch may have returned before its batch was ready
             self.counters.expect_hidden_fetch()
         if self.bucket == "input" and event.thread == self.tracked.thread:
-            self.fetch_overhead += min(seconds, _FETCH_SECONDS)
+            self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
 
     def _result_ended(self, now: float, event: _events.ResultSpan, seconds: float) -> None:
         spans = self.spans.of(event.thread)

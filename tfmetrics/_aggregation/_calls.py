@@ -41,6 +41,7 @@ class _OpenKerasCall:
     stats: CalleeStats | None  # only for `predict`
     site: CallSite | None
     is_repeat: bool  # this method of this model has been called before
+    is_in_predict: bool  # it, or a call that encloses it, has `stats`
     executions: int = 0
     working_seconds: float = 0.0  # all its other time is set-up
 
@@ -60,8 +61,8 @@ class CallTracker:
         callee, enclosing = event.subject, self._keras_calls.get(event.thread)
         if enclosing and callee.function in _KERAS_FUNCTIONS:
             callee = enclosing[-1].subject.callee
-        is_in_predict = enclosing and any(each.stats for each in enclosing)
-        stats = None if is_in_predict else self.stats.call_started(callee, now, event.site)
+        is_counted = enclosing and enclosing[-1].is_in_predict
+        stats = None if is_counted else self.stats.call_started(callee, now, event.site)
         self.running[event.thread] = OpenCall(now, stats, event.site)
 
     def graph_run(self, event: _events.GraphRun) -> None:
@@ -90,8 +91,10 @@ class CallTracker:
         subject, site = event.subject, event.site
         is_call = event.phase == "predict" and event.thread not in self.running
         stats = self.stats.call_started(subject.callee, now, site) if is_call else None
-        call = _OpenKerasCall(subject, stats, site, is_repeat=not self.is_new(subject))
-        self._keras_calls.setdefault(event.thread, []).append(call)
+        enclosing = self._keras_calls.setdefault(event.thread, [])
+        is_in_predict = stats is not None or any(each.stats for each in enclosing)
+        is_repeat = not self.is_new(subject)
+        enclosing.append(_OpenKerasCall(subject, stats, site, is_repeat, is_in_predict))
         location = analyze(site.stack).location if site else self._locations.get(subject)
         put_latest(self._locations, subject, location)
 

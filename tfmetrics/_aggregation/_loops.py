@@ -195,7 +195,8 @@ class LoopTracker:
         self.inferred_steps = steps
 
     def count_steps(self, loop: Loop, steps: int, now: float) -> None:
-        self._longest_pause = max(self._longest_pause, now - self.last_report_at)
+        if now - self.last_report_at > self._longest_pause:
+            self._longest_pause = now - self.last_report_at
         self.note_report(loop, now)
         self.phases[loop.phase].add_steps(steps, now)
         loop.add_steps(steps)

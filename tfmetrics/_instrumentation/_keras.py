@@ -97,7 +97,8 @@ def epoch_number_hook(arguments: Arguments, keywords: Keywords) -> Epoch:
 
 
 def batch_hook(arguments: Arguments, keywords: Keywords) -> ReportedValues:
-    return batch_values(arguments[0], _argument(arguments, keywords, 2, "logs"))
+    logs = arguments[2] if len(arguments) > 2 else (keywords or {}).get("logs")  # inlined for speed
+    return batch_values(arguments[0], logs)
 
 
 def epoch_hook(arguments: Arguments, keywords: Keywords) -> ReportedValues:
