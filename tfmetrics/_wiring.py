@@ -88,7 +88,10 @@ def versions() -> tuple[str, str, str]:
 
 
 def snapshot() -> Snapshot:
-    """Every metric of this process, in TensorFlow's own names and units. Imports TensorFlow."""
+    """Every metric of this process, in TensorFlow's own names and units. Imports TensorFlow.
+
+    It does not start to measure steps, calls and time. `start()` and `status()` do.
+    """
     return read(None)
 
 

@@ -106,7 +106,7 @@ def in_a_notebook():
     step = training_step(model_of())
     step()
     profile = tfmetrics.profile(seconds=1)
-    while not profile._taking.done.is_set():
+    while not profile._run.done.is_set():
         step()
     kept = tfmetrics.status().profile
     return profile._repr_html_(), (profile.layers, profile.ops) == (kept.layers, kept.ops)

@@ -26,7 +26,7 @@ from tfmetrics._types._observations import ACTIVITIES, RegistryReading, never_fa
 _RECURRING_CALLS = 3  # fewer calls may only be a trial of the model before training
 _FETCH_SECONDS = 0.0004  # the cost of fetching a batch that is ready
 # These come with every step, and never change what the tracked thread is doing.
-_KEEP_BUCKET = {_events.GraphRun, _events.ValuesRecorded}
+_KEEP_BUCKET: set[type] = {_events.GraphRun, _events.ValuesRecorded}
 
 _Event = TypeVar("_Event", bound=Event[Any])
 _Span = TypeVar("_Span", bound=Span[Any])
@@ -79,9 +79,9 @@ class Aggregator:
         self._on_span(_events.FitSpan, self._fit_started, self._keras_ended)
         self._on_span(_events.EvaluateSpan, self._keras_started, self._keras_ended)
         self._on_span(_events.PredictSpan, self._keras_started, self._predict_ended)
-        self._on_span(_events.TraceSpan, self._work_started, self._trace_ended)
-        self._on_span(_events.SaveSpan, self._work_started, self._save_ended)
-        self._on_span(_events.RestoreSpan, self._work_started, self._work_ended)
+        self._on_span(_events.TraceSpan, self._open_task, self._trace_ended)
+        self._on_span(_events.SaveSpan, self._open_task, self._save_ended)
+        self._on_span(_events.RestoreSpan, self._open_task, self._task_ended)
         self._on_span(_events.LoadSpan, self._load_started, self._load_ended)
 
         self._on(_events.GraphRun, self._graph_run)
@@ -231,6 +231,7 @@ class Aggregator:
                 self.steady.mark(now, self.estimate(), steps)
 
     def _open_span(self, now: float, event: Span[Any]) -> None:
+        """Starts a span that is part of a step, such as a fetch."""
         if self.loops.active is None:
             self._note_progress_of(event.thread, now)  # no work was due before this
         self.spans.open(event.thread, type(event))
@@ -308,7 +309,7 @@ class Aggregator:
 
     def _keras_started(self, now: float, event: _events.KerasSpan) -> None:
         self._track_caller(event)
-        self._work_started(now, event)
+        self._open_task(now, event)
         self.calls.keras_started(now, event)
         self.has_changed_phase = True
 
@@ -327,20 +328,21 @@ class Aggregator:
         is_in_span = self.spans.is_in_keras(event.thread, event.subject.phase)
         self.keras.loop_started(now, event, is_in_span)
 
-    def _work_started(self, now: float, event: Span[Any]) -> None:
+    def _open_task(self, now: float, event: Span[Any]) -> None:
+        """Starts a span that runs between steps, such as a save. Its start counts as progress."""
         self._note_progress_of(event.thread, now)
         self.spans.open(event.thread, type(event))
 
     def _trace_ended(self, now: float, event: _events.TraceSpan, seconds: float) -> None:
         self._note_progress_of(event.thread, now)
 
-    def _work_ended(self, now: float, event: Span[Any], seconds: float) -> None:
+    def _task_ended(self, now: float, event: Span[Any], seconds: float) -> None:
         self._note_progress_of(event.thread, now)
         if not event.error:
             self.calls.add_work(event.thread, seconds)
 
     def _save_ended(self, now: float, event: _events.SaveSpan, seconds: float) -> None:
-        self._work_ended(now, event, seconds)
+        self._task_ended(now, event, seconds)
         if event.error:
             return
         train = self.loops.phases.get("train")
@@ -350,10 +352,10 @@ class Aggregator:
 
     def _load_started(self, now: float, event: _events.LoadSpan) -> None:
         self._start_sites[event.thread] = event.site
-        self._work_started(now, event)
+        self._open_task(now, event)
 
     def _load_ended(self, now: float, event: _events.LoadSpan, seconds: float) -> None:
-        self._work_ended(now, event, seconds)
+        self._task_ended(now, event, seconds)
         site = self._start_sites.pop(event.thread, None)
         if not event.error:
             self.calls.stats.add_load(event.subject, seconds)

@@ -31,6 +31,7 @@ _RANKS_LIKE: dict[Activity | None, type] = {
     "input": _events.FetchSpan,
     "compute": _events.CallSpan,
 }
+CHECKPOINT_SPANS = {kind for kind, activity in _ACTIVITIES.items() if activity == "checkpoint"}
 _KERAS_SPANS = {span.phase: span for span in _events.KerasSpan.__subclasses__()}
 
 

@@ -3,13 +3,12 @@
 import collections
 
 from tfmetrics._aggregation._loops import Loop
-from tfmetrics._aggregation._spans import SpanKinds
+from tfmetrics._aggregation._spans import CHECKPOINT_SPANS, SpanKinds
 from tfmetrics._types import _events
 from tfmetrics._types._observations import Stall, StallLocation
 
 QUIET_SECONDS = 2  # a shorter pause is never a stall
 _OVERDUE_FACTOR = 3  # a step is overdue after this many times the first or the latest step's time
-_FILE_SPANS = {_events.SaveSpan, _events.RestoreSpan, _events.LoadSpan}
 
 
 class StallTracker:
@@ -40,7 +39,7 @@ class StallTracker:
             return False
         if loop.phase == "train" and is_evaluating:
             return False
-        if _events.TraceSpan in spans or not _FILE_SPANS.isdisjoint(spans):
+        if _events.TraceSpan in spans or not CHECKPOINT_SPANS.isdisjoint(spans):
             return False
         usual = max(loop.first_step_seconds, loop.last_step_seconds)
         return now - self.last_progress_at > max(QUIET_SECONDS, _OVERDUE_FACTOR * usual)
@@ -50,7 +49,7 @@ def stall_location(loop: Loop | None, spans: SpanKinds, is_between_epochs: bool)
     """Empty where no progress is due."""
     if _events.TraceSpan in spans:
         return ""  # a trace can take any time, and never waits for anything
-    if not _FILE_SPANS.isdisjoint(spans):
+    if not CHECKPOINT_SPANS.isdisjoint(spans):
         return "a save"
     if loop and loop.state == "between epochs":
         return "between epochs"

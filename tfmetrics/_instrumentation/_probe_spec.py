@@ -48,11 +48,16 @@ class ProbeSpec(Generic[Subject]):
     get_subject: Callable[[Arguments, Keywords], Subject | None] | None = None
     known_subjects: Mapping[int, Subject | None] | None = None  # a cache, by id(first argument)
     on_return: Callable[[Subject, Arguments, Any], object] | None = None  # also gets the result
-    when: Literal["before", "after"] = "before"  # the call; a Span is always emitted at both
+    # Whether the event is emitted before or after the call. A Span ignores this, and gets both.
+    when: Literal["before", "after"] = "before"
     captures_site: bool = False  # fills in the event's `site`, a few times a second at most
     only_eager: bool = False  # skips the calls that only build a graph
     backends: tuple[str, ...] = ()  # of Keras 3 under which it is installed; by default all
     is_optional: bool = False  # not every version has this function, or imports its module
+
+    def __post_init__(self) -> None:
+        if self.event and self.subject is None and self.get_subject is None:
+            raise TypeError(f"the probe on {self.name} needs `subject` or `get_subject`")
 
     @property
     def name(self) -> str:

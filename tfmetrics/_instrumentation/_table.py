@@ -3,16 +3,17 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from tfmetrics._instrumentation import _callees, _graphs, _keras
 from tfmetrics._instrumentation._probe_spec import Arguments, Group, Keywords, ProbeSpec
 from tfmetrics._types import _events
-from tfmetrics._types._events import Callee, Event, NoSubject, PhaseName, ReportedValues
+from tfmetrics._types._events import Callee, Event, Library, NoSubject, PhaseName, ReportedValues
 from tfmetrics.reader import _pipelines, _traces
 from tfmetrics.reader.profiler import _scopes, _slot
 
-_Specs: TypeAlias = Iterator[ProbeSpec[Any]]
+# Of ProbeSpec. With ProbeSpec[Any] here, mypy would not check the subjects against the events.
+_Specs: TypeAlias = Iterator[object]
 
 
 class GroupInfo(NamedTuple):
@@ -20,7 +21,7 @@ class GroupInfo(NamedTuple):
     silent_inside: tuple[Group, ...]  # its probes do nothing inside a probe of these groups
 
 
-# Nothing runs while a function is traced, and all that a save or a load does is part of it.
+# Calls inside a trace only build a graph. Calls inside a save or a load count as part of it.
 _OPAQUE: tuple[Group, ...] = ("trace", "files")
 GROUPS: dict[Group, GroupInfo] = {
     "call": GroupInfo("Calls", ("call", *_OPAQUE)),
@@ -80,10 +81,10 @@ def _tensorflow() -> _Specs:
 
     tracing = _FUNCTIONS + "tracing_compilation", "_create_concrete_function"
     yield _note(*tracing, _traces.note)
-    yield _plain(*tracing, "trace", _events.TraceSpan)
+    yield _without_subject(*tracing, "trace", _events.TraceSpan)
 
     for method in ("_next_internal", "get_next_as_optional"):
-        fetch = _plain(
+        fetch = _without_subject(
             _TF + "data.ops.iterator_ops", f"OwnedIterator.{method}", "fetch", _events.FetchSpan
         )
         yield replace(fetch, only_eager=True)
@@ -126,7 +127,7 @@ def _tensorflow() -> _Specs:
 def _keras_3() -> _Specs:
     for backend, name in (("tensorflow", "TensorFlow"), ("jax", "JAX"), ("torch", "Torch")):
         methods = _model_methods(f"keras.src.backend.{backend}.trainer", f"Trainer|{name}Trainer")
-        yield from (replace(each, is_optional=True) for each in methods)
+        yield from (replace(cast(ProbeSpec[Any], each), is_optional=True) for each in methods)
     yield from _callback_hooks("keras.src.callbacks.callback_list")
     for module in ("core", "ops.core"):  # it has moved in 3.16
         scope = _note(
@@ -226,7 +227,7 @@ def _callback_hooks(module: str) -> _Specs:
     yield _values(module, "CallbackList.on_test_end", _keras.test_end_hook)
 
 
-def _plain(
+def _without_subject(
     module: str, name: str, group: Group, event: type[Event[NoSubject]]
 ) -> ProbeSpec[NoSubject]:
     return ProbeSpec(module, name, group, event, subject="")
@@ -253,22 +254,20 @@ def _call(
 
 
 def _result(module: str, name: str) -> ProbeSpec[NoSubject]:
-    return _plain(module, name, "result", _events.ResultSpan)
+    return _without_subject(module, name, "result", _events.ResultSpan)
 
 
 def _update(module: str, name: str) -> ProbeSpec[NoSubject]:
-    spec = _plain(module, name, "update", _events.UpdateSpan)
+    spec = _without_subject(module, name, "update", _events.UpdateSpan)
     return replace(spec, get_subject=_graphs.of_first_replica, captures_site=True, only_eager=True)
 
 
-def _save(
-    module: str, name: str, library: Literal["keras", "tensorflow"] = "tensorflow"
-) -> ProbeSpec[Any]:
+def _save(module: str, name: str, library: Library = "tensorflow") -> ProbeSpec[Library]:
     return ProbeSpec(module, name, "files", _events.SaveSpan, subject=library)
 
 
 def _restore(module: str, name: str) -> ProbeSpec[NoSubject]:
-    return _plain(module, name, "files", _events.RestoreSpan)
+    return _without_subject(module, name, "files", _events.RestoreSpan)
 
 
 def _load(module: str, name: str) -> ProbeSpec[Callee]:
@@ -282,6 +281,6 @@ def _values(
     return ProbeSpec(module, name, "values", _events.ValuesRecorded, get_subject=read)
 
 
-TABLE: tuple[ProbeSpec[Any], ...] = (*_tensorflow(), *_keras_3(), *_tf_keras())
+TABLE = cast(tuple[ProbeSpec[Any], ...], (*_tensorflow(), *_keras_3(), *_tf_keras()))
 # `run --children` watches a child from its first call of any probe. Every eager op makes this call.
 FIRST_USE: ProbeSpec[Any] = ProbeSpec(_TF + "eager.context", "Context.ensure_initialized", "notes")

@@ -1,6 +1,12 @@
 """The events that the probes, `steps()`, the Keras callback and the stack sampler produce.
 
-Each kind of event is a class, and its type argument is the type of its `subject`.
+Each kind of event is a class. An event's `subject` is the data that it carries, such as the
+function that was called, and the class's type argument is the type of that data.
+To add a kind:
+
+1. Define its class here, and emit it from an entry in _instrumentation/_table.py.
+2. Give it a handler in Aggregator._register_handlers.
+3. For a span that decides the activity, add it to _ACTIVITIES in _aggregation/_spans.py.
 """
 
 from collections.abc import Mapping
@@ -15,7 +21,9 @@ if TYPE_CHECKING:
     from tfmetrics._types._observations import RegistryReading  # noqa: F401 - used in quotes
 
 PhaseName: TypeAlias = Literal["train", "evaluate", "predict"]
-NoSubject: TypeAlias = Literal[""]  # not None, which tells a probe to skip the call
+Library: TypeAlias = Literal["keras", "tensorflow"]
+# For an event that carries no data. A subject of None would make its probe skip the call.
+NoSubject: TypeAlias = Literal[""]
 Subject = TypeVar("Subject")
 
 
@@ -202,8 +210,8 @@ class TraceSpan(Span[NoSubject]):
     """The tracing of a tf.function."""
 
 
-class SaveSpan(Span[Literal["keras", "tensorflow"]]):
-    """The saving of a model or a checkpoint, by that library."""
+class SaveSpan(Span[Library]):
+    """The saving of a model or a checkpoint. The subject is the library that saves it."""
 
 
 class RestoreSpan(Span[NoSubject]):
