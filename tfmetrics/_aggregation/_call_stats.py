@@ -4,7 +4,7 @@ import collections
 from typing import TypeVar
 
 from tfmetrics._aggregation._distribution import Distribution, of_step_times
-from tfmetrics._aggregation._stack_analysis import analyze
+from tfmetrics._aggregation._stack_analysis import analyze, is_in_user_loop
 from tfmetrics._types import _paths
 from tfmetrics._types._events import Callee, CallSite
 from tfmetrics._types._observations import CallCount
@@ -65,6 +65,8 @@ class CalleeStats:
             latest_error=self._last_error,
             location=analyze(self.site.stack).location if self.site else None,
             first_began=self._first_used_at,
+            samples=self.batch_sizes.sum,
+            is_in_loop=bool(self.site and is_in_user_loop(self.site.stack)),
         )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tfmetrics._aggregation._stack_analysis import analyze
+from tfmetrics._aggregation._stack_analysis import analyze, is_in_user_loop
 from tfmetrics._types._events import Callee, CallSite, FirstCall
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import put_latest
@@ -56,7 +56,7 @@ class LoadTracker:
             self.reloads = Reloads(loads, total, model.model, self._locations.get(model))
         if first_site := self._first_call_sites.pop(thread, None):
             # A call from a loop of the user's is batch work, for which no request waits.
-            if not any(frame.loops for frame in first_site.stack if frame.origin == "user"):
+            if not is_in_user_loop(first_site.stack):
                 frames = analyze(first_site.stack).classified.frames
                 put_latest(self._after_load, callee, _CallsAfterLoad(frames, seconds))
         elif calls := self._after_load.get(callee):

@@ -91,6 +91,10 @@ def analyze(stack: Stack) -> StackInfo:
     )
 
 
+def is_in_user_loop(stack: Stack) -> bool:
+    return any(frame.loops for frame in stack if frame.origin == "user")
+
+
 @functools.lru_cache(maxsize=4096)
 def _tags(file: str, function: str) -> frozenset[str]:
     name = f"{file}:{function};"

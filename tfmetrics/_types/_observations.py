@@ -136,6 +136,8 @@ class CallCount(NamedTuple):
     latest_error: str = ""  # the exception's class name
     location: Location | None = None  # of a recent call
     first_began: float | None = None
+    samples: float = 0.0  # the sum of the batch sizes that are known
+    is_in_loop: bool = False  # a recent call came from a loop in the user's code
 
 
 class RunningCall(NamedTuple):
