@@ -9,6 +9,7 @@ from tfmetrics._aggregation import _counters
 from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._instrumentation import _keras
+from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._installer import Probes
 from tfmetrics._instrumentation._recorder import Recorder
 from tfmetrics._instrumentation._sampler import StackSampler, sample_final_stacks
@@ -21,6 +22,7 @@ from tfmetrics._runtime._imports import imported
 from tfmetrics._runtime._threads import Flag, Threads
 from tfmetrics._types import _paths
 from tfmetrics._types._errors import UnsupportedError
+from tfmetrics._types._events import GpusRead, GpuTime
 from tfmetrics._types._formatting import duration
 from tfmetrics._types._gpus import Gpus
 from tfmetrics._types._observations import BlindSpot, RegistryReading, Usage
@@ -210,6 +212,8 @@ class Watcher:
         try:
             sample = self.monitor.tick()
             job, self._latest_usage = sample.job, sample.usage
+            if sample.gpus.has_utilization:
+                emit(GpusRead, GpuTime(sample.gpus.seconds, sample.gpus.busy_seconds))
             is_resting = job.started is None or sample.time - job.last_call > _RESTING_SECONDS
             if is_resting and not job.stall.place and not self._has_tensorflow_children:
                 self._has_tensorflow_children = bool(self._look_for_children())

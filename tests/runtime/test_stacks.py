@@ -20,14 +20,12 @@ def test_of_500_parked_threads_only_a_few_stacks_are_read_at_a_time(session):
     threads = [threading.Thread(target=park, args=[depth]) for depth in range(500)]
     for thread in threads:
         thread.start()
-    with mock.patch(
-        "tfmetrics._instrumentation._sampler.mark", lambda _, each, __: read.append(each)
-    ):
-        StackSampler(session.watcher().recorder, lambda: None)._others()
+    with mock.patch("tfmetrics._instrumentation._sampler.emit", lambda _, each: read.append(each)):
+        StackSampler(session.watcher().recorder, lambda: None)._sample_others()
     done.set()
     for thread in threads:
         thread.join()
-    assert 0 < sum(len(sample.stack) for sample in read[0]) <= 16 * 40
+    assert 0 < sum(len(sample.stack) for sample in read[0].samples) <= 16 * 40
 
 
 def test_generated_code_is_not_the_users(launch, tmp_path):

@@ -18,6 +18,7 @@ class Case(NamedTuple):
     fixes: tuple = ()  # each is the job's argument for following one piece of the advice
     cores: float = 0.3  # that it keeps busy
     seconds: int = 45
+    fixed_step: float = 1  # the samples in a step or call after a fix, relative to before it
     flags: tuple = ()  # of `tfmetrics run`
 
 

@@ -4,6 +4,9 @@ import concurrent.futures
 import itertools
 import json
 import multiprocessing
+import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -198,6 +201,17 @@ def upload_at_the_end_of_each_epoch(fix):
         on_epoch_end=lambda *_: pool.submit(upload) if fix else upload()
     )
     model_of(0.01).fit(rows(), steps_per_epoch=90, epochs=FOREVER, verbose=0, callbacks=[uploader])
+
+
+@job(expect="python_bound", says="CSVLogger", fixes=("remove",))
+def keras_callback_that_writes_to_slow_storage(fix):
+    os.mkfifo("log.csv")
+    drain = "import time; f = open('log.csv', 'rb', 0)\nwhile f.read(4096): time.sleep(0.02)"
+    subprocess.Popen([sys.executable, "-c", drain])
+    wide = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(x="x" * 50_000))
+    callbacks = [] if fix else [wide, keras.callbacks.CSVLogger("log.csv")]
+    model = model_of(0.01)
+    model.fit(rows(), steps_per_epoch=20, epochs=FOREVER, verbose=0, callbacks=callbacks)  # here
 
 
 main(globals())

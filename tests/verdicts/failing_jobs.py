@@ -161,4 +161,23 @@ def memory_bank_that_only_grows(fix):
         attend(np.ones(1 if fix else number, "float32"))  # here
 
 
+@job(expect="stalled", says="tf.while_loop", seconds=95, cores=1)
+def compiled_loop_that_never_ends(fix):
+    @tf.function(jit_compile=True)
+    def settle(value):
+        return tf.while_loop(lambda each: each != 0, lambda each: [each * 0.5], [value])[0]
+
+    for number in itertools.count():
+        loss = settle(tf.constant(float("inf") if number == 300 else 1.0))  # here
+        tfmetrics.record_step(loss=loss)
+        device(loss, 0.01)
+
+
+@job(expect="stalled", says="an op", seconds=95)
+def op_that_blocks_before_training(fix):
+    vocabulary = tf.queue.FIFOQueue(1, tf.string)
+    vocabulary.dequeue()  # here
+    model_of(0.01).fit(rows(), verbose=0)
+
+
 main(globals())

@@ -1,7 +1,6 @@
 """Jobs that look suspicious for a while, and may get nothing above info."""
 
 import itertools
-import json
 import random
 import time
 
@@ -73,7 +72,7 @@ def search_with_a_new_custom_step_for_each_trial(fix):
         trial(width)
 
 
-@job(cores=1)
+@job(also="epoch_overhead", cores=1)
 def short_folds_with_predictions(fix):
     x, y = np.ones((800, 4), "float32"), np.ones((800, 1), "float32")
     for _ in range(FOREVER):
@@ -127,7 +126,7 @@ def interrupted_and_left_at_a_prompt(fix):
         time.sleep(FOREVER)
 
 
-@job(cores=0.6)
+@job(also="epoch_overhead", cores=0.6)
 def short_epochs_with_a_progress_bar_and_saves(fix):
     x, y = np.ones((1600, 4), "float32"), np.ones((1600, 1), "float32")
     callbacks = [
@@ -142,15 +141,6 @@ def eager_steps_of_large_ops(fix):
     weights = tf.random.normal([900, 900]) / 30
     for _ in tfmetrics.steps(itertools.count()):
         tf.tanh(weights @ weights @ weights)
-
-
-@job(cores=1)
-def tiny_steps_with_light_logging(fix):
-    step = step_of(0.0005)
-    for x, _ in rows():
-        loss = float(step(x))
-        tfmetrics.record_step(loss=loss)
-        json.dumps({"loss": loss})
 
 
 @job()

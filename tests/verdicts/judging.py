@@ -1,4 +1,4 @@
-"""`make verdicts`: runs real jobs under `tfmetrics run --keras`, and grades their findings.
+"""`make verdicts`: runs real jobs under `tfmetrics run`, and grades their findings.
 
 A faulty job is run again with each piece of its advice followed. It must then be faster, or
 correct, and its finding must be gone.
@@ -61,7 +61,6 @@ def statuses(case, fix="", env=None):
         "-m",
         "tfmetrics",
         "run",
-        "--keras",
         "--port=0",
         *case.flags,
         case.file,
@@ -122,7 +121,7 @@ def judge_fix(case, fix, faulty):
         return "not fixed", f"{left[0]['kind']}: {left[0]['summary']}"
     if case.expect in CORRECTNESS:
         return ("fixed", "") if _rate(status) else ("not fixed", "it makes no steps")
-    ratio = _rate(status) / _rate(faulty)
+    ratio = case.fixed_step * _rate(status) / _rate(faulty)
     return "fixed" if ratio > FASTER else "not fixed", f"{ratio:.1f} times as fast"
 
 

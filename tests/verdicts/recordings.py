@@ -99,7 +99,7 @@ def ticks(name, delay=0):
 
 
 def accounted(ticks):
-    """Whole observations, as a new aggregator gives them under --keras."""
+    """Whole observations, as a new aggregator gives them."""
     aggregator, since = Aggregator(0.0, MAIN_THREAD), 0.0
     aggregator.keras.set_counts_all(True)
     for events, sample in ticks:

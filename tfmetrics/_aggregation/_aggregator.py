@@ -13,6 +13,7 @@ from tfmetrics._aggregation._calls import CallTracker
 from tfmetrics._aggregation._counters import CounterCorrections
 from tfmetrics._aggregation._custom_loops import InferredLoops, RecordedLoops
 from tfmetrics._aggregation._distribution import of_step_times
+from tfmetrics._aggregation._gpu_bound import GpuBound
 from tfmetrics._aggregation._keras_loops import KerasLoops
 from tfmetrics._aggregation._loops import Loop, LoopTracker
 from tfmetrics._aggregation._overlap import DeviceOverlap
@@ -21,10 +22,16 @@ from tfmetrics._aggregation._stack_samples import StackSamples
 from tfmetrics._aggregation._stalls import QUIET_SECONDS, StallTracker, stall_location
 from tfmetrics._types import _events, _paths
 from tfmetrics._types._events import CallSite, Event, Span
-from tfmetrics._types._observations import ACTIVITIES, RegistryReading, never_falling
+from tfmetrics._types._observations import (
+    ACTIVITIES,
+    LONGEST_COMPILATION_SECONDS,
+    RegistryReading,
+    never_falling,
+)
 
 _RECURRING_CALLS = 3  # fewer calls may only be a trial of the model before training
 _FETCH_SECONDS = 0.0004  # the cost of fetching a batch that is ready
+_WAITING_FOR_INPUT: tuple[Bucket, ...] = ("input", "evaluation input")
 # These come with every step, and never change what the tracked thread is doing.
 _KEEP_BUCKET: set[type] = {_events.GraphRun, _events.ValuesRecorded}
 
@@ -61,6 +68,7 @@ class Aggregator:
         self.is_stopped = False
         self.has_changed_phase = False  # since TensorFlow's counters were last read
         self._has_call_failed = False  # likewise
+        self._gpu_bound = GpuBound()
         self._last_reading: RegistryReading | None = None
         self._inferred, self._recorded = InferredLoops(self.loops), RecordedLoops(self.loops)
         self._start_sites: dict[int, CallSite | None] = {}  # of a gradient, update or load
@@ -88,6 +96,7 @@ class Aggregator:
         self._on(_events.FirstCall, self.calls.loads.first_call_started)
         self._on(_events.VariableAssigned, self._inferred.variable_assigned)
         self._on(_events.RegistryRead, self._registry_read)
+        self._on(_events.GpusRead, self._gpus_read)
 
         self._on_loop(_events.LoopStarted, self._recorded.loop_started)
         self._on(_events.ItemArrived, self._recorded.item_arrived)
@@ -143,7 +152,7 @@ class Aggregator:
             self._handlers[kind](max(now, self.now), event)
             return
         if now > self.now:
-            self.breakdown.add_time(self.bucket, now - self.now)
+            self.breakdown.pass_time(self.bucket, now - self.now)
             self.now = now
             if self.bucket in GAPS:
                 self.samples.note_gap(self.bucket, now)
@@ -179,18 +188,21 @@ class Aggregator:
     def advance(self, moment: float) -> None:
         """Lets time pass until this moment, by the clock of the events."""
         if (now := moment - self.birth) > self.now:
-            self.breakdown.add_time(self.bucket, now - self.now)
+            self.breakdown.pass_time(self.bucket, now - self.now)
             self.now = now
 
     def estimate(self) -> dict[str, float]:
         """The best current time breakdown. A later estimate of an activity may be lower."""
-        expected = self.counters.expected(self.now, self.bucket, self._tracked_call_start())
-        return self.breakdown.estimate(expected)
+        return self._gpu_bound.applied_to(self._estimate_without_gpu())
 
     def publish(self) -> Mapping[str, float]:
         """The time breakdown for /metrics, where a counter must never fall."""
         self._published = never_falling(self._published, self.estimate())
         return self._published
+
+    def _estimate_without_gpu(self) -> dict[str, float]:
+        expected = self.counters.expected(self.now, self.bucket, self._tracked_call_start())
+        return self.breakdown.estimate(expected)
 
     def _tracked_call_start(self) -> float | None:
         call = self.calls.running.get(self.tracked.thread)
@@ -272,7 +284,7 @@ class Aggregator:
         self.counters.add_fetch_time(seconds)
         if self.is_async:  # the fetch may have returned before its batch was ready
             self.counters.expect_hidden_fetch()
-        if self.bucket == "input" and event.thread == self.tracked.thread:
+        if self.bucket in _WAITING_FOR_INPUT and event.thread == self.tracked.thread:
             self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
 
     def _result_ended(self, now: float, event: _events.ResultSpan, seconds: float) -> None:
@@ -327,6 +339,7 @@ class Aggregator:
         self._note_site(event.subject.site)
         is_in_span = self.spans.is_in_keras(event.thread, event.subject.phase)
         self.keras.loop_started(now, event, is_in_span)
+        self.batch_size.loop_started(event.subject)
 
     def _open_task(self, now: float, event: Span[Any]) -> None:
         """Starts a span that runs between steps, such as a save. Its start counts as progress."""
@@ -371,6 +384,13 @@ class Aggregator:
         # No probe sees eager ops or a compilation, but both show that the job is not stalled.
         runs = reading.counters.get(_paths.RUNS)
         has_run_ops = previous is not None and runs != previous.counters.get(_paths.RUNS)
-        is_eager = self.bucket != "input" and call_start is None and not has_call_failed
-        if (has_run_ops and is_eager) or self.counters.is_compiling(call_start):
+        is_waiting = self.bucket in _WAITING_FOR_INPUT
+        is_eager = not is_waiting and call_start is None and not has_call_failed
+        is_compiling = self.counters.is_compiling(call_start)
+        is_excused = is_compiling and now - (call_start or now) < LONGEST_COMPILATION_SECONDS
+        if (has_run_ops and is_eager) or is_excused:
             self.stalls.note_activity(now)
+
+    def _gpus_read(self, now: float, event: _events.GpusRead) -> None:
+        steps = sum(phase.steps for phase in self.loops.phases.values())
+        self._gpu_bound.read(event.subject, self._estimate_without_gpu(), steps)

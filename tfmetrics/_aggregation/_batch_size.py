@@ -1,6 +1,6 @@
 """Works out how many samples a training step takes."""
 
-from tfmetrics._types._events import BatchSizeSeen, Graph
+from tfmetrics._types._events import BatchSizeSeen, Graph, KerasPass
 
 _MOST_UNKNOWN = 0.1  # of the steps; the first one may include trial calls
 _MOST_CALLS = 8  # that are remembered of one step
@@ -10,7 +10,9 @@ class BatchSize:
     """Takes it from the arguments of a step's call, or else from the data that fit was given."""
 
     def __init__(self) -> None:
+        self.of_latest_data: float | None = None  # of the latest fit, evaluate or predict
         self._of_data: float | None = None  # of the latest fit
+        self._epoch_length: int | None = None
         self._awaits_data = False
         self._calls: list[tuple[int, bool]] = []  # of this step: the size, and whether it trains
         self._samples = 0.0
@@ -22,13 +24,22 @@ class BatchSize:
         is_known = self._known_steps > (1 - _MOST_UNKNOWN) * self._steps
         return self._samples / self._known_steps if is_known else None
 
+    @property
+    def is_fit_on_one_sample(self) -> bool:
+        return self._of_data == 1 and self._epoch_length == 1
+
     def fit_started(self) -> None:
         self._of_data, self._awaits_data = None, True
 
+    def loop_started(self, keras_pass: KerasPass) -> None:
+        if keras_pass.phase == "train":
+            self._epoch_length = keras_pass.length
+
     def data_seen(self, now: float, event: BatchSizeSeen) -> None:
         """Only the first data of a fit is for training; the rest is for validation."""
+        self.of_latest_data = event.subject or None
         if self._awaits_data:
-            self._of_data, self._awaits_data = event.subject or None, False
+            self._of_data, self._awaits_data = self.of_latest_data, False
 
     def call_ended(self, size: int, graph: Graph | None) -> None:
         if len(self._calls) < _MOST_CALLS:

@@ -13,7 +13,8 @@ from tfmetrics._types._observations import ACTIVITIES, Activity, JobSnapshot
 
 # Time between spans. Each is named for the activity that it counts as without samples.
 Gap: TypeAlias = Literal["python gap", "idle gap", "compute gap"]
-Bucket: TypeAlias = Activity | Gap
+# "evaluation input" counts as input. It is kept apart because it is no part of a training step.
+Bucket: TypeAlias = Activity | Gap | Literal["evaluation input"]
 SampledActivity: TypeAlias = Activity | Literal["input setup"]
 
 GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "compute gap": "compute"}
@@ -70,12 +71,20 @@ class TimeBreakdown:
     """The seconds of each activity."""
 
     def __init__(self) -> None:
-        self.timed: dict[Bucket, float] = dict.fromkeys((*ACTIVITIES, *GAPS), 0.0)  # by events
+        buckets: tuple[Bucket, ...] = (*ACTIVITIES, *GAPS, "evaluation input")
+        self.timed = dict.fromkeys(buckets, 0.0)  # by events
         self._gaps = {gap: _GapShares(default) for gap, default in GAPS.items()}
+        self._longest_undivided = _LONGEST_UNDIVIDED_SECONDS
         self._corrections: dict[Activity, float] = collections.defaultdict(float)
 
     def add_time(self, bucket: Bucket, seconds: float) -> None:
         self.timed[bucket] += seconds
+
+    def pass_time(self, bucket: Bucket, seconds: float) -> None:
+        """Adds the time between two events."""
+        # Only code that keeps the GIL, such as a long call into C, stops the sampler for so long.
+        is_unsampled = seconds > self._longest_undivided and bucket == "python gap"
+        self.timed["python" if is_unsampled else bucket] += seconds
 
     def add_sample(self, gap: Gap, activity: SampledActivity, weight: float) -> None:
         self._gaps[gap].add(activity, weight)
@@ -83,6 +92,7 @@ class TimeBreakdown:
     def settle(self, sampling_period: float) -> None:
         """Call it after each sample."""
         longest = max(_LONGEST_UNDIVIDED_SECONDS, _LONGEST_UNDIVIDED_PERIODS * sampling_period)
+        self._longest_undivided = longest
         for gap, shares in self._gaps.items():
             shares.settle(self.timed[gap], longest)
 
@@ -105,6 +115,7 @@ class TimeBreakdown:
         totals: dict[str, float] = {
             each: self.timed[each] + self._corrections[each] for each in ACTIVITIES
         }
+        totals["input"] += self.timed["evaluation input"]
         for gap, shares in self._gaps.items():
             for activity, seconds in shares.seconds(self.timed[gap]).items():
                 totals["input" if activity == "input setup" else activity] += seconds

@@ -58,10 +58,12 @@ class SampleClassifier:
             return replace(classified, activity="input", detail="long" if is_long else "")
         if classified.activity == activity:
             return classified
+        if activity == "evaluation" and classified.detail == "setup":
+            return replace(classified, activity=activity)
         return replace(classified, activity=activity, detail="plain" if activity == "input" else "")
 
     def between_spans(
-        self, stack: StackInfo, sample: StackSample, is_in_fit: bool
+        self, stack: StackInfo, sample: StackSample, is_in_keras: bool
     ) -> ClassifiedSample:
         classified, loop, site = stack.classified, self._loops.active, self._call_site
         extents = loop.extents if loop else site.loops if site else ()
@@ -72,10 +74,10 @@ class SampleClassifier:
             return replace(classified, activity="compute", detail="result")
         if classified.activity == "python" and not stack.fetching_loops.isdisjoint(extents):
             return replace(classified, activity="input", detail="plain")
-        if is_in_fit and not any(extent.is_keras for extent in stack.loops):
-            # The frame of fit is gone, and freeing its iterator waits for the pipeline's threads.
+        if is_in_keras and not any(extent.is_keras for extent in stack.loops):
+            # Keras's frame is gone, and freeing its iterator waits for the pipeline's threads.
             return replace(classified, activity="input", detail="setup")
-        if is_in_fit or (loop and (is_in_loop or not extents)):
+        if is_in_keras or (loop and (is_in_loop or not extents)):
             is_working = True
         elif loop or self.is_between_epochs:
             is_working = classified.waits_on != "sleep"  # a sleep here is a pause between stages

@@ -49,6 +49,7 @@ class CounterCorrections:
     def __init__(self, breakdown: TimeBreakdown) -> None:
         self._breakdown = breakdown
         self.fetches_in_graph = False  # as of the latest reading that covered a call
+        self.evaluation_input = 0.0  # the hidden waits of evaluations
         self._fetch_seconds = self._call_seconds = 0.0  # of the ended spans of all threads
         self._expects_element = False  # from a hidden fetch
         self._was_fetching = False  # a graph that fetches was running at the latest reading
@@ -134,7 +135,8 @@ class CounterCorrections:
         # TensorFlow also optimizes the graph of each new iterator. That part stays where it was
         # spent: in `input`, or in an evaluation between its calls.
         in_calls = max(0.0, after.call_seconds - before.call_seconds)
-        in_iterators = spent["input"] + max(0.0, spent["evaluation"] - in_calls)
+        in_fetches = spent["input"] + spent["evaluation input"]
+        in_iterators = in_fetches + max(0.0, spent["evaluation"] - in_calls)
         spent["evaluation"] = min(spent["evaluation"], in_calls)
         if not (in_graphs := sum(spent[each] for each in _RUNS_GRAPHS)):
             return
@@ -154,13 +156,16 @@ class CounterCorrections:
             return
         self.fetches_in_graph = True
         already_timed = after.fetch_seconds - before.fetch_seconds
-        waited = max(0.0, _iterator_wait(before, after) - already_timed)
-        if evaluated:  # the counter includes the evaluation's waits, which can only be bounded
+        waited = in_all = max(0.0, _iterator_wait(before, after) - already_timed)
+        if evaluated:  # one counter has the waits of both, so training's can only be bounded
             waited = max(waited - evaluated, min(waited, self._input_share * computed))
         waited = min(waited, computed + before.call_age)
         if computed > max(_LEAST_SECONDS, evaluated / _MOST_OF_NEXT_PHASE):
             self._input_share = min(1.0, waited / computed)
         self._breakdown.correct(Correction("compute", "input", waited))
+        in_evaluation = min(evaluated, in_all - waited)
+        self._breakdown.correct(Correction("evaluation", "input", in_evaluation))
+        self.evaluation_input += in_evaluation
 
 
 def _iterator_wait(before: _CounterTotals, after: _CounterTotals) -> float:

@@ -31,9 +31,14 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
     loop = loops.running.get("train") or loops.active
     epoch = train.values.get("epoch", 0)
     tracing = {thread for thread, kinds in aggregator.spans.by_thread.items() if TraceSpan in kinds}
+    breakdown = aggregator.breakdown
+    input_setup = breakdown.input_setup()
+    evaluation_input = breakdown.timed["evaluation input"] + aggregator.counters.evaluation_input
     return JobSnapshot(
         time=aggregator.estimate(),
-        input_overhead=aggregator.fetch_overhead + aggregator.breakdown.input_setup(),
+        input_overhead=aggregator.fetch_overhead + input_setup,
+        input_setup=input_setup,
+        evaluation_input=evaluation_input,
         steps={name: phase.steps for name, phase in loops.phases.items()},
         workload=_workload(aggregator),
         started=loops.started,
@@ -64,6 +69,8 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         fetches_in_graph=aggregator.counters.fetches_in_graph,
         blind=_blind_spots(aggregator),
         rows_per_step=aggregator.batch_size.mean,
+        keras_batch_size=aggregator.batch_size.of_latest_data,
+        is_fit_on_one_sample=aggregator.batch_size.is_fit_on_one_sample,
         latest_line=aggregator.samples.last_line,
         classified_samples=aggregator.samples.log.since(since),
     )
@@ -123,6 +130,8 @@ def _stall(aggregator: Aggregator) -> Stall:
         if aggregator.tracked.is_passive or not loop.extents:
             return Stall()  # without stacks, a hang looks the same as a loop that has ended
     location = stall_location(loop, spans, aggregator.samples.classifier.is_between_epochs)
+    if not location and not spans and (since := aggregator.samples.in_op_since) is not None:
+        return Stall("an op", now - max(since, aggregator.stalls.last_progress_at))
     is_overdue = loop is not None and aggregator.stalls.is_overdue(now, loop, spans)
     return aggregator.stalls.stall(now, location, is_overdue)
 

@@ -47,19 +47,17 @@ class Loop:
         self.extents: tuple[LoopExtent, ...] = ()  # the loops that enclose it, and then itself
         self.outermost: LoopExtent | None = None
         self.location: Location | None = None
-        self._is_evaluation = False
+        self.is_evaluation = False
         self._root: tuple[str, str] | None = None  # the outermost frame, if it is a greenlet's
 
     def enter(self, state: LoopState) -> None:
         self.state = state
-        self.activity = "evaluation" if self._is_evaluation else _ACTIVITIES.get(state)
+        self.activity = _ACTIVITIES.get(state)
         if state == "between epochs":
             self.step_started_at = None
 
     def set_evaluation(self, is_evaluation: bool) -> None:
-        """All the time of an evaluation counts as `evaluation`, whatever its state."""
-        self._is_evaluation = is_evaluation
-        self.enter(self.state)
+        self.is_evaluation = is_evaluation
 
     def set_total(self, total: int | None) -> None:
         self.total = total

@@ -17,8 +17,6 @@ _ACTIVITIES: dict[type, Activity] = {
     _events.RestoreSpan: "checkpoint",
     _events.LoadSpan: "checkpoint",
     _events.TraceSpan: "tracing",
-    _events.EvaluateSpan: "evaluation",
-    _events.PredictSpan: "evaluation",
     _events.ResultSpan: "compute",
     _events.FetchSpan: "input",
     _events.CallSpan: "compute",
@@ -27,11 +25,15 @@ _ACTIVITIES: dict[type, Activity] = {
 }
 # A loop's state may imply an activity too. It then ranks like this kind of span.
 _RANKS_LIKE: dict[Activity | None, type] = {
-    "evaluation": _events.EvaluateSpan,
     "input": _events.FetchSpan,
     "compute": _events.CallSpan,
 }
+_IN_EVALUATION: dict[Activity | None, Bucket] = {
+    "compute": "evaluation",
+    "input": "evaluation input",
+}
 CHECKPOINT_SPANS = {kind for kind, activity in _ACTIVITIES.items() if activity == "checkpoint"}
+EVALUATION_SPANS = {_events.EvaluateSpan, _events.PredictSpan}
 _KERAS_SPANS = {span.phase: span for span in _events.KerasSpan.__subclasses__()}
 
 
@@ -98,7 +100,12 @@ class TrackedThread:
             if len(by_thread) > 1 and any(_events.TraceSpan in each for each in by_thread.values()):
                 return "tracing"  # the calls of other threads wait for the trace, or for the GIL
         spans = by_thread.get(loop.thread if loop else self._caller, ())
-        if activity := _activity_of(spans, loop.activity if loop else None):
+        activity = _activity_of(spans, loop.activity if loop else None)
+        # In a job that does not train, evaluate and predict are the work, and are divided as such.
+        is_evaluating = (loop and loop.is_evaluation) or not EVALUATION_SPANS.isdisjoint(spans)
+        if is_evaluating and self._loops.last_training:
+            return _IN_EVALUATION.get(activity) or activity or "evaluation"
+        if activity:
             return activity
         if loop and loop.phase == "train":
             if self.is_passive and loop.source != "keras":
@@ -106,10 +113,14 @@ class TrackedThread:
             return "compute gap" if self._calls.running else "python gap"
         # Outside a training loop, the process is working if any thread is.
         for each in by_thread.values():
+            if self._loops.last_training and not EVALUATION_SPANS.isdisjoint(each):
+                return "evaluation"
             if (activity := _activity_of(each, None)) and activity != "input":
                 return activity
         if self._loops.started is None:
             return "startup"
+        if loop and self.is_passive and loop.source != "keras":
+            return "compute"
         return "python gap" if loop or spans else "idle gap"
 
 

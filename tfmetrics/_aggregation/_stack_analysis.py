@@ -26,6 +26,7 @@ _TAGS = {
     "result": r"tensorflow/python/framework/ops\.py:_?numpy;|keras/src/.*:pythonify_logs;",
     "op": r"tensorflow/python/(ops/|eager/backprop|util/dispatch)"
     r"|keras/src/(layers/|ops/|optimizers/|engine/base_layer)",
+    "running op": r"tensorflow/python/(eager/execute|ops/gen_\w+)\.py",
     "py_function": r"tensorflow/python/ops/script_ops\.py:(__call__|_call);",
     "generator": r"tensorflow/python/data/ops/from_generator_op\.py:generator_py_func;",
     "PyDataset": r"keras/src/(trainers/data_adapters/py_dataset_adapter|engine/data_adapter)",
@@ -33,6 +34,7 @@ _TAGS = {
 }
 _PATTERNS = {tag: re.compile(pattern) for tag, pattern in _TAGS.items()}
 _LOADERS: tuple[Detail, ...] = ("PyDataset workers", "PyDataset", "generator", "py_function")
+_DISPATCHERS = ("", "CallbackList", "Callback")  # they only pass a hook on
 # Test runners and notebooks call the user's code. A loop outside them is not the user's.
 _RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
 _OUR_START = "tfmetrics/autostart/sitecustomize.py"  # what it imports is not the user's code
@@ -60,6 +62,7 @@ class StackInfo(NamedTuple):
     loops: tuple[LoopExtent, ...]  # that the thread is in, the outermost first
     fetching_loops: frozenset[LoopExtent]  # those that are waiting for their next item
     root: tuple[str, str]  # the file and function of the outermost frame
+    is_in_op: bool  # it waits for one op of TensorFlow's to return
 
     @property
     def location(self) -> Location | None:
@@ -82,12 +85,15 @@ def analyze(stack: Stack) -> StackInfo:
     in_framework = any(frame.origin == "framework" for frame in below)
     frames = tuple(stack[position].location for position in reversed(own[:_MOST_FRAMES]))
     loops = dict(_loops(stack, max(own, default=-1), tags_at))
+    activity, detail = _activity(tags, called, in_framework)
+    callbacks = (each.callback for each in reversed(below) if each.callback not in _DISPATCHERS)
     return StackInfo(
-        ClassifiedSample(*_activity(tags, called, in_framework), frames, _waits_on(stack, own)),
+        ClassifiedSample(activity, detail, frames, _waits_on(stack, own), next(callbacks, "")),
         _loader(tags_at, own),
         tuple(loops),
         frozenset(extent for extent, is_fetching in loops.items() if is_fetching),
         (stack[-1].file, stack[-1].function) if stack else ("", ""),
+        bool(stack) and "running op" in tags_at[0],
     )
 
 

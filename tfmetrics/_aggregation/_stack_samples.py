@@ -11,12 +11,13 @@ from tfmetrics._aggregation._overlap import DeviceOverlap
 from tfmetrics._aggregation._spans import OpenSpans, TrackedThread
 from tfmetrics._aggregation._stack_analysis import analyze
 from tfmetrics._types import _events
-from tfmetrics._types._events import GilSample, StackSample
+from tfmetrics._types._events import GilSample, Stack, StackSample
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import Activity, ClassifiedSample
 
 # A thread that keeps the GIL for this long is doing more than the Python that leads up to an op.
 _LONG_GIL_HOLD_SECONDS = 0.001
+_STOPPED_SECONDS = 1  # a wait for the GIL this long is one call that has kept it
 _OTHERS_RAN_SECONDS = 5
 _UNSEEN_PYTHON = ClassifiedSample("python", "unseen")
 
@@ -42,6 +43,8 @@ class StackSamples:
         self.log, self.classifier = SampleLog(), SampleClassifier(loops)
         self.gil_waits = GilWaits(breakdown, self.log)
         self.last_line: Location | None = None  # of the tracked thread
+        self.in_op_since: float | None = None  # while all samples show the same op running
+        self._last_stack: Stack = ()
         self._last_gap: Gap = "idle gap"
         self._last_gap_end = -1.0
         self._others_ran_at = -_OTHERS_RAN_SECONDS - 1.0
@@ -73,18 +76,30 @@ class StackSamples:
         if stack is None or thread != self._tracked.thread or is_used:
             return
         self.last_line = stack.location or self.last_line
+        if not stack.is_in_op or sample.stack != self._last_stack:
+            self.in_op_since = now if stack.is_in_op else None
+        self._last_stack = sample.stack
         bucket, spans = self._tracked.bucket(), self._spans.of(thread)
         # The stack can be read only once the thread gives up the GIL, as it does for an op. So a
         # gap that ended while the sampler waited was Python code that the stack no longer shows.
         was_in_gap = self._last_gap_end > now - sample.waited and not self.are_others_running(now)
+        if was_in_gap and sample.waited > _STOPPED_SECONDS and self._last_gap == "python gap":
+            # That time has been counted already, and the thread may have left its line since.
+            is_still_there = stack.classified.activity == "python" and bucket == "python gap"
+            self.log.add(
+                now, stack.classified if is_still_there else _UNSEEN_PYTHON, sample.seconds
+            )
+            return
         if bucket in GAPS:
-            classified = self.classifier.between_spans(stack, sample, _events.FitSpan in spans)
+            is_in_keras = any(issubclass(kind, _events.KerasSpan) for kind in spans)
+            classified = self.classifier.between_spans(stack, sample, is_in_keras)
             classified = self._add_to_gap(bucket, classified, sample, was_in_gap, now)
         elif was_in_gap:
             classified = _UNSEEN_PYTHON
             self._breakdown.add_sample(self._last_gap, "python", sample.seconds)
         else:
-            classified = self.classifier.in_span(cast(Activity, bucket), spans, stack, now)
+            activity = "input" if bucket == "evaluation input" else cast(Activity, bucket)
+            classified = self.classifier.in_span(activity, spans, stack, now)
             if bucket == "startup" and self.classifier.has_run_eagerly_for_long(stack, now):
                 self._loops.note_work_started(now)
         self.log.add(now, classified, sample.seconds)

@@ -48,7 +48,7 @@ class ActiveFindings:
             old = key if key in self.held else next((old for old in gone if old[0] == key[0]), None)
             earlier = self.held[old] if old else None
             gone.pop(old or key, None)
-            active[key], confirmed[key] = _dated(finding, earlier, now), age
+            active[key], confirmed[key] = dated(finding, earlier, now), age
             if old and earlier and severity_rank(earlier) < severity_rank(finding):
                 if lingers(old):
                     active[key] = dataclasses.replace(active[key], severity=earlier.severity)
@@ -65,7 +65,7 @@ def severity_rank(finding: Finding) -> int:
     return SEVERITIES.index(finding.severity)
 
 
-def _dated(finding: Finding, earlier: Finding | None, now: float) -> Finding:
+def dated(finding: Finding, earlier: Finding | None, now: float) -> Finding:
     location = finding.location or (earlier.location if earlier else None)
     code = _source_code.line(location)
     first_seen = earlier.first_seen if earlier else now

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import Finding
-from tfmetrics._types._observations import BlindSpot
+from tfmetrics._types._observations import Activity, BlindSpot
 from tfmetrics._types._status import Json
 
 # The blind spots that make the time breakdown unreliable.
@@ -24,6 +24,7 @@ class Check:
     run: Callable[[Window], Iterable[Finding]] = lambda window: ()
     reads: tuple[str, ...] = ()  # the paths that it needs from TensorFlow's registry
     yields_to: tuple[str, ...] = ()  # while one of these kinds warns, this one is only info
+    explains: tuple[Activity, ...] = ()  # its findings give the cause of time in these activities
     needs: tuple[BlindSpot, ...] = ()  # it is skipped while any of these blind spots applies
     # The finding is a state, such as a NaN loss, so it is raised and cleared without delay.
     is_immediate: bool = False

@@ -57,7 +57,7 @@ class History:
         counters = observation.runtime.counters if observation.runtime else self._counters
         return Point(
             observation.time,
-            job.time,
+            {**job.time, "input setup": job.input_setup, "evaluation input": job.evaluation_input},
             job.steps.get("train", 0),
             job.last_step,
             job.loss,
@@ -75,6 +75,7 @@ class History:
             *self._lost_until(observation),
             observation.gpus.seconds,
             observation.gpus.busy_seconds,
+            sum(job.steps.values()),
         )
 
     def _lost_until(self, observation: Observation) -> tuple[float, float]:

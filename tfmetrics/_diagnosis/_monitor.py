@@ -2,14 +2,14 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tfmetrics._diagnosis import _blind_spots, _status
+from tfmetrics._diagnosis import _blind_spots, _losses, _status
 from tfmetrics._diagnosis._active_findings import (
     HYSTERESIS,
     ActiveFindings,
-    FindingKey,
+    dated,
     severity_rank,
 )
 from tfmetrics._diagnosis._check import NO_MUTES, Check, Mutes
@@ -21,10 +21,10 @@ from tfmetrics._runtime import _clock, _fork
 from tfmetrics._runtime._faults import log_fault
 from tfmetrics._types import _paths
 from tfmetrics._types._ending import Ending
-from tfmetrics._types._findings import Finding
+from tfmetrics._types._findings import MIN_JUDGED_SECONDS, Finding
 from tfmetrics._types._observations import JobSnapshot, Observation, never_falling
 from tfmetrics._types._snapshot import Cells, Metric
-from tfmetrics._types._status import Json, Run, Status
+from tfmetrics._types._status import Json, Line, Run, Status
 
 _MAX_PER_KIND = 5
 _FAULTS = "/tfmetrics/monitor_faults"
@@ -52,6 +52,7 @@ class Monitor:
         `clock` returns the age of the process. The `costly` sources are read only by `tick`.
         """
         self._checks, self._sources, self._clock, self._costly = checks, sources, clock, costly
+        self._by_kind = {check.kind: check for check in checks}
         self._lock = _fork.Lock()
         self._history = History()
         self._lines = Lines()
@@ -70,7 +71,7 @@ class Monitor:
         with self._lock:
             if observation.time > self._history.latest_time:
                 window = self._history.window(observation)
-                self._active = self._advanced(window, self._checks)
+                self._active = self._advanced(window, is_tick=True)
                 self._verdict.advance(window, list(self._active.held.values()))
                 self._history.keep(observation)
                 self._lines.keep(observation.job)
@@ -88,6 +89,8 @@ class Monitor:
         with self._lock:  # or a tick could count the latest stack samples twice
             window, active, past = self._now(mutes)
             lines = self._lines.until(window.now.job)
+        if ending and window.working_seconds >= MIN_JUDGED_SECONDS:
+            active, past = self._with_whole_run(window, lines, active, past, mutes)
         state = self._verdict.state(window, active)
         return _status.status(window, state, active, past, run, ending, lines)
 
@@ -111,8 +114,9 @@ class Monitor:
         with self._lock:
             fresh = self._observe([name for name in self._sources if name not in self._costly])
             window = self._history.window(fresh)
-            now = self._advanced(window, [check for check in self._checks if check.is_immediate])
-        return window, _most_severe_first(now.held, mutes), _most_severe_first(now.past, mutes)
+            now = self._advanced(window, is_tick=False)
+        active, past = now.held.values(), now.past.values()
+        return window, _most_severe_first(active, mutes), _most_severe_first(past, mutes)
 
     def _observe(self, names: Collection[str]) -> Observation:
         """Read the sources. One that fails keeps its last value and becomes a blind spot."""
@@ -135,35 +139,84 @@ class Monitor:
             return dataclasses.replace(observation, blind={**observation.blind, "source": failing})
         return observation
 
-    def _advanced(self, window: Window, checks: Sequence[Check]) -> ActiveFindings:
-        """Run these checks. The findings of all other checks are carried over."""
+    def _advanced(self, window: Window, is_tick: bool) -> ActiveFindings:
+        """Run the checks that are due. The findings of all other checks are carried over."""
         blind, active = _blind_spots.of(window.now), self._active.held.values()
-        if "job" in self._failing:
-            checks = []  # stale figures would look like a stall
+        is_stale = "job" in self._failing  # its figures would look like a stall
+        checks = [each for each in self._checks if (is_tick or each.is_immediate) and not is_stale]
         run = {check.kind for check in checks}
         found = [each for each in active if each.kind not in run]
         for check in checks:
             if blind.keys().isdisjoint(check.needs):
-                is_active = any(each.kind == check.kind for each in active)
+                is_active = any(
+                    each.kind == check.kind and not _losses.has_unknown_cause(each)
+                    for each in active
+                )
                 found += self._run(
                     check, dataclasses.replace(window, hysteresis=HYSTERESIS if is_active else 1)
                 )
-        serious = {each.kind for each in (*found, *active) if each.severity != "info"}
-        explained = {check.kind for check in self._checks if serious & {*check.yields_to}}
-        found = [
-            dataclasses.replace(each, severity="info") if each.kind in explained else each
-            for each in found
-        ]
+        if is_tick and not is_stale:
+            known = [*found, *(each for each in active if not _losses.has_unknown_cause(each))]
+            found += self._unexplained(window, known)
+        explained = self._explained_by([*found, *active])
+        found = [_as_info(each) if each.kind in explained else each for each in found]
         lingering = {check.kind for check in self._checks if not check.is_immediate} - explained
         date = _clock.wall_time() - (self._clock() - window.now.time)
         return self._active.advanced(found, _clearing_time(window.now), date, lingering)
 
+    def _with_whole_run(
+        self,
+        window: Window,
+        lines: Sequence[Line],
+        active: list[Finding],
+        past: list[Finding],
+        mutes: Mutes,
+    ) -> tuple[list[Finding], list[Finding]]:
+        """Adds the losses of a run that has ended before they could be confirmed."""
+        window, blind = dataclasses.replace(window, is_final=True), _blind_spots.of(window.now)
+        # A finding without a cause said only how one stretch went. The whole run replaces it.
+        active, past = (
+            [each for each in some if _has_lasting_use(each)] for some in (active, past)
+        )
+        warnings = [each for each in (*active, *past) if each.severity != "info"]
+        settled = {activity for each in warnings for activity in self._by_kind[each.kind].explains}
+        is_remembered = window.observations[0].time <= (window.now.job.started or 0)
+        found = [
+            finding
+            for check in self._checks
+            if is_remembered and not settled.issuperset(check.explains)
+            if blind.keys().isdisjoint(check.needs)
+            for finding in self._run(check, window)
+        ]
+        found += self._unexplained(window, [*found, *active, *warnings], lines)
+        explained = self._explained_by([*found, *warnings])
+        now, kinds = _clock.wall_time(), {each.kind for each in found}
+        found = [dated(_as_info(e) if e.kind in explained else e, None, now) for e in found]
+        active = [*found, *(each for each in active if each.kind not in kinds)]
+        return _most_severe_first(active, mutes), [e for e in past if e.kind not in kinds]
+
+    def _explained_by(self, findings: Iterable[Finding]) -> set[str]:
+        """The kinds that are only info beside these findings."""
+        serious = {each.kind for each in findings if each.severity != "info"}
+        return {check.kind for check in self._checks if serious & {*check.yields_to}}
+
     def _run(self, check: Check, window: Window) -> list[Finding]:
         try:
             found = sorted(check.run(window), key=severity_rank)[:_MAX_PER_KIND]
+            found = [_losses.with_gain(each) if check.explains else each for each in found]
             return [dataclasses.replace(each, title=check.title) for each in found]
         except Exception as error:
             self._fault(check.kind, error)
+            return []
+
+    def _unexplained(
+        self, window: Window, findings: Collection[Finding], lines: Sequence[Line] = ()
+    ) -> list[Finding]:
+        try:
+            blind = _blind_spots.of(window.now)
+            return list(_losses.unexplained(window, self._by_kind, findings, blind, lines))
+        except Exception as error:
+            self._fault("losses", error)
             return []
 
     def _fault(self, part: str, error: Exception) -> None:
@@ -210,8 +263,16 @@ def _clearing_time(observation: Observation) -> float:
     return observation.time - paused if job.workload == "training" else observation.time
 
 
-def _most_severe_first(findings: Mapping[FindingKey, Finding], mutes: Mutes) -> list[Finding]:
+def _has_lasting_use(finding: Finding) -> bool:
+    return finding.severity != "info" or not _losses.has_unknown_cause(finding)
+
+
+def _as_info(finding: Finding) -> Finding:
+    return dataclasses.replace(finding, severity="info")
+
+
+def _most_severe_first(findings: Iterable[Finding], mutes: Mutes) -> list[Finding]:
     return sorted(
-        map(mutes.apply, findings.values()),
+        map(mutes.apply, findings),
         key=lambda each: (severity_rank(each), -each.evidence.get("share", 0)),
     )

@@ -7,7 +7,7 @@ from typing import Literal
 from tfmetrics._diagnosis import _blind_spots, _exit_summary
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._ending import Ending, How
-from tfmetrics._types._findings import Finding
+from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, Finding
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._observations import ACTIVITIES, CallCount
 from tfmetrics._types._status import (
@@ -31,12 +31,10 @@ _ENDED: dict[How, Literal["exit", "exception"] | None] = {
     "signal": None,
 }
 
-EVIDENCE_SECONDS = 20  # of steps or calls, before a job is called healthy
 _IDLE_SECONDS = 2.5
 _IDLE_SHARE = 0.9
 _SERVICE_IDLE_SECONDS = 60  # a service counts as idle after this long without a request
 _WAITING_SECONDS = 5
-_MAX_LOST_SHARE = 0.2  # a healthy job's share of input, tracing and compiling
 
 
 def status(
@@ -61,7 +59,7 @@ def status(
         time=now.job.time,
         steps=now.job.steps,
         steady=_steady(window),
-        progress=_progress(window),
+        progress=_progress(window, findings),
         traces=last.traces,
         compilations=last.compilations,
         peak_memory_bytes=now.usage.peak_bytes,
@@ -149,16 +147,20 @@ def _machine(window: Window) -> Machine | None:
     return Machine(usage.cores, usage.limit_bytes, used, starved if is_wait_known else None)
 
 
-def _progress(window: Window) -> Progress | None:
+def _progress(window: Window, findings: Sequence[Finding]) -> Progress | None:
     job = window.now.job
     total = _exit_summary.real_total(job.total)
     if total is None or job.done > total:
         return None
-    # Estimate over minutes, so that evaluations and saves are included.
-    first = next((each for each in window.observations if each.job.done > 0), window.now)
+    # Estimate over minutes, so that evaluations and saves are included. After a change of speed,
+    # only the time since then says anything about the rest.
+    slowing = (each.evidence["since"] for each in findings if each.kind == "slowing")
+    since = next(slowing, 0.0)
+    observations = [each for each in window.observations if each.time >= since]
+    first = next((each for each in observations if each.job.done > 0), window.now)
     steps = job.done - first.job.done
     is_same_loop = steps > 0 and first.job.total == total
-    if is_same_loop and all(each.job.done <= job.done for each in window.observations):
+    if is_same_loop and all(each.job.done <= job.done for each in observations):
         left = (total - job.done) * (window.now.time - first.time) / steps
         return Progress(job.done, total, left)
     rate = step_rate(window.points, len(window.points) - 1) if job.steps.get("train") else None
@@ -237,4 +239,4 @@ def _is_unsure(window: Window) -> bool:
     lost = window.input_wait_share(_RECENT_SECONDS) + window.share(
         _RECENT_SECONDS / 2, "tracing", "compiling"
     )
-    return is_young or is_waiting or has_no_step or lost > _MAX_LOST_SHARE
+    return is_young or is_waiting or has_no_step or lost > LARGE_LOSS

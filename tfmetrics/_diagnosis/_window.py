@@ -7,12 +7,14 @@ from typing import NamedTuple, TypeAlias
 
 from tfmetrics._diagnosis._recurrence import is_ongoing, nearest, recurs
 from tfmetrics._types._findings import Location, Severity
+from tfmetrics._types._formatting import duration
 from tfmetrics._types._observations import ClassifiedSample, Observation, RegistryReading
 from tfmetrics._types._status import Point
 
 # Window lengths in seconds, in the order they are tried. The long ones catch infrequent causes.
 _SPANS = (30, 20, 12, 60, 120, 300, 900, 3600, 4 * 3600)
 _WARNING_SECONDS = 18  # anything shorter may be a warm-up
+_WARNING_LOST_SECONDS = 5  # in a run that has ended
 _MIN_BUSY_SHARE = 0.01  # keeps a nearly idle job from inflating a share
 
 # The seconds that each distinct stack sample stands for.
@@ -24,10 +26,7 @@ class SustainedShare(NamedTuple):
 
     seconds: float
     share: float
-
-    @property
-    def severity(self) -> Severity:
-        return "warning" if self.seconds >= _WARNING_SECONDS else "info"
+    severity: Severity
 
     @property
     def evidence(self) -> dict[str, float]:
@@ -41,6 +40,8 @@ class Window:
     observations: Sequence[Observation]  # the last few minutes, oldest first
     points: Sequence[Point]  # the whole run; the older ones are further apart
     hysteresis: float = 1  # scales thresholds; below 1 while the check has an active finding
+    # The run has ended, so it is judged as a whole, without waiting to see what recurs.
+    is_final: bool = False
 
     def exceeds(self, share: float, threshold: float) -> bool:
         return share > threshold * self.hysteresis
@@ -57,7 +58,13 @@ class Window:
         return self.points[nearest(self.points, moment)]
 
     def share(self, seconds: float, *activities: str) -> float:
-        """The share of the last `seconds` that these activities took."""
+        """The share of the last `seconds` that these activities took.
+
+        The share of a whole run that has ended excludes start-up and idle time.
+        """
+        if self.is_final and seconds >= self.now.time:
+            spent = sum(self.points[-1].breakdown[each] for each in activities)
+            return spent / self.working_seconds
         return _share(self.point_at(self.now.time - seconds), self.points[-1], activities)
 
     def share_of_busy_time(self, share: float, seconds: float) -> float:
@@ -65,6 +72,8 @@ class Window:
 
         A service is idle most of the time, but its requests still pay the whole cost.
         """
+        if self.is_final and seconds >= self.now.time:
+            return share
         return min(1.0, share / max(_MIN_BUSY_SHARE, 1 - self.share(seconds, "idle")))
 
     def stacks(self, seconds: float, *activities: str) -> SampleSeconds:
@@ -81,6 +90,9 @@ class Window:
 
         Pipeline start-up and per-fetch overhead are excluded, since no faster stage reduces them.
         """
+        if self.is_final:
+            job = self.now.job
+            return (job.time["input"] - job.input_overhead) / self.working_seconds
         first, last = self.point_at(self.now.time - seconds), self.points[-1]
         overhead = (last.input_overhead - first.input_overhead) / max(1.0, last.time - first.time)
         return self.share(seconds, "input") - overhead
@@ -119,6 +131,8 @@ class Window:
 
         The activity must recur while the job makes progress, so one long event never qualifies.
         """
+        if self.is_final:
+            return self._of_whole_run(activity, threshold)
         threshold *= self.hysteresis
 
         def is_present(start: Point, end: Point) -> bool:
@@ -132,12 +146,35 @@ class Window:
             if share > threshold and recurs(self.points, span, is_present_with_progress, parts=3):
                 points = self.points[nearest(self.points, self.now.time - span) :]
                 if is_ongoing(points, is_present):
-                    return SustainedShare(self.now.time - points[0].time, share)
+                    seconds = self.now.time - points[0].time
+                    is_sure = seconds >= _WARNING_SECONDS
+                    return SustainedShare(seconds, share, "warning" if is_sure else "info")
         return None
+
+    @property
+    def working_seconds(self) -> float:
+        """The length of the run without start-up and idle time."""
+        time = self.now.job.time
+        return sum(time.values()) - time["startup"] - time["idle"]
+
+    def _of_whole_run(self, activity: str, threshold: float) -> SustainedShare | None:
+        lost = self.points[-1].breakdown[activity]
+        if lost <= threshold * self.working_seconds:
+            return None
+        severity: Severity = "warning" if lost >= _WARNING_LOST_SECONDS else "info"
+        return SustainedShare(self.now.time, lost / self.working_seconds, severity)
+
+    def period(self, seconds: float) -> str:
+        """The words for the time that a share is of, as in "40% of the last 30 s"."""
+        if self.is_final:
+            return f"the run's {duration(self.working_seconds)} of work"
+        return f"the last {duration(seconds)}"
 
     def _made_progress(self, before: Point, after: Point, activity: str) -> bool:
         if self.now.job.steps.get("train"):
-            return after.steps > before.steps
+            # An evaluation that waits for its input makes no training steps meanwhile.
+            is_evaluating = activity == "input" and after.all_steps > before.all_steps
+            return after.steps > before.steps or is_evaluating
         work = ["compute", "python"] if activity == "input" else ["compute"]
         return _share(before, after, work) > 0
 

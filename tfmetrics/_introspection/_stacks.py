@@ -7,10 +7,11 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Literal
 
 from tfmetrics._introspection import _bytecode
+from tfmetrics._introspection._objects import fields
 from tfmetrics._types._events import Frame, Stack
 from tfmetrics._types._findings import Location
 
@@ -18,6 +19,7 @@ _TFMETRICS = os.path.dirname(os.path.dirname(__file__)) + "/"
 _DEMO = f"{_TFMETRICS}_cli/_demo/job.py"  # treated as a user's script
 _STDLIB = os.path.dirname(os.__file__) + "/"
 _SCRIPTS = sysconfig.get_path("scripts") + "/"
+_HOOK = re.compile(r"on_(train|test|predict|epoch|batch)_(batch_)?(begin|end)")  # of Keras
 _MAX_CACHED_FRAMES = 20_000
 
 _adopted: set[str] = set()
@@ -113,6 +115,8 @@ def _remember(code: CodeType, offset: int) -> tuple[Frame, CodeType]:
 def _frame(code: CodeType, offset: int) -> Frame:
     file, name, line = code.co_filename, code.co_name, _bytecode.line_at(code, offset)
     frame = Frame(in_framework(file) or file, line, name, origin(file))
+    if frame.origin in ("framework", "library") and _HOOK.fullmatch(name):
+        frame = frame._replace(callback=_class_of(code))
     # Skip a library's module-level code. It is long, and is on the stack only during the import.
     if frame.origin != "user" and (frame.origin != "library" or name == "<module>"):
         return frame
@@ -125,3 +129,23 @@ def _frame(code: CodeType, offset: int) -> Frame:
         is_iterator=is_generator or name in ("__next__", "__getitem__"),
         uses=known[0].uses(line),
     )
+
+
+def _class_of(code: CodeType) -> str:
+    """The name of a method's class."""
+    if sys.version_info >= (3, 11):
+        return code.co_qualname.rpartition(".")[0].rpartition(".")[2]
+    # Python 3.10 does not keep it, so look for the method among the classes of its module.
+    modules = (fields(each) for each in list(sys.modules.values()))
+    names = next((each for each in modules if each.get("__file__") == code.co_filename), {})
+    for name, value in list(names.items()):
+        method = (
+            vars(type)["__dict__"].__get__(value).get(code.co_name) if _is_class(value) else None
+        )
+        if type(method) is FunctionType and method.__code__ is code:
+            return name
+    return ""
+
+
+def _is_class(value: object) -> bool:
+    return issubclass(type(value), type)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tfmetrics._report import _wording
 from tfmetrics._types._errors import ConfigError
-from tfmetrics._types._findings import SEVERITIES
+from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, MIN_JUDGED_SECONDS, SEVERITIES
 from tfmetrics._types._formatting import callee, counted, duration, energy, rate
 
 Json: TypeAlias = Mapping[str, Any]
@@ -57,7 +57,7 @@ def of_workers(totals: Json) -> Iterator[str]:
             f"  The last seconds of {counted(incomplete, 'worker')} are missing. "
             "If SIGTERM stops your workers, add --catch-sigterm."
         )
-    yield _verdict(totals)
+    yield verdict(totals)
     yield from call_lines(totals)
     yield from _finding_lines(totals, "Findings")
     yield from _blind_spot_lines(totals)
@@ -70,7 +70,7 @@ def _run_lines(report: Json) -> Iterator[str]:
     # "No findings" would mislead beside a crash, and a finding would read as its cause.
     is_cut_short = _is_cut_short(report)
     if not is_cut_short:
-        yield _verdict(report)
+        yield verdict(report)
     yield from call_lines(report)
     yield from _breakdown_lines(report)
     if profile := report.get("profile"):
@@ -134,13 +134,33 @@ def _work_done(report: Json) -> str:
     return f"{counts}. Training ran at {speed} after the first step."
 
 
-def _verdict(report: Json) -> str:
+def verdict(report: Json) -> str:
+    """Returns the main problem, or else how well the time is spent."""
     findings = ranked_findings(report)
     if findings and findings[0]["severity"] != "info":
         return f"Main problem: {finding_name(findings[0])}."
+    return without_problem(report)
+
+
+def without_problem(report: Json) -> str:
+    """Returns the verdict of a run that has had no warning."""
+    losses = [each for each in report["findings"] if "speedup" in each.get("evidence", ())]
+    if (loss := max(losses, key=_cost, default=None)) and _cost(loss) >= LARGE_LOSS:
+        return f"Largest loss: {finding_name(loss)}."
     if report.get("blind_spots"):
         return _wording.PARTLY_MEASURED_MEANING
-    return "No problems were found." if findings else "There were no findings."
+    if "time" not in report:  # the totals of several workers
+        return "No problems were found."
+    time = report["time"]
+    working = sum(time.values()) - time["startup"] - time["idle"]
+    if working < MIN_JUDGED_SECONDS and report["wall_seconds"] - time["startup"] < EVIDENCE_SECONDS:
+        return f"The run is too short to judge: it has {duration(working)} of steps or calls."
+    if time["compute"] > _NEARLY_ALL * working and not report.get("profile"):
+        return (
+            "No problems were found. Nearly all the work is compute. To see which layers and ops "
+            "take that time, run with --profile."
+        )
+    return "No problems were found."
 
 
 def call_lines(report: Json) -> Iterator[str]:

@@ -4,7 +4,7 @@
 STATES = {
     "starting": ("Starting", "Waiting for the first step or the first repeated call."),
     "too_early": ("Collecting data", "Steps are running. A verdict needs at least 20 s of them."),
-    "healthy": ("Healthy", "Steps are running, and no check has found a problem."),
+    "healthy": ("Healthy", "Steps are running, and no large share of the time is being wasted."),
     "problem": ("Problem", "The job is losing time, or is at risk of failing."),
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
@@ -25,7 +25,7 @@ ENDINGS = {
     "unknown": "Ended",
 }
 NO_STEPS = "No steps were recorded."
-# If the run has a blind spot, these replace "Healthy" and "There were no findings."
+# If the run has a blind spot, these replace "Healthy" and "No problems were found."
 PARTLY_MEASURED = "Partly measured"
 PARTLY_MEASURED_MEANING = "No problems were found, but not everything was measured."
 NOT_THE_CAUSE = "Findings (may be unrelated to the exit)"

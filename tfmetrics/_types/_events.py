@@ -38,6 +38,7 @@ class Frame(NamedTuple):
     is_at_next_item: bool = False  # a `for` statement is fetching its next item
     is_iterator: bool = False  # it is a generator, `__next__` or `__getitem__`
     uses: Literal["", "sleep", "wait", "queue", "numpy"] = ""  # judging by the names on its line
+    callback: str = ""  # its class, if it is a hook such as on_epoch_end in an installed package
 
     @property
     def location(self) -> Location:
@@ -78,6 +79,13 @@ class GilSample(NamedTuple):
     seconds: float  # the time that the sample represents
     is_waiting: bool | None  # None if the kernel does not show it
     is_taken: bool  # some thread held the GIL
+
+
+class GpuTime(NamedTuple):
+    """For how long the utilization of the job's GPUs has been known, and how long one was busy."""
+
+    seconds: float
+    busy_seconds: float
 
 
 class Callee(NamedTuple):
@@ -326,3 +334,7 @@ class FinalStacksSampled(Event[Mapping[int, Stack]]):
 
 class RegistryRead(Event["RegistryReading"]):
     """TensorFlow's counters have been read."""
+
+
+class GpusRead(Event[GpuTime]):
+    """The utilization of the GPUs has been read."""

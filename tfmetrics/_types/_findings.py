@@ -9,6 +9,11 @@ from tfmetrics._types._mappings import Frozen
 Severity: TypeAlias = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # most severe first
 
+LARGE_LOSS = 0.2  # an avoidable activity that takes this share of the time always gets a finding
+# The work that a run must have done, apart from start-up and idle time, to be judged at its end.
+MIN_JUDGED_SECONDS = 3
+EVIDENCE_SECONDS = 20  # of steps or calls, before a running job is called healthy
+
 
 @dataclass(frozen=True, slots=True)
 class Location:

@@ -23,6 +23,8 @@ Activity: TypeAlias = Literal[
 ]
 ACTIVITIES: tuple[Activity, ...] = get_args(Activity)
 
+LONGEST_COMPILATION_SECONDS = 600  # a call that has compiled for longer counts as stalled
+
 Detail: TypeAlias = Literal[
     "",
     # Details of compute:
@@ -46,7 +48,9 @@ Detail: TypeAlias = Literal[
 ]
 # "thread" is a wait at a queue, a future or a join.
 WaitsOn: TypeAlias = Literal["", "sleep", "thread", "other"]
-StallLocation: TypeAlias = Literal["", "first step", "a step", "between epochs", "a save", "a call"]
+StallLocation: TypeAlias = Literal[
+    "", "first step", "a step", "between epochs", "a save", "a call", "an op"
+]
 Workload: TypeAlias = Literal["training", "inference"]
 DeviceType: TypeAlias = Literal["CPU", "accelerator"]
 BlindSpot: TypeAlias = Literal[
@@ -74,6 +78,7 @@ class ClassifiedSample:
     detail: Detail = ""
     frames: tuple[Location, ...] = ()  # user code only, outermost first
     waits_on: WaitsOn = ""
+    callback: str = ""  # the class of a library's callback that the innermost line has called
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +224,10 @@ class JobSnapshot(Frozen):
     classified_samples: tuple[tuple[ClassifiedSample, float], ...] = ()
     rows_per_step: float | None = None
     latest_line: Location | None = None  # where the training thread was last sampled
+    input_setup: float = 0.0  # the part of `input_overhead` that opened and freed pipelines
+    evaluation_input: float = 0.0  # the part of input that evaluations waited for
+    keras_batch_size: float | None = None  # of the latest fit, evaluate or predict
+    is_fit_on_one_sample: bool = False  # in the latest fit, a whole epoch has one sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,7 +277,8 @@ class Function:
             "first": "Call it once beforehand, with tensors of the same shapes and types.",
             "anew": "Apply tf.function once, outside the loop, and reuse the result.",
             "new model": "Each new model needs a trace of its own, so this is expected.",
-            "shape": "Pass reduce_retracing=True to its tf.function.",
+            "shape": "Give its tf.function an input_signature with None for the sizes that change, "
+            "or pass reduce_retracing=True. It must then read those sizes with tf.shape.",
             "dtype": f"Give {self.argument} the same dtype in every call, with tf.cast.",
         }.get(self.cause, f"Pass {self.argument} as a tensor, for example with tf.constant.")
 
@@ -284,6 +294,7 @@ class Stage:
     does: str = ""  # "python" if it runs Python code, "storage" if it reads files
     size: int | None = None  # the number of elements in an in-memory cache or a shuffle buffer
     element_bytes: int | None = None  # the size of one such element
+    is_random: bool = False  # its function has a random op
 
 
 @dataclass(frozen=True, slots=True)

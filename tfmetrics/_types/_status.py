@@ -24,6 +24,7 @@ class Point(NamedTuple):
     """A run's cumulative totals at one moment. Dropping a point leaves the others correct."""
 
     time: float  # seconds since the process started
+    # The activities, and two parts of input: "input setup" and "evaluation input".
     breakdown: Mapping[str, float]
     steps: int  # training steps only
     last_step: float
@@ -43,6 +44,7 @@ class Point(NamedTuple):
     lost_to_neighbours: float  # wall-clock seconds
     gpu_seconds: float  # see Gpus.seconds
     gpu_busy_seconds: float  # see Gpus.busy_seconds
+    all_steps: int  # including those of evaluate and predict
 
     @property
     def starved(self) -> float:

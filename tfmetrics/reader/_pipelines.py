@@ -29,6 +29,7 @@ _KINDS = {
 }
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _STORAGE_OPS = {"ReadFile", "TFRecordDataset", "TFRecordDatasetV2", "TextLineDataset"}
+_RANDOM_OP = re.compile("Random|Rng|TruncatedNormal|Multinomial|SampleDistorted")
 _MAKERS = {"from_generator_op.py": "from_generator", "py_dataset_adapter.py": "PyDataset"}
 _COPY = "_CopyToDeviceDataset"
 _PER_DEVICE = ("_PerDeviceGenerator", "_ReincarnatedPerDeviceGenerator")
@@ -114,7 +115,7 @@ def _stage(dataset: Any) -> Stage:
     wrapper = own.get("_map_func") or own.get("_predicate")
     if kind == "other" or wrapper is None:
         return Stage(kind, kind, location)
-    ops = {op.type for op in wrapper.function.graph.get_operations()}
+    ops = _op_types(wrapper.function.graph)
     if kind == "map" and _is_identity(wrapper.function.graph):
         # a strategy adds such a map, and TensorFlow removes it
         return Stage("other", "other", location)
@@ -122,7 +123,15 @@ def _stage(dataset: Any) -> Stage:
     method = "flat_map" if "FlatMap" in name else kind
     is_named = type(wrapper._func) in (types.FunctionType, types.MethodType)
     function = (wrapper._func if is_named else type(wrapper._func)).__name__
-    return Stage(kind, f"{method}({function})", location, "Parallel" in name, does)
+    label, is_random = f"{method}({function})", any(map(_RANDOM_OP.search, ops))
+    return Stage(kind, label, location, "Parallel" in name, does, is_random=is_random)
+
+
+def _op_types(graph: Any) -> set[str]:
+    """The types of a graph's ops, including those in its functions, loops and branches."""
+    # The graph lists its functions at any depth.
+    inner = (fields(each).get("_cached_graph") for each in graph._functions.values())
+    return {op.type for each in (graph, *inner) if each is not None for op in each.get_operations()}
 
 
 def _is_identity(graph: Any) -> bool:

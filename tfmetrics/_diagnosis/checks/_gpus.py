@@ -36,11 +36,11 @@ def only_if_gpu_idle(run: _CheckFunction, min_share: float) -> _CheckFunction:
     the GPU-hours lost.
     """
     return lambda window: filter(
-        None, (_with_gpu_cost(window, each, min_share) for each in run(window))
+        None, (with_gpu_cost(window, each, min_share) for each in run(window))
     )
 
 
-def _with_gpu_cost(window: Window, finding: Finding, min_share: float) -> Finding | None:
+def with_gpu_cost(window: Window, finding: Finding, min_share: float) -> Finding | None:
     gpus, last = window.now.gpus, window.points[-1]
     first = window.point_at(last.time - finding.evidence["span_seconds"])
     read = last.gpu_seconds - first.gpu_seconds

@@ -35,6 +35,8 @@ def repeats(
     if not rises or (times := counts[-1][1] - counts[0][1]) < REPEATS:
         return None
     seconds, silence = rises[-1][1] - rises[0][0], window.now.time - rises[-1][1]
+    if window.is_final:
+        return RepeatCost(times, window.now.time, window.share(window.now.time, *activities))
     interval = seconds / len(rises)
     has_stopped = silence * window.hysteresis > 2 * interval + 2
     if len(rises) < 3 or seconds < SPREAD_SECONDS or has_stopped:

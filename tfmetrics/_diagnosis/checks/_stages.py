@@ -11,9 +11,12 @@ _NAMED = ("map", "interleave", "filter")  # the kinds that TensorFlow neither ad
 _MORE_THAN_NOISE_BYTES = 4 * 2**20
 
 
-def training_pipeline(window: Window, waits_at: Sequence[Location]) -> Pipeline | None:
-    """The training pipeline, preferring one that was opened on a line where the job waits."""
-    candidates = [each for each in window.now.pipelines if each.api in ("", "fit")]
+def slow_pipeline(window: Window, seconds: float, waits_at: Sequence[Location]) -> Pipeline | None:
+    """The pipeline that the job waited for, preferably one opened on a line where it waited."""
+    is_evaluating = window.share(seconds, "evaluation input") > window.share(seconds, "input") / 2
+    is_training = window.now.job.workload == "training" and not is_evaluating
+    apis = ("", "fit") if is_training else ("", "evaluate", "predict")
+    candidates = [each for each in window.now.pipelines if each.api in apis]
     opened_there = [each for each in candidates if each.opened_at in waits_at]
     if opened_there or len(candidates) < 2:
         return next(reversed(opened_there or candidates), None)

@@ -99,4 +99,5 @@ CHECK = Check(
     "A CPU quota or other processes keep the job waiting for a core.",
     _gpus.only_if_gpu_idle(_run, _GPU_IDLE_SHARE),
     yields_to=("too_many_threads",),
+    explains=("compute",),
 )

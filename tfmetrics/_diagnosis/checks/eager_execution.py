@@ -11,11 +11,13 @@ from tfmetrics._types._formatting import duration
 SHARE = 0.5
 OPS_PER_SECOND = 2000  # at this rate, dispatching an op costs about as much as running it
 ADVICE = (
-    "Move the step into a function decorated with @tf.function. If the loop is inside a library, "
-    "look for that library's option to run in graph mode."
+    "Move the step into a function decorated with @tf.function. Python code in it, such as a "
+    "print or a NumPy random number, then runs only once, so keep that outside. If the loop is "
+    "inside a library, look for that library's option to run in graph mode."
 )
 ADVICE_FOR_FLAG = (
-    "Remove run_eagerly=True from compile(), or remove tf.config.run_functions_eagerly(True)."
+    "Remove run_eagerly=True from compile(), or remove tf.config.run_functions_eagerly(True). "
+    "Python code in the model, such as a print or a NumPy random number, then runs only once."
 )
 
 
@@ -32,8 +34,9 @@ def _run(window: Window) -> Iterator[Finding]:
             CHECK.kind,
             sustained.severity,
             "run_eagerly" if is_flag else "no tf.function",
-            f"Running ops one at a time from Python took {share:.0%} of the last "
-            f"{duration(sustained.seconds)} ({ops:,.0f} ops/s, {duration(share / ops)} per op).",
+            f"Running ops one at a time from Python took {share:.0%} of "
+            f"{window.period(sustained.seconds)} ({ops:,.0f} ops/s, {duration(share / ops)} per "
+            "op).",
             ADVICE_FOR_FLAG if is_flag else ADVICE,
             common_location(eager, min_share=0.95),
             {**sustained.evidence, "share": share, "ops_per_second": ops},
@@ -49,4 +52,5 @@ CHECK = Check(
     reads=(_paths.RUNS,),
     yields_to=("predict_in_loop", "fit_in_loop"),
     needs=WHOLE_BREAKDOWN,
+    explains=("compute",),
 )

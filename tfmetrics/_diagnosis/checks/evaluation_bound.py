@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import Window, common_location
 from tfmetrics._types._findings import Finding
-from tfmetrics._types._formatting import duration
 
 SHARE = 0.5
-ADVICE = "Evaluate less often or on less data. In Keras, set validation_freq or validation_steps."
+ADVICE = (
+    "Evaluate less often or on less data. In Keras, set validation_freq or validation_steps. "
+    "Callbacks that monitor a validation metric, such as EarlyStopping, then get fewer or noisier "
+    "values."
+)
 ADVICE_FOR_PREDICT = "Predict less often, or pass more samples to each call."
 
 
@@ -22,7 +25,7 @@ def _run(window: Window) -> Iterator[Finding]:
             CHECK.kind,
             sustained.severity,
             "evaluation",
-            f"Evaluation took {sustained.share:.0%} of the last {duration(sustained.seconds)}.",
+            f"Evaluation took {sustained.share:.0%} of {window.period(sustained.seconds)}.",
             ADVICE_FOR_PREDICT if only_predicts else ADVICE,
             common_location(window.stacks(sustained.seconds, "evaluation"), min_share=0.9),
             sustained.evidence,
@@ -35,5 +38,6 @@ CHECK = Check(
     "TensorFlowEvaluationBound",
     "The job spends more time evaluating than training.",
     _run,
-    yields_to=("predict_in_loop",),
+    yields_to=("predict_in_loop", "epoch_overhead"),
+    explains=("evaluation",),
 )

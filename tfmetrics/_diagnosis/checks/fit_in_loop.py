@@ -8,7 +8,10 @@ from tfmetrics._diagnosis.checks._setup import costly_setup
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
-ADVICE = "Call model.train_on_batch(x, y), or collect the samples and call fit() once."
+ADVICE = (
+    "Collect the samples and call fit() once. Or call model.train_on_batch(x, y), which makes one "
+    "update from all of x and runs no callbacks."
+)
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -28,4 +31,5 @@ CHECK = Check(
     "The job calls fit() for a few steps at a time, so much of its time goes to setup.",
     _run,
     needs=("backend",),
+    explains=("input", "python", "tracing", "compiling"),
 )

@@ -47,4 +47,5 @@ CHECK = Check(
     "TensorFlowGraphGrowth",
     "A Session's graph gains ops at each step, so that each run is slower than the last.",
     _run,
+    explains=("tracing", "compiling", "python"),
 )

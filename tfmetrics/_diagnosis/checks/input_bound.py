@@ -1,4 +1,4 @@
-"""Training spends a large share of its time waiting for input."""
+"""The job spends a large share of its time waiting for input."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,49 +6,17 @@ from typing import NamedTuple
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import (
     SampleSeconds,
+    SustainedShare,
     Window,
     common_location,
     fraction,
     with_detail,
 )
-from tfmetrics._diagnosis.checks import _gpus, _stages, cpu_starved
-from tfmetrics._types._findings import Finding, Location
-from tfmetrics._types._formatting import duration
+from tfmetrics._diagnosis.checks import _gpus, _input_advice, _short_steps, _stages, cpu_starved
+from tfmetrics._types._findings import LARGE_LOSS, Finding, Location
 from tfmetrics._types._observations import Observation, Pipeline, Stage
 
-SHARE = 0.2  # TensorFlow's Profiler calls this "highly input-bound"
 COMPUTING_CORES = 0.4  # below this, a Python loader is blocked rather than computing
-
-ADVICE = {
-    "one thread": "Pass num_parallel_calls=tf.data.AUTOTUNE to this call, if the machine has "
-    "cores to spare.",
-    "waits": (
-        "Pass num_parallel_calls=8, or more than the current value, so that the waits overlap. "
-        "To run more calls than there are cores, also set threading.private_threadpool_size in "
-        "the dataset's options."
-    ),
-    "one file": "Pass num_parallel_reads=8 to this dataset, to read several files at once.",
-    "costly": "Do this work only once: add cache() after it, or preprocess the data in advance.",
-    "gil": "Rewrite this with TensorFlow ops, or add cache() after it so that it runs once.",
-    "generator": "Make the generator yield only keys, and load the data in a map with "
-    "tf.numpy_function and num_parallel_calls=8.",
-    "shuffle": "Put cache() before this shuffle, so that it refills from memory. If the data is "
-    "too large for that, make the buffer smaller.",
-    "workers": (
-        "Pass workers=8, or more than the current value, to the PyDataset (in tf_keras, to fit) "
-        "so that the waits overlap."
-    ),
-    "processes": (
-        "The loader is CPU-bound, so more workers help only with use_multiprocessing=True and "
-        "spare cores. Otherwise reduce its work: decode the data once, and read compressed files "
-        "such as HDF5 sequentially in whole chunks."
-    ),
-    "plain": (
-        "If the loader is blocked on I/O, load several batches ahead with "
-        "ThreadPoolExecutor.map. If it is CPU-bound and there are spare cores, use a "
-        "ProcessPoolExecutor. Otherwise preprocess the data in advance."
-    ),
-}
 
 
 class InputCause(NamedTuple):
@@ -56,29 +24,34 @@ class InputCause(NamedTuple):
 
     subject: str
     description: str
-    advice: str  # a key of ADVICE
+    remedy: _input_advice.Remedy
     location: Location | None
-    stage: Stage | None = None
+    stage: Stage | None = None  # the slow one
+    shuffle: Stage | None = None
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if not (sustained := window.sustained("input", SHARE)):
+    if not (sustained := window.sustained("input", LARGE_LOSS)):
         return
     seconds = sustained.seconds
     stacks = {s: n for s, n in window.stacks(seconds, "input").items() if s.detail != "setup"}
-    if not window.exceeds(window.input_wait_share(seconds), SHARE):
-        return
+    if window.input_wait_share(seconds) <= LARGE_LOSS:
+        if window.share(seconds, "input setup") > sustained.share / 2:
+            return  # epoch_overhead explains it
+        if advice := _short_steps.advice(window, seconds, "input"):
+            yield _of_short_steps(window, sustained, advice)
+            return
     if not (waits := stacks or window.stacks(seconds, "compute")):
         return  # training was paused during the minutes that the stack samples cover
     lines = [line for each in waits for line in each.frames]
     is_plain = fraction(with_detail(stacks, "plain"), stacks) > 0.5
-    pipeline = None if is_plain else _stages.training_pipeline(window, lines)
+    pipeline = None if is_plain else _stages.slow_pipeline(window, seconds, lines)
     cause = _cause(window, seconds, stacks, pipeline)
     # A step that fetches inside its graph may compute while it waits, so the share is a bound.
     bound = "up to " if window.now.job.fetches_in_graph else ""
     summary = (
-        f"The job waited for input for {bound}{sustained.share:.0%} of the last "
-        f"{duration(seconds)}. {cause.description}"
+        f"The job waited for input for {bound}{sustained.share:.0%} of "
+        f"{window.period(seconds)}. {cause.description}"
     )
     if fraction(with_detail(stacks, "gil"), stacks) > 0.5:
         summary += " Most of that wait is for the GIL, which the loader holds."
@@ -91,8 +64,21 @@ def _run(window: Window) -> Iterator[Finding]:
         severity, summary = "info", f"{summary} This should stop once the cache() is full."
     elif not window.now.job.steps and not window.stacks(seconds, "compute"):
         severity = "info"  # a pass over the data that trains nothing
-    advice, evidence = ADVICE[cause.advice], sustained.evidence
+    stage, evidence = cause.shuffle or cause.stage, sustained.evidence
+    advice = _input_advice.advice(window, seconds, cause.remedy, pipeline, stage)
     yield Finding(CHECK.kind, severity, cause.subject, summary, advice, cause.location, evidence)
+
+
+def _of_short_steps(window: Window, sustained: SustainedShare, advice: str) -> Finding:
+    seconds = sustained.seconds
+    summary = (
+        f"Fetching batches took {sustained.share:.0%} of {window.period(seconds)}, because the "
+        "steps are so short that the fixed cost of each fetch adds up."
+    )
+    location = window.now.job.location or common_location(window.stacks(seconds, "input"))
+    severity = "info" if cpu_starved.may_be_the_cause(window) else sustained.severity
+    evidence = sustained.evidence
+    return Finding(CHECK.kind, severity, "short steps", summary, advice, location, evidence)
 
 
 def _cause(
@@ -128,23 +114,24 @@ def _cause(
     is_bursty = fraction(with_detail(stacks, "long"), stacks) > 0.5
     if shuffle and is_bursty and _reopenings(window, seconds, pipeline):
         description = f"The shuffle buffer is refilled before each epoch, and {description}."
-        return InputCause("shuffle", description, "shuffle", shuffle.location, stage)
+        return InputCause("shuffle", description, "shuffle", shuffle.location, stage, shuffle)
     if stage.does == "python":
         return _python_cause(window, seconds, stage, description, loaders)
     threads = slowest[1].threads if slowest else 1
+    remedy: _input_advice.Remedy
     if stage.does == "storage":
         description += (
             f", reading from storage {'in parallel' if threads > 1 else 'one file at a time'}."
         )
-        advice = "one file" if stage.label.endswith("Dataset") else "waits"
-        is_settable = threads == 1 or advice == "waits"
-        advice = advice if is_settable and not stage.label.startswith("flat_map") else "costly"
+        remedy = "one file" if stage.label.endswith("Dataset") else "waits"
+        is_settable = threads == 1 or remedy == "waits"
+        remedy = remedy if is_settable and not stage.label.startswith("flat_map") else "costly"
     elif threads == 1 and not stage.is_parallel and stage.label.startswith(("map", "interleave")):
-        description, advice = f"{description}, on one thread.", "one thread"
+        description, remedy = f"{description}, on one thread.", "one thread"
     else:
         description += f", on {threads} threads." if threads > 1 else "."
-        advice = "costly"
-    return InputCause(stage.label, description, advice, stage.location, stage)
+        remedy = "costly"
+    return InputCause(stage.label, description, remedy, stage.location, stage)
 
 
 def _python_cause(
@@ -163,8 +150,8 @@ def _python_cause(
         has_one = fraction(with_detail(loaders, "PyDataset"), loaders) > 0.5
         workers = "CPU-bound threads" if is_computing else "too few workers"
         workers = "one worker" if has_one else workers
-        advice = "processes" if is_computing else "workers"
-        return InputCause("PyDataset", f"The PyDataset loads with {workers}.", advice, line, stage)
+        remedy: _input_advice.Remedy = "processes" if is_computing else "workers"
+        return InputCause("PyDataset", f"The PyDataset loads with {workers}.", remedy, line, stage)
     if is_computing:
         return InputCause(
             stage.label, f"{description}, in Python code that holds the GIL.", "gil", line, stage
@@ -193,7 +180,7 @@ def _reopenings(window: Window, seconds: float, pipeline: Pipeline) -> int:
     observations = window.last(seconds)
     return sum(
         opened(now) > opened(before)
-        and waited(after) - waited(now) > SHARE * (after.time - now.time)
+        and waited(after) - waited(now) > LARGE_LOSS * (after.time - now.time)
         for before, now, after in zip(
             observations, observations[1:], observations[2:], strict=False
         )
@@ -204,8 +191,9 @@ CHECK = Check(
     "input_bound",
     "Waiting for input",
     "TensorFlowInputBound",
-    "Training spends a large share of its time waiting for input.",
-    _gpus.only_if_gpu_idle(_run, SHARE),
-    yields_to=("fit_in_loop", "input_ran_out", "cpu_starved"),
+    "The job spends a large share of its time waiting for input.",
+    _gpus.only_if_gpu_idle(_run, LARGE_LOSS),
+    yields_to=("fit_in_loop", "predict_in_loop", "input_ran_out", "small_batches", "cpu_starved"),
     needs=("backend", "device"),
+    explains=("input",),
 )

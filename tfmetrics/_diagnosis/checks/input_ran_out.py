@@ -9,7 +9,8 @@ from tfmetrics._types._formatting import counted
 
 ADVICE = (
     "With steps_per_epoch, Keras does not restart the data for each epoch. Add .repeat() to the "
-    "dataset, make the generator loop forever, or remove steps_per_epoch."
+    "dataset, make the generator loop forever, or remove steps_per_epoch. Check first "
+    "that no data is missing, because repeating would hide that."
 )
 
 
@@ -30,4 +31,5 @@ CHECK = Check(
     "Epochs end long before steps_per_epoch, so the model trains less than intended.",
     _run,
     is_immediate=True,
+    explains=("input", "python"),
 )

@@ -59,4 +59,5 @@ CHECK = Check(
     "TensorFlowLoadingInLoop",
     "The job reloads the same model for every call, or every few calls.",
     _run,
+    explains=("checkpoint", "tracing", "compiling"),
 )

@@ -26,8 +26,14 @@ ADVICE_TO_WAIT = (
     "No action is needed yet, because memory often grows for a while without a leak. This "
     "becomes a warning if the growth continues and would reach the limit before the job ends."
 )
-ADVICE_FOR_CACHE = 'Remove this cache(), or keep it on disk with cache("some/file").'
-ADVICE_FOR_SHUFFLE = "Make this buffer smaller, or shuffle the file names before they are decoded."
+ADVICE_FOR_CACHE = (
+    'Remove this cache(), or keep it on disk with cache("some/file"). Later runs read that file '
+    "too, so delete it when the data or the stages before it change."
+)
+ADVICE_FOR_SHUFFLE = (
+    "Shuffle the file names before they are decoded, and make this buffer smaller. A smaller "
+    "buffer alone mixes sorted data poorly."
+)
 ADVICE_FOR_TRACES = (
     "Stop the function from retracing, because each trace keeps its graph in memory."
 )

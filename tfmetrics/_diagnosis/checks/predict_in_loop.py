@@ -8,7 +8,10 @@ from tfmetrics._diagnosis.checks._setup import costly_setup
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
-ADVICE = "Call model.predict_on_batch(x), or collect the samples and call predict() once."
+ADVICE = (
+    "Collect the samples and call predict() once. Or call model.predict_on_batch(x), which takes "
+    "all of x as one batch."
+)
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -30,4 +33,5 @@ CHECK = Check(
     "The job calls predict() on little data at a time, so much of its time goes to setup.",
     _run,
     needs=("backend",),
+    explains=("input", "python", "tracing", "compiling", "evaluation"),
 )

@@ -11,7 +11,10 @@ from tfmetrics._types._formatting import duration
 from tfmetrics._types._observations import Function
 
 EXPECTED = 20  # buckets of shapes
-ADVICE = "XLA compiles once for each shape. Pad the input to a few sizes, or set jit_compile=False."
+ADVICE = (
+    "XLA compiles once for each shape. Set jit_compile=False, or pad the input to a few sizes and "
+    "mask the padding."
+)
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -51,4 +54,5 @@ CHECK = Check(
     reads=(_paths.COMPILATIONS,),
     yields_to=("loading_in_loop",),
     needs=WHOLE_BREAKDOWN,
+    explains=("compiling",),
 )

@@ -60,4 +60,5 @@ CHECK = Check(
     _run,
     yields_to=("loading_in_loop",),
     needs=WHOLE_BREAKDOWN,
+    explains=("tracing", "compiling"),
 )

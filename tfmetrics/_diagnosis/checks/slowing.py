@@ -59,7 +59,7 @@ def _run(window: Window) -> Iterator[Finding]:
     grown = max(ADVICE, key=lambda activity: thirds[-1][activity] - before[activity])
     since = _since(window, first, part, baseline)
     evidence = {"step_seconds": current, "earlier_step_seconds": baseline, "since": since}
-    evidence["span_seconds"] = recent
+    evidence |= {"span_seconds": recent, "share": 1 - baseline / current}
     summary = (
         f"A step took {duration(current)} over the last {duration(now.time - bounds[-2].time)}, "
         f"up from {duration(baseline)} in the first {duration(since)} of the run."
@@ -106,7 +106,9 @@ def _per_step(before: Point, after: Point) -> dict[str, float]:
         return {}
     spent = {each: after.breakdown[each] - before.breakdown[each] for each in _PER_STEP}
     # Opening and freeing an iterator is a cost per epoch, not per step.
-    spent["input"] = max(0.0, spent["input"] - (after.input_overhead - before.input_overhead))
+    overhead = after.input_overhead - before.input_overhead
+    evaluating = after.breakdown["evaluation input"] - before.breakdown["evaluation input"]
+    spent["input"] = max(0.0, spent["input"] - overhead - evaluating)
     return {each: seconds / steps for each, seconds in spent.items()}
 
 
@@ -130,4 +132,5 @@ CHECK = Check(
     _run,
     yields_to=("input_bound", "graph_growth", "cpu_starved"),
     needs=(*WHOLE_BREAKDOWN, "device"),
+    explains=("compute",),
 )

@@ -7,7 +7,12 @@ from tfmetrics._diagnosis._window import SampleSeconds, Window, common_location,
 from tfmetrics._diagnosis.checks import _stages
 from tfmetrics._types._findings import Finding, Severity
 from tfmetrics._types._formatting import counted, duration
-from tfmetrics._types._observations import ACTIVITIES, ClassifiedSample, Stall
+from tfmetrics._types._observations import (
+    ACTIVITIES,
+    LONGEST_COMPILATION_SECONDS,
+    ClassifiedSample,
+    Stall,
+)
 
 SECONDS = 15
 WAIT_FACTOR = 3  # a stall is this many times longer than the longest earlier wait
@@ -15,11 +20,22 @@ WAIT_FACTOR = 3  # a stall is this many times longer than the longest earlier wa
 SURE_SECONDS = 30
 BUSY_SECONDS = 60  # after this long, a busy or sleeping step is probably retrying
 SURE_OF_ANY_SECONDS = 280
+LONG_WORK_SECONDS = 600  # a save or a single op may keep a core busy for this long
+# Freeing an iterator waits for TensorFlow's autotuner, which sleeps for up to a minute.
+_FREEING_SECONDS = 70
 IDLE_CORES = 0.1
 ADVICE = "Fix what this line is waiting for, or add a timeout and a retry. Then restart the job."
 ADVICE_IF_BUSY = (
     "If this loop retries or skips bad data, count the attempts and raise an error after a few. "
     "If it is a long computation that will finish, no action is needed."
+)
+ADVICE_FOR_GRAPH = (
+    "TensorFlow is busy, but the call does not return. Look for a tf.while_loop whose condition "
+    "stays true, or an input that is far larger than the others. On a GPU, check nvidia-smi."
+)
+ADVICE_FOR_OP = (
+    "This op has not returned. If it reads a dataset, iterate over that dataset in a for loop: "
+    "some ops, such as Dataset.save, hang when an element raises an error."
 )
 ADVICE_FOR_CALL = (
     "If the model is blocked, for example in a py_function, add a timeout there. If an input "
@@ -56,7 +72,9 @@ def _hung_call(window: Window) -> Finding | None:
             " This process was forked after TensorFlow started, so it lacks TensorFlow's threads."
         )
     elif call.longest is None or (is_busy and any(each.uses_xla for each in window.now.functions)):
-        return None  # it may be compiling
+        if call.seconds < LONGEST_COMPILATION_SECONDS:
+            return None  # it may be compiling
+        advice, severity = ADVICE_FOR_CALL, "warning"
     else:
         advice = ADVICE_FOR_CALL
         summary += f" The slowest earlier call took {duration(call.longest)}."
@@ -77,9 +95,16 @@ def _stalled_job(window: Window) -> Iterator[Finding]:
     top_sample = max(stacks, key=lambda each: stacks[each])
     is_busy = window.cores(_LATEST) >= IDLE_CORES
     culprit = _culprit(window, top_sample, stacks)
-    if top_sample.activity == "idle" or _stages.filling_shuffle(window, _LATEST):
+    is_idle = top_sample.activity == "idle" and stall.place != "an op"
+    if is_idle or _stages.filling_shuffle(window, _LATEST):
         return
-    if is_busy and culprit is stacks and top_sample.detail == "graph" and _may_be_compiling(window):
+    is_in_graph = is_busy and culprit is stacks and top_sample.detail == "graph"
+    # Before TensorFlow 2.22, a compilation is not visible until it has finished. An overdue step
+    # has already taken three times as long as the first one, which included a compilation.
+    if is_in_graph and not stall.is_overdue and _may_be_compiling(window):
+        return
+    is_freeing = top_sample.detail == "setup" and stall.place != "an op" and culprit is stacks
+    if is_freeing and stall.seconds < _FREEING_SECONDS:
         return
 
     is_waiting = fraction({s: n for s, n in culprit.items() if s.waits_on}, culprit) > 0.5
@@ -90,12 +115,15 @@ def _stalled_job(window: Window) -> Iterator[Finding]:
     summary = f"The job has been stalled for {duration(stall.seconds)} {during}{progress}."
     if top_sample.activity == "input":
         summary += " It is waiting for input."
+    advice = ADVICE_IF_BUSY if is_busy and not is_waiting else ADVICE
+    if culprit is stacks and (is_in_graph or stall.place == "an op"):
+        advice = ADVICE_FOR_GRAPH if is_in_graph else ADVICE_FOR_OP
     yield Finding(
         CHECK.kind,
         _severity(stall, top_sample, culprit, is_busy),
         place,
         summary,
-        ADVICE_IF_BUSY if is_busy and not is_waiting else ADVICE,
+        advice,
         common_location(culprit),
         {"seconds": stall.seconds},
     )
@@ -104,6 +132,9 @@ def _stalled_job(window: Window) -> Iterator[Finding]:
 def _severity(
     stall: Stall, top_sample: ClassifiedSample, culprit: SampleSeconds, is_busy: bool
 ) -> Severity:
+    if stall.place == "an op":  # nothing shows how long it should take
+        sure_after = LONG_WORK_SECONDS if is_busy else BUSY_SECONDS
+        return "warning" if stall.seconds >= sure_after else "info"
     sleeps = any(each.waits_on == "sleep" for each in culprit)
     is_in_tensorflow = top_sample.activity in ("compute", "evaluation")
     is_on_device = is_in_tensorflow and top_sample.detail in ("graph", "result", "")
@@ -111,7 +142,8 @@ def _severity(
     if not is_busy and (stall.is_overdue or (not may_pass and stall.seconds >= SURE_SECONDS)):
         return "critical"
     if is_busy and stall.place in ("a save", "between epochs"):
-        return "info"  # long work is normal here, and looks the same as a busy loop
+        # Long work is normal here, and looks the same as a busy loop.
+        return "warning" if stall.seconds >= LONG_WORK_SECONDS else "info"
     if stall.seconds >= SURE_OF_ANY_SECONDS:
         return "critical"
     is_retrying = stall.is_overdue or (
@@ -125,9 +157,10 @@ def _is_loading(top_sample: ClassifiedSample, culprit: SampleSeconds) -> bool:
 
 
 def _may_be_compiling(window: Window) -> bool:
-    """Before TensorFlow 2.22, a compilation is not visible until it has finished."""
-    is_first = window.now.job.stall.place in ("first step", "a call")
-    return is_first or any(function.uses_xla for function in window.now.functions)
+    stall = window.now.job.stall
+    is_first = stall.place in ("first step", "a call")
+    may_compile = is_first or any(function.uses_xla for function in window.now.functions)
+    return may_compile and stall.seconds < LONGEST_COMPILATION_SECONDS
 
 
 def _culprit(window: Window, top_sample: ClassifiedSample, stacks: SampleSeconds) -> SampleSeconds:
@@ -150,4 +183,5 @@ CHECK = Check(
     "The job has stopped making progress.",
     _run,
     is_immediate=True,
+    explains=("input", "python", "checkpoint", "evaluation", "compiling"),
 )
