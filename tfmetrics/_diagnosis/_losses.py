@@ -111,7 +111,7 @@ def with_gain(finding: Finding) -> Finding:
         gain = f"up to {speedup - 1:.0%} faster"
     return dataclasses.replace(
         finding,
-        summary=f"{finding.summary} Without this, the job would be {gain}.",
+        summary=f"{finding.summary} Removing this cost would make the job {gain}.",
         evidence={**finding.evidence, "speedup": speedup},
     )
 

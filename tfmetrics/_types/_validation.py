@@ -88,7 +88,8 @@ def in_order(
     rest = names[len(by_position) :]
     if len(by_position) > len(names) or by_name.keys() != set(rest):
         given = [*map(_shown, by_position), *(f"{k}={_shown(v)}" for k, v in by_name.items())]
-        raise ConfigError(f"{path} has the labels {list(names)}, but got ({', '.join(given)})")
+        values = ", ".join(given) or "no values for them"
+        raise ConfigError(f"{path} has the labels {list(names)}, but got {values}")
     return (*by_position, *(by_name[name] for name in rest))
 
 

@@ -34,8 +34,7 @@ PANELS = [
     Panel(
         "Steps/s",
         "ops",
-        "Completed steps by phase. Requires `tfmetrics run --keras`, MetricsCallback, "
-        "tfmetrics.steps or record_step.",
+        "Completed steps by phase.",
         "steady, with dips during evaluations and checkpoints.",
         {"{{phase}}": rate("tfmetrics_model_steps_total", "phase")},
     ),

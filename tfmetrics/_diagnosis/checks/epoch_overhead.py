@@ -7,6 +7,7 @@ from tfmetrics._diagnosis._window import Window, common_location, with_detail
 from tfmetrics._diagnosis.checks import _gpus
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
+from tfmetrics._types._observations import Pipeline
 
 SHARE = 0.15  # the restart also delays the first batch, which counts as a wait for input
 _MIN_RESTARTS = 3
@@ -14,6 +15,10 @@ ADVICE = (
     "Let one iterator serve all epochs: add .repeat() after the dataset's shuffle and batch, and "
     "pass steps_per_epoch to fit(). For arrays, make that dataset with "
     "tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(batch_size)."
+)
+ADVICE_FOR_PYDATASET = (
+    "Make the epochs longer and fewer, by having the PyDataset go through its data several times "
+    "in each. Schedules and callbacks that count epochs then need new values."
 )
 ADVICE_FOR_LOOP = (
     "Let one iterator serve all epochs: call iter(dataset.repeat()) once, and take each epoch's "
@@ -26,26 +31,32 @@ def _run(window: Window) -> Iterator[Finding]:
         return
     first, last = window.last(sustained.seconds)[0], window.now
     before = {(each.stages, each.api): each.opened for each in first.pipelines}
-    reopened = [
-        (each.opened - before.get((each.stages, each.api), 0), each.api)
+    reopened = {
+        each: each.opened - before.get((each.stages, each.api), 0)
         for each in last.pipelines
         if each.api in ("", "fit")
-    ]
-    restarts, api = max(reopened, default=(0, ""))
-    if restarts < _MIN_RESTARTS:
+    }
+    pipeline = max(reopened, key=reopened.__getitem__, default=None)
+    if pipeline is None or (restarts := reopened[pipeline]) < _MIN_RESTARTS:
         return
     stacks = with_detail(window.stacks(sustained.seconds, "input"), "setup")
     each = (last.job.input_setup - first.job.input_setup) / restarts
     yield Finding(
         CHECK.kind,
         sustained.severity,
-        api or "loop",
+        pipeline.api or "loop",
         f"Restarting the input pipeline between epochs took {sustained.share:.0%} of "
         f"{window.period(sustained.seconds)}, or {duration(each)} for each epoch.",
-        ADVICE if api else ADVICE_FOR_LOOP,
+        _advice(pipeline),
         common_location(stacks) or last.job.location,
         {**sustained.evidence, "restarts": restarts},
     )
+
+
+def _advice(pipeline: Pipeline) -> str:
+    if any(each.label == "PyDataset" for each in pipeline.stages):
+        return ADVICE_FOR_PYDATASET
+    return ADVICE if pipeline.api else ADVICE_FOR_LOOP
 
 
 CHECK = Check(
