@@ -76,20 +76,41 @@ def on_machine(ratio=1.0, cores=2, used=1.8, starved=0.01):
 @pytest.mark.parametrize(
     ("old", "new", "status", "says"),
     [
-        ({}, {"ratio": 1.5, "starved": 0.34}, 0, "new run .* core for 34% .* take 50% more time"),
-        ({}, {"ratio": 1.7, "starved": 0.34}, 1, "new run had less CPU"),
+        (
+            {},
+            {"ratio": 1.5, "starved": 0.34, "used": 1.2},
+            0,
+            "new run .* core for 34% .* take 50% more time",
+        ),
+        ({}, {"ratio": 1.7, "starved": 0.34, "used": 1.2}, 1, "new run had less CPU"),
         ({}, {"ratio": 1.9, "cores": 1, "used": 1}, 0, "limited to 1 core, and the other used 1.8"),
         ({"cores": 8}, {"ratio": 1.2}, 1, None),
-        ({"starved": 0.3}, {"ratio": 1.2}, 1, "old run had less .* may hide a regression"),
+        (
+            {"starved": 0.3, "used": 1.3},
+            {"ratio": 1.2},
+            1,
+            "old run had less .* may hide a regression",
+        ),
         ({"starved": None}, {"ratio": 1.2, "starved": 0.3}, 1, None),
+        ({"cores": 1, "used": 0.9}, {"ratio": 2, "cores": 1, "used": 1, "starved": 0.5}, 1, None),
     ],
-    ids=["neighbours", "and slower code", "fewer cores", "cores it never used", "old", "unknown"],
+    ids=["neighbours", "and slower", "fewer cores", "unused cores", "old", "unknown", "same quota"],
 )
 def test_less_cpu_is_no_regression(compare, tmp_path, old, new, status, says):
     (tmp_path / "old.json").write_text(on_machine(**old))
     code, text, _ = compare(on_machine(**new), "--fail-over=10")
     assert code == status
     assert re.search(says, text) if says else "less CPU" not in text
+
+
+def test_time_that_is_lost_after_the_last_step_is_shown(compare):
+    new = changed(wall_seconds=json.loads(STORED)["wall_seconds"] + 40)
+    text = compare(new)[1]
+    assert "The whole run took 63 s and now takes 103 s." in text
+    assert re.search(r"after the last step.* and is now 40 s\.", text)
+    totals = {each["name"]: each for each in json.loads(compare(new, "--json")[1])["totals"]}
+    for name in ("wall_seconds", "outside_steps_seconds"):
+        assert totals[name]["new"] - totals[name]["old"] == pytest.approx(40)
 
 
 def service(*calls):

@@ -24,7 +24,9 @@ from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._formatting import cores, duration, rate, size
 
 _NOTABLE_SHARE = 0.02  # of the time; background tasks on an idle machine take less
+_NOTABLE_OUTSIDE = 0.05  # of the wall time
 _MAX_STARVED = 0.99
+_WHOLE_RUN = ("wall_seconds", "traces", "compilations", "peak_memory_bytes")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,12 @@ def _shortages(name: str, run: MachineFigures, other: MachineFigures) -> list[Cp
             f"it waited for a core for {run.starved:.0%} of its time, and the other for "
             f"{other.starved:.0%}"
         )
-        found.append(CpuShortage(name, (1 - other.starved) / (1 - run.starved), reason))
+        # More work also waits more, such as for an unchanged quota. The same work with less CPU
+        # uses fewer cores, in proportion to its slowdown.
+        fewer_cores = other.used / run.used if run.used else math.inf
+        factor = min((1 - other.starved) / (1 - run.starved), fewer_cores)
+        if factor > 1 + _NOTABLE_SHARE:
+            found.append(CpuShortage(name, factor, reason))
     return found
 
 
@@ -120,8 +127,11 @@ class SavedRun:
         spent = steady["time"] if steady else {}
         totals = {
             "startup_seconds": steady["startup_seconds"] if steady else report["time"]["startup"],
-            **{name: report[name] for name in ("traces", "compilations", "peak_memory_bytes")},
+            **{name: report[name] for name in _WHOLE_RUN},
         }
+        if steady:
+            in_steps = steady["startup_seconds"] + sum(spent.values())
+            totals["outside_steps_seconds"] = max(0.0, report["wall_seconds"] - in_steps)
         findings = {
             (str(each["kind"]), str(each["subject"])): {**each, "summary": str(each["summary"])}
             for each in [*report["past_findings"], *report["findings"]]
@@ -205,6 +215,7 @@ class Comparison:
                 f"A step took {duration(old)} and now takes {duration(new)}: "
                 f"{abs(percent):.1f}% {'more' if percent >= 0 else 'less'} time."
             )
+            yield from self._whole_run_sentences()
             yield f"\n{heading('Time per step')}"
             for each in self.activities:
                 if max(each.old, each.new) > min(old, new) / 1000:
@@ -224,13 +235,26 @@ class Comparison:
             if not run.is_finished:
                 yield f"\nThe run in {run.path} failed, was killed or was still running."
 
+    def _whole_run_sentences(self) -> Iterator[str]:
+        """The time per step says nothing of the time that is lost after the last step."""
+        old, new = (run.totals for run in self._runs)
+        wall, outside = "wall_seconds", "outside_steps_seconds"
+        yield f"The whole run took {duration(old[wall])} and now takes {duration(new[wall])}."
+        if abs(new[outside] - old[outside]) > _NOTABLE_OUTSIDE * old[wall]:
+            yield (
+                "The time after the last step, or idle between loops, was "
+                f"{duration(old[outside])} and is now {duration(new[outside])}."
+            )
+
     def _why_no_step(self) -> str:
         path = next(run.path for run in self._runs if not sum(run.per_step.values()))
         return f"{path} has fewer than two training steps."
 
 
 _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "wall_seconds": ("wall time", duration),
     "startup_seconds": ("startup", duration),
+    "outside_steps_seconds": ("outside steps", duration),
     "rows_per_second": ("samples/s", rate),
     "peak_memory_bytes": ("peak memory", size),
 }
