@@ -15,7 +15,7 @@ def change(job: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         reports = [f"{folder}/{name}.json" for name in ("old", "new")]
         for path in reports:
-            flags = ["--keras", "--port=0", "--report", path, "-m", "benchmarks.job", job]
+            flags = ["--port=0", "--report", path, "-m", "benchmarks.job", job]
             subprocess.run([*TFMETRICS, "run", *flags], check=True, capture_output=True)
         compared = subprocess.check_output([*TFMETRICS, "compare", "--json", *reports])
     return float(json.loads(compared)["step"]["percent"])

@@ -70,9 +70,8 @@ def resident(pid: int | str = "self", field: str = "VmRSS") -> float:
 
 
 def start_watching() -> Callable[[], float]:
-    """As --keras does. Returns a clock for the CPU time of the threads that this has started."""
+    """As `run` does. Returns a clock for the CPU time of the threads that this has started."""
     before = set(os.listdir("/proc/self/task"))
-    current().configure(keras=True)
     current().watch()
     ours = set(os.listdir("/proc/self/task")) - before
     return lambda: sum(map(_cpu_seconds, ours))

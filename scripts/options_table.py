@@ -21,7 +21,7 @@ def functions(name: str) -> str:
 
 def row(name: str, option: _declarations.Option) -> str:
     default = f"={option.default!r}" if isinstance(option.default, int | str) else ""
-    spelt = [option.flag, variable_of(name) if option.has_variable else ""]
+    spelt = [option.flag, option.off_flag, variable_of(name) if option.has_variable else ""]
     spellings = ", ".join(f"`{each}`" for each in spelt if each)
     commands = [f"`{each}`" for each in option.commands if option.flag]
     takers = ", ".join(filter(None, [functions(name), *commands]))

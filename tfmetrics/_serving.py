@@ -41,7 +41,10 @@ def start(
     server.
     """
     address = {name: value for name, value in [("port", port), ("host", host)] if value is not None}
-    return start_server(resolve({**options, **address}, FOR_START), _raise)
+    resolved = resolve({**options, **address}, FOR_START)
+    if "keras" in options or not resolved.keras:  # the default must not undo `run --no-keras`
+        current().configure(keras=resolved.keras)
+    return start_server(resolved, _raise)
 
 
 def stop() -> None:

@@ -10,6 +10,7 @@ from tfmetrics._instrumentation._installer import Probes
 from tfmetrics._introspection import _exit
 from tfmetrics._introspection._exit import SigtermHandler
 from tfmetrics._runtime import _clock, _faults, _first_use
+from tfmetrics._runtime._exec import ExecHook
 from tfmetrics._runtime._faults import log_fault, warn_once
 from tfmetrics._runtime._fork import Lock, PerProcess, collectors_lock, fork_lock
 from tfmetrics._runtime._imports import imported
@@ -20,6 +21,7 @@ from tfmetrics._types._errors import ConfigError
 from tfmetrics._watching import Settings, Watcher
 from tfmetrics.exporter._process import Periods, RunEnd
 from tfmetrics.exporter.options import _options
+from tfmetrics.exporter.options._declarations import DECLARED
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.reader import _devices
 from tfmetrics.reader.gpus import _poller
@@ -46,10 +48,12 @@ class Session:
     def __init__(self, periods: Periods = Periods()) -> None:  # noqa: B008 - immutable
         _faults.is_debugging = _switch("debug")
         is_disabled = _switch("disable")
-        self.settings = Settings(is_disabled, is_passive=is_disabled or _switch("passive"))
+        is_passive = is_disabled or _switch("passive")
+        self.settings = Settings(is_disabled, is_passive, reports_keras=_switch("keras"))
         self.periods = periods
         self.threads, self.probes = Threads(), Probes()
         self.sigterm_handler = SigtermHandler(self._on_sigterm)
+        self.exec_hook = ExecHook()
         self.in_forked_child: Callable[[], None] | None = None
         self.lock = Lock()  # held while anything is started or stopped
         self._exit_status = _exit.ExitStatus()
@@ -111,12 +115,13 @@ class Session:
             log_fault("probes", "cannot install the probes", error)
 
     def configure(
-        self, *, passive: bool = False, keras: bool = False, profile: bool = False
+        self, *, passive: bool = False, keras: bool | None = None, profile: bool = False
     ) -> None:
-        """Turns these settings on for the rest of the process's life."""
+        """`passive` and `profile` stay on for the rest of the process's life."""
         with self.lock:
             self.settings.is_passive |= passive
-            self.settings.reports_keras |= keras
+            if keras is not None:
+                self.settings.reports_keras = keras
             self.settings.wants_profiles |= profile
             if watcher := self._state().watcher:
                 watcher.apply_settings()
@@ -217,6 +222,7 @@ class Session:
     def _remove_patches(self) -> None:
         self.probes.remove()
         self._exit_status.remove()
+        self.exec_hook.remove()
 
 
 def _switch(name: str) -> bool:
@@ -224,8 +230,9 @@ def _switch(name: str) -> bool:
     try:
         return bool(_options.from_environment(name))
     except ConfigError as error:
-        warn_once(name, f"{error}; it counts as off")
-        return False
+        is_on = bool(DECLARED[name].default)
+        warn_once(name, f"{error}; it counts as {'on' if is_on else 'off'}")
+        return is_on
 
 
 _current: Session | None = None

@@ -106,14 +106,33 @@ def test_only_the_runs_of_a_session_that_train_are_steps():
     assert [(each.function, each.count) for each in status.calls] == [("Session.run", 13)]
 
 
-def test_fit_is_counted_with_no_callback_and_says_that_its_loss_is_not_read():
+def test_with_keras_off_fit_is_counted_and_says_that_its_loss_is_not_read(session):
+    session.configure(keras=False)
     model = keras.Sequential([keras.layers.Dense(1)])
     model.compile("sgd", "mse")
-    model.fit(X, X[:, :1], batch_size=1, epochs=2, verbose=0)
+    model.fit(X, X[:, :1], batch_size=1, epochs=2, validation_data=(X, X[:, :1]), verbose=0)
     assert tfmetrics.status().steps == {"train": 8}
-    assert "--keras" in " ".join(tfmetrics.status().blind_spots)
+    assert "--no-keras" in " ".join(tfmetrics.status().blind_spots)
     model.fit(X, X[:, :1], verbose=0, callbacks=[tfmetrics.keras.MetricsCallback()])
-    assert "--keras" not in " ".join(tfmetrics.status().blind_spots)
+    assert "--no-keras" not in " ".join(tfmetrics.status().blind_spots)
+
+
+@pytest.mark.parametrize("kind", ["eager", "graph", "nested graphs"])
+def test_a_saliency_map_is_no_training_although_it_changes_variables(kind):
+    layers = [keras.layers.Dropout(0.1), keras.layers.BatchNormalization(), keras.layers.Dense(1)]
+    model, rows = keras.Sequential([keras.Input([2]), *layers]), tf.constant(X)
+    forward = tf.function(model) if kind == "nested graphs" else model
+
+    def explain():
+        with tf.GradientTape() as tape:
+            tape.watch(rows)
+            score = forward(rows, training=True)
+        return tape.gradient(score, rows)
+
+    explain = explain if kind == "eager" else tf.function(explain)
+    for _ in range(4):
+        explain()
+    assert tfmetrics.status().steps == {}
 
 
 @by_the_clock

@@ -1,6 +1,7 @@
 """Each outermost execution counts once, under the name that its user called."""
 
 import gc
+import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,9 @@ import tensorflow as tf
 from support import series, wait_until
 
 import tfmetrics
+from tfmetrics._instrumentation import _callees
+from tfmetrics._instrumentation._event_queue import events
+from tfmetrics._types._events import Callee, CallSpan
 
 keras = tf.keras
 X = np.ones((6, 2), "float32")
@@ -111,14 +115,61 @@ def test_a_call_under_way_is_in_progress():
     assert (seen, running()) == ([1], [0])
 
 
-def test_new_versions_push_out_the_oldest_and_none_is_kept_alive(tmp_path):
+def test_every_version_keeps_its_calls_and_none_is_kept_alive(tmp_path):
     tf.saved_model.save(Ranker(), str(tmp_path / "saved"))
     (tmp_path / "ranker").mkdir()
-    references = []
-    for version in range(1, 9):
-        (path := tmp_path / "ranker" / str(version)).symlink_to(tmp_path / "saved")
-        references.append(weakref.ref(loaded := tf.saved_model.load(str(path))))
+    for version in "123456":
+        (tmp_path / "ranker" / version).symlink_to(tmp_path / "saved")
+    models = [tf.saved_model.load(str(path)) for path in (tmp_path / "ranker").iterdir()]
+    references = list(map(weakref.ref, models))
+    for loaded in models * 3:
         loaded.score(X)
-    del loaded
-    assert sorted(version for _, version, _ in counts()) == ["5", "6", "7", "8"]
+    del loaded, models
+    assert counts() == {("ranker", version, "score"): (3, 0) for version in "123456"}
     wait_until(lambda: gc.collect() is not None and not any(each() for each in references))
+
+
+def test_the_series_are_bounded_and_no_counter_falls_or_loses_a_call():
+    def call(callee):
+        now, thread = time.monotonic(), threading.get_ident()
+        events.extend([CallSpan(callee, thread, now), CallSpan(callee, thread, now, now)])
+
+    callees = [Callee("ranker", str(number), "score") for number in range(150)]
+    callees += [Callee(f"net_{number}", "1", "score") for number in range(150)]
+    streamz, before = tfmetrics.Streamz(), {}
+    for rounds in (1, 2, 3):
+        for callee in callees:
+            call(callee)
+        cells = tfmetrics.snapshot()["/tfmetrics/calls"].cells
+        assert (len(cells), sum(cells.values())) == (151, 300 * rounds)
+        assert all(cells[labels] > count for labels, count in before.items())
+        before = cells
+    assert cells["ranker", "__overflow__", "score", "ok"] == 150
+    assert sum(count for count, _ in counts().values()) == streamz.calls().count == 900
+    assert (streamz.calls(model="ranker").count, streamz.calls(model="net_149").count) == (450, 3)
+
+
+@pytest.mark.parametrize(
+    ("path", "name", "version"),
+    [
+        ("/models/spam/7/model.keras", "spam", "7"),
+        ("/models/spam/best_model.h5", "spam", ""),
+        ("/models/spam/7/saved_model", "spam", "7"),
+        ("/models/7/ranker.keras", "ranker", "7"),
+        ("/models/ranker.keras", "ranker", ""),
+        ("/tmp/tmpa81x/model.keras", "model", ""),
+        ("model.keras", "model", ""),
+    ],
+)
+def test_a_file_name_that_many_models_share_gives_way_to_its_folder(path, name, version):
+    assert _callees.of_path((path,), None) == (name, version, "")
+
+
+def test_the_steps_of_fit_are_no_calls_and_evaluate_is_one():
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)], name="net")
+    model.compile("sgd", "mse")
+    model.fit(X, X, batch_size=1, verbose=0)
+    assert counts() == {}
+    model.evaluate(X, X, batch_size=1, verbose=0)
+    model.test_on_batch(X, X)
+    assert counts() == {("net", "", "evaluate"): (1, 0), ("net", "", "test_on_batch"): (1, 0)}

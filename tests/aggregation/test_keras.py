@@ -11,7 +11,7 @@ from support import TFMETRICS, series
 
 import tfmetrics
 from tfmetrics._aggregation._loops import LoopTracker
-from tfmetrics._instrumentation import _keras
+from tfmetrics._instrumentation import _call_sites, _keras
 from tfmetrics.keras import MetricsCallback
 
 keras = tf.keras
@@ -97,9 +97,74 @@ def test_values_are_those_of_keras(cells):
     assert active == [{"train": True, "evaluate": False}] * 2
 
 
-def test_nan_is_exported_as_nan():
-    model().fit(X * np.nan, X, verbose=0, callbacks=[MetricsCallback()])
+def test_nan_is_exported_as_nan_without_the_callback():
+    model().fit(X * np.nan, X, verbose=0)
     assert math.isnan(series(tfmetrics.render())["tfmetrics_model_value{name=loss,phase=train}"])
+    assert tfmetrics.status().blind_spots == ()
+
+
+def test_start_turns_keras_off_and_only_an_argument_turns_it_on_again(cells):
+    built = model()
+    for options, steps in [({"keras": False}, {}), ({}, {}), ({"keras": True}, {"predict": 1})]:
+        with tfmetrics.start(0, **options):
+            built.predict(X, verbose=0)
+        assert cells("steps") == steps
+
+
+def test_tensors_on_a_device_are_not_read_in_each_step(monkeypatch):
+    monkeypatch.setattr(_call_sites, "has_seen_async", True)
+    monkeypatch.setattr(_keras, "_device_read_due", 0.0)
+    monkeypatch.setattr(_keras, "_DEVICE_READ_SECONDS", 1000)
+    history = keras.callbacks.History()
+    history.set_model(model())
+    reports = [_keras.batch_values(history, {"loss": tf.ones([])}) for _ in range(3)]
+    assert [sorted(each.values) for each in reports] == [["learning_rate", "loss"], [], []]
+
+
+@pytest.mark.parametrize("phase", ["train", "evaluate", "predict"])
+def test_a_program_that_records_its_own_steps_keeps_its_figures(cells, phase):
+    built = model()
+    method = {"train": built.fit, "evaluate": built.evaluate, "predict": built.predict}[phase]
+    data = [X] if phase == "predict" else [X, X]
+    for _ in tfmetrics.steps(range(3), phase):
+        tfmetrics.record_values(loss=-1)
+        method(*data, batch_size=5, verbose=0)
+    assert (cells("steps"), cells("value")[f"{phase}/loss"]) == ({phase: 3}, -1)
+
+
+def test_steps_that_are_recorded_after_predict_are_not_counted_twice(cells):
+    built = model()
+    for _ in range(3):
+        built.predict(X, 5, verbose=0)
+        tfmetrics.record_step(steps=4, phase="predict")
+    assert cells("steps") == {"predict": 12}
+
+
+def test_data_that_is_wrapped_in_steps_is_not_counted_twice(cells):
+    def batches():
+        yield from tfmetrics.steps([X] * 5, "predict")
+
+    data = tf.data.Dataset.from_generator(batches, output_signature=tf.TensorSpec(X.shape))
+    model().predict(data, verbose=0, steps=5)
+    assert cells("steps") == {"predict": 5}
+
+
+@pytest.mark.parametrize("hook", ["on_epoch_end", "on_train_batch_begin"])
+def test_a_fit_in_a_callback_adds_its_steps_to_those_of_the_outer_fit(cells, hook):
+    inner, outer = model(steps_per_execution=2), model()
+    fits = keras.callbacks.LambdaCallback(
+        **{hook: lambda *_, **__: inner.fit(X, X, 5, verbose=0, callbacks=[MetricsCallback()])}
+    )
+    outer.fit(X, X, 10, epochs=2, verbose=0, callbacks=[fits])
+    assert inner.optimizer.iterations.numpy() >= 8
+    assert cells("steps") == {"train": 4 + inner.optimizer.iterations.numpy()}
+    assert (cells("value")["train/epoch"], cells("active")) == (2, {"train": False})
+
+
+def test_a_list_of_callbacks_inside_another_does_not_repeat_its_steps(cells):
+    inner = keras.callbacks.CallbackList([keras.callbacks.Callback()])
+    model().fit(X, X, 5, epochs=2, validation_data=(X, X), verbose=0, callbacks=[inner])
+    assert cells("steps") == {"train": 8, "evaluate": 8}
 
 
 @only_keras_3
@@ -157,7 +222,7 @@ def test_saves_are_counted_and_timed(cells, tmp_path):
 
 
 @pytest.mark.slow
-def test_run_keras_records_an_unchanged_script_and_sums_it_up(launch, tmp_path):
+def test_run_records_an_unchanged_script_and_sums_it_up(launch, tmp_path):
     (tmp_path / "job.py").write_text(
         "import numpy as np, tensorflow as tf, tfmetrics\n"
         "model = tf.keras.Sequential([tf.keras.layers.Dense(1)])\n"
@@ -166,7 +231,7 @@ def test_run_keras_records_an_unchanged_script_and_sums_it_up(launch, tmp_path):
         "model.fit(x, x, 2, epochs=2, validation_data=(x, x), verbose=0)\n"
         "model.predict(x, 5, verbose=0, callbacks=[tfmetrics.keras.MetricsCallback()])\n"
     )
-    job = launch(*TFMETRICS, "run", "--keras", "--textfile", "job.prom", "job.py").succeeds()
+    job = launch(*TFMETRICS, "run", "--textfile", "job.prom", "job.py").succeeds()
     text = (tmp_path / "job.prom").read_text()
     for phase, steps in {"train": 10, "evaluate": 10, "predict": 2}.items():
         assert f'steps_total{{textfile="job.prom",phase="{phase}"}} {steps}\n' in text
@@ -187,7 +252,7 @@ def test_the_pipeline_that_each_predict_optimises_is_no_compilation():
 
 def test_a_step_on_a_device_that_python_does_not_wait_for_is_timed_whole(launch, tmp_path):
     (tmp_path / "job.py").write_text(ON_A_DEVICE)
-    said = launch(*TFMETRICS, "run", "--keras", "--port=0", "job.py").succeeds().stdout
+    said = launch(*TFMETRICS, "run", "--port=0", "job.py").succeeds().stdout
     assert float(said.splitlines()[-1]) >= 0.15
 
 

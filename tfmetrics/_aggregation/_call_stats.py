@@ -1,7 +1,8 @@
 """Counts and times the calls of each function, and the loads of each model."""
 
 import collections
-from typing import TypeVar
+from collections.abc import Collection
+from typing import NamedTuple, TypeAlias
 
 from tfmetrics._aggregation._distribution import Distribution, of_step_times
 from tfmetrics._aggregation._stack_analysis import analyze, is_in_user_loop
@@ -12,8 +13,12 @@ from tfmetrics._types._snapshot import Cells, Metric
 
 _SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
 _BATCH_SIZES = tuple(float(2**power) for power in range(17))
-# Each callee has about 40 series, so the least recently used ones are dropped.
-_MOST_CALLEES, _MOST_VERSIONS = 100, 4
+# Each callee has about 40 series, so later ones share theirs. No series is ever dropped: that would
+# lose its counts, and moving them to another series would count them twice in a rate.
+_MOST_CALLEES = 100
+_MOST_WITH_SHARED_VERSIONS = 150
+_MOST_NAMES = 10_000  # in `totals_by_name`, which makes no series
+_OVERFLOW = "__overflow__"
 
 _CALLS_HELP = "Calls that have ended. The status is ok, or the class of the exception."
 _DURATION_HELP = "The duration of a call, as its caller sees it."
@@ -21,7 +26,18 @@ _SIZES_HELP = "The batch size of a call: the length of its first array or tensor
 _RUNNING_HELP = "Calls in progress."
 _LOAD_HELP = "The time taken to load a model."
 
-_Entry = TypeVar("_Entry")
+
+class Totals(NamedTuple):
+    """The completed calls of all versions of one function."""
+
+    calls: int = 0
+    errors: int = 0
+    samples: int = 0
+    seconds: float = 0.0
+
+
+TotalsByName: TypeAlias = dict[tuple[str, str], Totals]  # by model and function
+_NO_CALLS = Totals()
 
 
 class CalleeStats:
@@ -71,24 +87,38 @@ class CalleeStats:
 
 
 class CallStats:
-    """The statistics of the most recently used functions and models."""
+    """The statistics of all functions and models, in a bounded number of series."""
 
     def __init__(self) -> None:
         self._by_callee: dict[Callee, CalleeStats] = {}
-        self._loads: dict[Callee, Distribution] = {}  # the most recent comes last
+        self._loads: dict[Callee, Distribution] = {}
+        self._by_name: TotalsByName = {}
 
     def call_started(self, callee: Callee, now: float, site: CallSite | None) -> CalleeStats:
-        if (stats := self._by_callee.get(callee)) is None:
-            by_use = sorted(self._by_callee.items(), key=lambda entry: entry[1].last_used_at)
-            stats = CalleeStats(callee, now)
-            self._by_callee = {**_with_room_for(callee, dict(by_use)), callee: stats}
+        """Returns the statistics that the call counts in, which other callees may share."""
+        key = _series_of(callee, self._by_callee)
+        if (stats := self._by_callee.get(key)) is None:
+            stats = self._by_callee[key] = CalleeStats(key, now)
         stats.call_started(now, site)
         return stats
 
+    def add_to_totals(
+        self, callee: Callee, seconds: float, error: str | None, batch_size: int | None
+    ) -> None:
+        name = callee.model, callee.function
+        if name not in self._by_name and len(self._by_name) >= _MOST_NAMES:
+            name = _OVERFLOW, ""
+        calls, errors, samples, total = self._by_name.get(name, _NO_CALLS)
+        self._by_name[name] = Totals(
+            calls + 1, errors + bool(error), samples + (batch_size or 0), total + seconds
+        )
+
+    def totals_by_name(self) -> TotalsByName:
+        """For tests, since a suite can call many more functions than there are series."""
+        return self._by_name.copy()
+
     def add_load(self, model: Callee, seconds: float) -> None:
-        durations = self._loads.pop(model, None) or of_step_times()
-        durations.add(seconds)
-        self._loads = {**_with_room_for(model, self._loads), model: durations}
+        self._loads.setdefault(_series_of(model, self._loads), of_step_times()).add(seconds)
 
     def counts(self) -> tuple[CallCount, ...]:
         return tuple(stats.count() for stats in self._by_callee.values())
@@ -114,13 +144,10 @@ class CallStats:
         ]
 
 
-def _with_room_for(new: Callee, oldest_first: dict[Callee, _Entry]) -> dict[Callee, _Entry]:
-    """Drops the oldest versions of the new callee's model, and then the oldest callees."""
-    versions = (each.version for each in reversed(oldest_first) if each.model == new.model)
-    dropped = list(dict.fromkeys([new.version, *versions]))[_MOST_VERSIONS:]
-    kept = [
-        (callee, entry)
-        for callee, entry in oldest_first.items()
-        if callee.model != new.model or callee.version not in dropped
-    ]
-    return dict(kept[1 - _MOST_CALLEES :])
+def _series_of(callee: Callee, existing: Collection[Callee]) -> Callee:
+    """The labels under which a callee is counted. It loses its version first, and then its name."""
+    if callee in existing or len(existing) < _MOST_CALLEES:
+        return callee
+    other_versions = callee._replace(version=_OVERFLOW)
+    has_room = other_versions in existing or len(existing) < _MOST_WITH_SHARED_VERSIONS
+    return other_versions if callee.version and has_room else Callee(_OVERFLOW, "", "")

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tfmetrics._aggregation._call_stats import CalleeStats, CallStats
 from tfmetrics._aggregation._loads import LoadTracker
@@ -13,14 +14,15 @@ from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import put_latest
 from tfmetrics._types._observations import GraphGrowth, RepeatedCalls, RunningCall
 
-# Calls of these are named after the fit or evaluate that makes them.
-_KERAS_FUNCTIONS = {
+# Inside Keras's loops, a call of one of these is a step, and is not counted as a call.
+_KERAS_STEPS = {
     "one_step_on_data",
     "one_step_on_iterator",
     "multi_step_on_iterator",
     "train_function",
     "test_function",
 }
+_ONE_CALL = ("evaluate", "predict")  # each counts as one call, however many steps it makes
 
 
 @dataclass(slots=True)
@@ -28,7 +30,8 @@ class OpenCall:
     """A call in progress."""
 
     start: float
-    stats: CalleeStats | None  # None inside `predict`, which counts as one call itself
+    callee: Callee
+    stats: CalleeStats | None  # None for a step of Keras, and inside `evaluate` or `predict`
     site: CallSite | None
     graph: Graph | None = None
 
@@ -38,10 +41,10 @@ class _OpenKerasCall:
     """A call of fit, evaluate or predict in progress."""
 
     subject: ModelCall
-    stats: CalleeStats | None  # only for `predict`
+    stats: CalleeStats | None  # only for `evaluate` and `predict`
     site: CallSite | None
     is_repeat: bool  # this method of this model has been called before
-    is_in_predict: bool  # it, or a call that encloses it, has `stats`
+    is_in_call: bool  # it, or a call that encloses it, has `stats`
     executions: int = 0
     working_seconds: float = 0.0  # all its other time is set-up
 
@@ -59,11 +62,9 @@ class CallTracker:
 
     def call_started(self, now: float, event: _events.CallSpan) -> None:
         callee, enclosing = event.subject, self._keras_calls.get(event.thread)
-        if enclosing and callee.function in _KERAS_FUNCTIONS:
-            callee = enclosing[-1].subject.callee
-        is_counted = enclosing and enclosing[-1].is_in_predict
-        stats = None if is_counted else self.stats.call_started(callee, now, event.site)
-        self.running[event.thread] = OpenCall(now, stats, event.site)
+        is_part = enclosing and (enclosing[-1].is_in_call or callee.function in _KERAS_STEPS)
+        stats = None if is_part else self.stats.call_started(callee, now, event.site)
+        self.running[event.thread] = OpenCall(now, callee, stats, event.site)
 
     def graph_run(self, event: _events.GraphRun) -> None:
         graph = event.subject
@@ -77,8 +78,7 @@ class CallTracker:
     def call_ended(self, now: float, event: _events.CallSpan, seconds: float) -> OpenCall | None:
         call = self.running.pop(event.thread, None)
         if call and call.stats:
-            call.stats.call_ended(now, seconds, event.error, event.batch_size)
-            self.loads.call_ended(now, event.thread, call.stats.callee, seconds, call.site)
+            self._count(now, event, seconds, call.callee, call.stats, call.site)
         if enclosing := self._keras_calls.get(event.thread):
             enclosing[-1].executions += 1
             enclosing[-1].working_seconds += seconds
@@ -89,12 +89,12 @@ class CallTracker:
 
     def keras_started(self, now: float, event: _events.KerasSpan) -> None:
         subject, site = event.subject, event.site
-        is_call = event.phase == "predict" and event.thread not in self.running
+        is_call = subject.callee.function in _ONE_CALL and event.thread not in self.running
         stats = self.stats.call_started(subject.callee, now, site) if is_call else None
         enclosing = self._keras_calls.setdefault(event.thread, [])
-        is_in_predict = stats is not None or any(each.stats for each in enclosing)
+        is_in_call = stats is not None or any(each.stats for each in enclosing)
         is_repeat = not self.is_new(subject)
-        enclosing.append(_OpenKerasCall(subject, stats, site, is_repeat, is_in_predict))
+        enclosing.append(_OpenKerasCall(subject, stats, site, is_repeat, is_in_call))
         location = analyze(site.stack).location if site else self._locations.get(subject)
         put_latest(self._locations, subject, location)
 
@@ -103,8 +103,7 @@ class CallTracker:
             return  # its start could not be handled
         call = enclosing.pop()
         if call.stats:
-            call.stats.call_ended(now, seconds, event.error, event.batch_size)
-            self.loads.call_ended(now, event.thread, call.stats.callee, seconds, call.site)
+            self._count(now, event, seconds, call.subject.callee, call.stats, call.site)
         self.add_work(event.thread, seconds)
         if not enclosing:
             del self._keras_calls[event.thread]
@@ -115,6 +114,19 @@ class CallTracker:
                 executions=total.executions + call.executions,
                 setup_seconds=total.setup_seconds + max(0.0, seconds - call.working_seconds),
             )
+
+    def _count(
+        self,
+        now: float,
+        event: _events.Span[Any],
+        seconds: float,
+        callee: Callee,
+        stats: CalleeStats,
+        site: CallSite | None,
+    ) -> None:
+        stats.call_ended(now, seconds, event.error, event.batch_size)
+        self.stats.add_to_totals(callee, seconds, event.error, event.batch_size)
+        self.loads.call_ended(now, event.thread, callee, seconds, site)
 
     def add_work(self, thread: int, seconds: float) -> None:
         """Marks this time of the enclosing fit or predict as work, and not as set-up."""

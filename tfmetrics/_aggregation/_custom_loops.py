@@ -1,6 +1,7 @@
 """Counts the steps of loops that are not Keras's, whether or not the program records them."""
 
 from tfmetrics._aggregation._loops import Loop, LoopTracker, StepSource
+from tfmetrics._aggregation._stack_analysis import analyze
 from tfmetrics._types import _events
 from tfmetrics._types._events import CallSite, Event, Graph, Iteration, PhaseName, ReportedValues
 
@@ -13,6 +14,8 @@ class RecordedLoops:
     def __init__(self, loops: LoopTracker) -> None:
         self._loops = loops
         self._iterations: dict[Iteration, Loop] = {}  # the innermost comes last
+        # By phase: a loop, and the names of the values that the program has recorded during it.
+        self._own_values: dict[PhaseName, tuple[Loop, set[str]]] = {}
 
     def loop_started(self, now: float, event: _events.LoopStarted) -> None:
         loop = Loop(event.subject.phase, "steps", event.thread, reports_end=True)
@@ -24,6 +27,7 @@ class RecordedLoops:
         if event.site:
             loop.locate(event.site)
         self._loops.start(loop, now)
+        self._loops.phases[loop.phase].note_recorded_loop()
 
     def item_arrived(self, now: float, event: _events.ItemArrived) -> None:
         if loop := self._iterations.get(event.subject):
@@ -50,7 +54,7 @@ class RecordedLoops:
         report = event.subject
         phases = self._phases_iterated_by(event.thread) if report.location else []
         phase = report.phase or (phases[-1] if phases else "train")
-        self._loops.set_values(phase, report, is_in_step=phase in phases)
+        self._set_values(phase, report, is_in_step=phase in phases)
 
     def step_recorded(self, now: float, event: _events.StepRecorded) -> None:
         loops, report = self._loops, event.subject
@@ -62,6 +66,8 @@ class RecordedLoops:
             return
         # Until the program's first `record_step`, its steps were inferred from its updates.
         counted = loops.inferred_steps if phase == "train" else 0
+        if event.site:
+            counted += loops.phases[phase].claim_keras_steps(analyze(event.site.stack).loops)
         # Since the last report of any phase, so that an evaluation is not part of a training step.
         seconds = now - loops.last_report_at
         loop = _loop_of_step(loops, phase, "record_step", event.thread, event.site, now)
@@ -76,7 +82,21 @@ class RecordedLoops:
         loop.enter("in Python")
         loop.start_timer(now)
         loop.set_evaluation(self._is_evaluation(loop))
-        loops.set_values(phase, report)
+        self._set_values(phase, report)
+
+    def _set_values(
+        self, phase: PhaseName, report: ReportedValues, is_in_step: bool = False
+    ) -> None:
+        """Until a loop ends, Keras's logs do not overwrite a value that the program records."""
+        loop, own = self._loops.running.get(phase), self._own_values.get(phase)
+        names = own[1] if own and own[0] is loop else set()
+        if report.location and loop:
+            names.update(report.values)
+            self._own_values[phase] = loop, names
+        elif names:
+            others = {name: value for name, value in report.values.items() if name not in names}
+            report = report._replace(values=others)
+        self._loops.set_values(phase, report, is_in_step)
 
     def _is_evaluation(self, loop: Loop) -> bool:
         """A single report after each evaluation comes from the loop over epochs, which is not."""

@@ -3,6 +3,7 @@
 import collections
 
 from tfmetrics._aggregation._loops import Loop, LoopTracker
+from tfmetrics._aggregation._stack_analysis import LoopExtent, analyze
 from tfmetrics._types import _events
 from tfmetrics._types._events import CallSite, Event, KerasPass, PhaseName, ReportedValues
 from tfmetrics._types._observations import ShortEpoch
@@ -28,10 +29,21 @@ class _Executions:
         self._loops, self.loop = loops, loop
         self.steps_per_execution, self._length = steps_per_execution, length
         self._optimizer_steps_before = optimizer_steps_before
+        # The loops around a call of evaluate or predict that no MetricsCallback has asked to count.
+        self.called_from: tuple[LoopExtent, ...] | None = None
         self.counted = 0
         self.unconfirmed = 0  # steps of the latest execution that may not have run
         self._untimed = 0  # its steps that have been counted, but not timed
         self._seconds = 0.0  # its duration, to which a wait for its results may still be added
+        self._recorded_loops = loops.phases[loop.phase].recorded_loops
+
+    def set_called_from(self, loops: tuple[LoopExtent, ...] | None) -> None:
+        self.called_from = loops
+
+    def is_recorded_by_program(self) -> bool:
+        """Whether a loop over `steps()` has started meanwhile, as in a generator of its data."""
+        recorded_loops = self._loops.phases[self.loop.phase].recorded_loops
+        return self.called_from is not None and recorded_loops > self._recorded_loops
 
     def execution_started(self, now: float) -> None:
         if self._untimed and not self.unconfirmed:  # the new one may find that the data has ended
@@ -79,31 +91,54 @@ class KerasLoops:
         self.is_loss_unread = False  # in the latest fit
         self._counts_all = False
         self._passes: dict[tuple[PhaseName, int], _Executions] = {}  # by phase and thread
+        # For each call of fit, evaluate or predict in progress, the pass that it has interrupted.
+        self._interrupted: dict[tuple[PhaseName, int], list[_Executions | None]] = {}
         self._epochs = collections.deque[ShortEpoch | None](maxlen=_REMEMBERED_EPOCHS)
 
     def set_counts_all(self, counts_all: bool) -> None:
-        """With the option `keras`, every loop counts as if it had MetricsCallback."""
+        """With the option `keras`, evaluate and predict count too, and the loss is read."""
         self._counts_all = counts_all
 
     def short_epochs(self) -> tuple[ShortEpoch, ...]:
         return tuple(filter(None, self._epochs))
 
+    def call_started(self, phase: PhaseName, thread: int) -> None:
+        """A callback may call fit during a fit. The outer pass is set aside until that returns."""
+        key = phase, thread
+        self._interrupted.setdefault(key, []).append(self._passes.pop(key, None))
+
+    def call_ended(self, phase: PhaseName, thread: int, now: float) -> None:
+        key = phase, thread
+        interrupted = self._interrupted.pop(key, [None])
+        if interrupted[:-1]:
+            self._interrupted[key] = interrupted[:-1]
+        self.end(phase, thread, now)  # Keras does not report the end if it raises
+        if outer := interrupted[-1]:
+            self._passes[key] = outer
+            if outer.loop.reports_end and phase not in self._loops.running:
+                self._loops.start(outer.loop, now)
+
     def loop_started(self, now: float, event: Event[KerasPass], is_in_span: bool) -> None:
-        """Without the callback, only fit counts, and only if the program records no steps."""
-        phase = event.subject.phase
-        has_callback = self._counts_all or isinstance(event, _events.CallbackLoopStarted)
-        current = self._passes.get((phase, event.thread))
-        is_duplicate = event.subject.is_also_probed and current and not current.loop.done
+        """Without the callback, a pass counts only if the program does not record its phase."""
+        keras_pass, phase, thread = event.subject, event.subject.phase, event.thread
+        has_callback = isinstance(event, _events.CallbackLoopStarted)
+        current = self._passes.get((phase, thread))
+        is_duplicate = keras_pass.is_also_probed and current and not current.loop.done
         if not is_duplicate:
-            self.end(phase, event.thread, now)
-            running = self._loops.running.get("train")
-            is_recorded = running is not None and running.source not in ("updates", "keras")
-            is_plain_fit = phase == "train" and is_in_span and not is_recorded
-            if not has_callback and not is_plain_fit:
+            self.end(phase, thread, now)
+            if phase == "evaluate":
+                self._loops.note_work_started(now)
+            # A custom training loop may call only some hooks, so its updates are counted instead.
+            is_wanted = is_in_span if phase == "train" else self._counts_all
+            if not has_callback and (not is_wanted or self._is_recorded(phase)):
                 return
-            self._start(event.subject, event.thread, is_in_span, now)
+            self._start(keras_pass, thread, is_in_span, now)
         if phase == "train":
-            self.is_loss_unread = not has_callback
+            self.is_loss_unread = not (has_callback or self._counts_all)
+        else:
+            around = analyze(keras_pass.site.stack).loops
+            around = around[:-1] if is_in_span else around  # the last is Keras's own
+            self._passes[phase, thread].set_called_from(None if has_callback else around)
 
     def epoch_started(self, now: float, event: _events.EpochStarted) -> None:
         if (previous := self._passes.get(("train", event.thread))) is None:
@@ -116,7 +151,8 @@ class KerasLoops:
         if epoch.length and epoch.epochs:
             loop.set_total(loop.done + epoch.length * (epoch.epochs - epoch.number))
         loop.enter("in Python")
-        self._loops.set_values("train", ReportedValues("train", {"epoch": epoch.number + 1.0}))
+        if not self._is_nested("train", event.thread):
+            self._loops.set_values("train", ReportedValues("train", {"epoch": epoch.number + 1.0}))
 
     def epoch_ended(self, now: float, event: _events.EpochEnded) -> None:
         if (current := self._passes.get(("train", event.thread))) is None:
@@ -130,7 +166,7 @@ class KerasLoops:
         self._epochs.append(short if is_short else None)
 
     def batch_started(self, now: float, event: _events.BatchStarted) -> None:
-        if current := self._passes.get((event.subject, event.thread)):
+        if current := self._counting(event.subject, event.thread):
             loop = current.loop
             if event.site:
                 self._locate(loop, event.site)
@@ -140,7 +176,7 @@ class KerasLoops:
             loop.enter("executing")
 
     def batch_ended(self, now: float, event: _events.BatchEnded) -> None:
-        if current := self._passes.get((event.subject, event.thread)):
+        if current := self._counting(event.subject, event.thread):
             if event.site:
                 self._locate(current.loop, event.site)
             current.loop.enter("in Python")
@@ -164,6 +200,8 @@ class KerasLoops:
         if current := self._passes.pop((phase, thread), None):
             current.finish(None, now)
             self._loops.end(current.loop, now)
+            if current.called_from is not None:
+                self._loops.phases[phase].note_keras_pass(current.called_from, current.counted)
 
     def abandon(self, phase: PhaseName, thread: int, now: float) -> None:
         """Ends the loop without counting its last step, after `end` has failed."""
@@ -177,7 +215,8 @@ class KerasLoops:
         loop = Loop(phase, "keras", thread, reports_end=is_in_span)
         loop.locate(keras_pass.site)
         if phase == "train":
-            self._epochs.clear()
+            if not self._is_nested(phase, thread):
+                self._epochs.clear()
         else:
             training = self._loops.running.get("train")
             if phase == "evaluate" and training and training.source == "keras":
@@ -187,6 +226,23 @@ class KerasLoops:
         self._loops.start(loop, now)
         size = keras_pass.steps_per_execution
         self._passes[phase, thread] = _Executions(self._loops, loop, size, length)
+
+    def _is_recorded(self, phase: PhaseName) -> bool:
+        """Whether the program is recording the steps of this phase itself."""
+        running = self._loops.running.get(phase)
+        return running is not None and running.source in ("steps", "record_step")
+
+    def _is_nested(self, phase: PhaseName, thread: int) -> bool:
+        outer = self._interrupted.get((phase, thread), ())
+        return any(each and each.loop.reports_end for each in outer)
+
+    def _counting(self, phase: PhaseName, thread: int) -> _Executions | None:
+        """The thread's pass, unless its data has turned out to be wrapped in `steps()`."""
+        current = self._passes.get((phase, thread))
+        if current and current.is_recorded_by_program():
+            del self._passes[phase, thread]
+            return None
+        return current
 
     def _locate(self, loop: Loop, site: CallSite) -> None:
         if not _is_keras_own(loop):

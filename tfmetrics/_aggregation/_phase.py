@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from tfmetrics._aggregation._distribution import of_step_times
+from tfmetrics._aggregation._stack_analysis import LoopExtent
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import BadLoss, ConstantLoss
 
@@ -22,6 +23,20 @@ class Phase:
         self.last_bad_loss: BadLoss | None = None  # stays when the loss recovers, like the next
         self.bad_values = 0
         self._last_finite: dict[str, tuple[int, float]] = {}  # the step and value of each loss
+        self.recorded_loops = 0  # over `steps()`, that have started
+        self._keras_pass: tuple[tuple[LoopExtent, ...], int] | None = None
+
+    def note_recorded_loop(self) -> None:
+        self.recorded_loops += 1
+
+    def note_keras_pass(self, called_from: tuple[LoopExtent, ...], steps: int) -> None:
+        """Keras's steps have been counted, and the program may be about to record them too."""
+        self._keras_pass = called_from, steps
+
+    def claim_keras_steps(self, recorded_from: tuple[LoopExtent, ...]) -> int:
+        """The steps of the latest pass, if it ran in the same loops as the program's record."""
+        latest, self._keras_pass = self._keras_pass, None
+        return latest[1] if latest and latest[0] == recorded_from else 0
 
     def add_steps(self, steps: int, now: float) -> None:
         self.steps += steps

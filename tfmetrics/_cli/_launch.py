@@ -37,23 +37,48 @@ def run(given: dict[str, Any], words: list[str]) -> NoReturn:
     program = _program.find(words)
     if _options.from_environment("disable"):
         os.execv(program.interpreter, program.command)
-    keras = given.pop("keras", False) or _options.from_environment("keras")
     children = given.pop("children", False) or _options.from_environment("children")
     options = _options.resolve(given, FOR_START, warn=lambda *_: None)  # the new process will warn
     _check_options(options)
     if program.skips_sitecustomize:
         raise ConfigError("run cannot work under python -E, -I or -S; call tfmetrics.start()")
-    python_path = os.environ.get("PYTHONPATH")
-    settings = {"given": given, "keras": keras, "folder": program.first_on_path()}
     if children and (for_children := _children.prepare(options)):
+        settings = {"given": given, "folder": program.first_on_path()} | for_children
         variables = {
-            _children.VARIABLE: json.dumps(settings | for_children),
+            "PYTHONPATH": _with_autostart(os.environ.get("PYTHONPATH")),
+            _children.VARIABLE: json.dumps(settings),
             _EARLY: "all" if options.catch_sigterm else str(os.getpid()),
         }
     else:
-        variables = {_HANDOVER: json.dumps(settings | {"python_path": python_path})}
-    path = os.pathsep.join(filter(None, [str(AUTOSTART), python_path]))
-    os.execve(program.interpreter, program.command, {**os.environ, "PYTHONPATH": path, **variables})
+        variables = _handover(given, program, os.environ.get("PYTHONPATH"))
+    os.execve(program.interpreter, program.command, {**os.environ, **variables})
+
+
+def _handover(
+    given: dict[str, Any], program: _program.Program, python_path: str | None
+) -> dict[str, str]:
+    """The variables that start tfmetrics in the program. It removes them before its first line."""
+    settings = {"given": given, "folder": program.first_on_path(), "python_path": python_path}
+    return {"PYTHONPATH": _with_autostart(python_path), _HANDOVER: json.dumps(settings)}
+
+
+def _with_autostart(python_path: str | None) -> str:
+    return os.pathsep.join(filter(None, [str(AUTOSTART), python_path]))
+
+
+def _before_exec(
+    given: dict[str, Any], path: str, argv: list[str], environment: dict[str, str]
+) -> dict[str, str]:
+    """Hands over to the program that replaces this one, or else ends the run."""
+    if not (os.path.isfile(path) and os.access(path, os.X_OK)):
+        return {}  # the call will fail, as when execvp tries each folder of PATH
+    if _HANDOVER in environment or _children.VARIABLE in environment:
+        return {}  # the program is `tfmetrics run` itself
+    if (program := _program.of_exec(path, argv)) and not program.skips_sitecustomize:
+        return _handover(given, program, environment.get("PYTHONPATH"))
+    say(f"the program replaces itself with {os.path.basename(path)}, which is not monitored")
+    current().at_exit(is_called_by_program=True)
+    return {}
 
 
 def start_before_program(modules_before: set[str]) -> None:
@@ -67,7 +92,10 @@ def start_before_program(modules_before: set[str]) -> None:
                 os.environ["PYTHONPATH"] = settings["python_path"]
             # Read the script early: the sampler could open it while the program closes descriptors.
             _source_code.read(os.path.join(os.getcwd(), sys.argv[0]))
-            _start(_options_of(settings), settings["keras"], has_summary=True)
+            current().configure(keras=settings["given"].get("keras"))
+            _start(_options_of(settings), has_summary=True)
+            if not current().settings.is_passive:
+                current().exec_hook.install(functools.partial(_before_exec, settings["given"]))
             return
         options = _options_of(settings)
         if options.catch_sigterm:  # uvicorn installs its handler before it imports the app
@@ -82,11 +110,12 @@ def start_before_program(modules_before: set[str]) -> None:
 def start_after_import() -> None:
     """Called by sitecustomize when a process has imported TensorFlow."""
     if (settings := _children.inherited_settings()) is None:
-        _start(_options.resolve({}, FOR_START), _options.from_environment("keras"))
+        _start(_options.resolve({}, FOR_START))
         return
     options = _options_of(settings).replace(port=None)  # the program's own process has the port
     current().settings.are_children_watched = True
-    start = functools.partial(_start, options, settings["keras"])
+    current().configure(keras=settings["given"].get("keras"))
+    start = functools.partial(_start, options)
     if settings["program"] == os.getpid():
         start(has_summary=True)
     else:
@@ -99,8 +128,7 @@ def _options_of(settings: dict[str, Any]) -> _options.Options:
     return options.replace(directory=options.directory or settings.get("temporary"))
 
 
-def _start(options: _options.Options, keras: bool, has_summary: bool = False) -> None:
-    current().configure(keras=keras)
+def _start(options: _options.Options, has_summary: bool = False) -> None:
     server = _serving.start_server(options, _warn_and_continue)
     server._yields_port = True  # the program's own start() must not fail because of us
     if has_summary:

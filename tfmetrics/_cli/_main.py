@@ -132,12 +132,15 @@ def _add_options(parser: _Parser, options: dict[str, _declarations.Option]) -> N
         if option.kind.is_list:
             text += " Can be repeated."
         if option.default:
-            text += f" Default: {option.default}."
+            text += f" Default: {'on' if option.off_flag else option.default}."
         add = groups[option.group].add_argument
         if placeholder:
             add(flag, dest=name, action="append", metavar=placeholder, help=text)
         else:
             add(flag, dest=name, action="append_const", const="true", help=text)
+        if option.off_flag:
+            text = f"Turn {flag} off."
+            add(option.off_flag, dest=name, action="append_const", const="false", help=text)
 
 
 def _seconds(text: str) -> float:

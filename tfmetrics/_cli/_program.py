@@ -71,6 +71,19 @@ def find(words: list[str]) -> Program:
     return program
 
 
+def of_exec(path: str, argv: list[str]) -> Program | None:
+    """The command line that `os.execv(path, argv)` runs, if it uses this Python environment."""
+    try:
+        if _is_interpreter(path):
+            program = Program(path, *_split_flags(argv[1:]))
+        else:
+            program = Program(*_interpreter_of(path, path), [path, *argv[1:]])
+        _require_own_environment(path, program.interpreter)
+    except ConfigError:
+        return None
+    return program if program.arguments else None
+
+
 def _is_runnable(path: str) -> bool:
     """A folder without __main__.py is not, so a source folder named python/ hides no command."""
     return os.path.exists(os.path.join(path, "__main__.py") if os.path.isdir(path) else path)

@@ -26,8 +26,8 @@ _SENTENCES: dict[BlindSpot, str] = {
         "tfmetrics can separate them."
     ),
     "loss": (
-        "The loss of fit() is not recorded, so a NaN or constant loss is not detected. Pass "
-        "--keras, or set TFMETRICS_KERAS=1."
+        "The loss of fit() is not recorded, so a NaN or constant loss is not detected. The "
+        "keras option is off: remove --no-keras, keras=False or TFMETRICS_KERAS=0."
     ),
     "steps": (
         "The training loop is inside a tf.function, so each call of that function counts as one "

@@ -16,6 +16,9 @@ from tfmetrics._types._events import Callee, FirstCall, ModelCall
 SESSION = Callee("", "", "Session.run")
 
 _GENERATED = re.compile(r"(?:__inference_)(.*?)_\d+")
+_KERAS_SUFFIX = re.compile(r"\.(keras|h5|hdf5)$")
+# File names that many models share. Such a model is known by its folder.
+_GENERIC = re.compile(r"((saved|keras|best|final|last|latest)[-_]?)?(model|checkpoint)?|export")
 _MOST_OBJECTS = 2000  # of a loaded SavedModel, that are searched for functions
 
 
@@ -82,14 +85,26 @@ def of_loop_method(method: str) -> Callable[[Arguments, Keywords], ModelCall]:
 
 
 def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
-    """`ranker/3` is version 3 of ranker. `ranker.keras` and `ranker/` have no version."""
+    """`ranker/3`, `ranker/3/model.keras` and `3/ranker.keras` are all version 3 of ranker."""
     path: Any = next(iter([*arguments[:1], *(keywords or {}).values()]), None)
     if type(path) not in (str, bytes, pathlib.PosixPath):  # a file in memory
         return Callee("", "", "")
-    folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
+    path = pathlib.PurePath(os.path.abspath(os.fsdecode(path)))
+    name, folder = _KERAS_SUFFIX.sub("", path.name), path.parent
     if name.isdecimal():
-        return Callee(os.path.basename(folder), name, "")
-    return Callee(re.sub(r"\.(keras|h5|hdf5)$", "", name), "", "")
+        return Callee(folder.name, name, "")
+    version = folder.name if folder.name.isdecimal() else ""
+    folder = folder.parent if version else folder
+    # The name of a temporary folder changes, and that of the current one says nothing.
+    is_named = folder.name and not folder.name.startswith("tmp") and not _is_current(folder)
+    return Callee(folder.name if is_named and _GENERIC.fullmatch(name) else name, version, "")
+
+
+def _is_current(folder: pathlib.PurePath) -> bool:
+    try:
+        return str(folder) == os.getcwd()
+    except FileNotFoundError:  # it has been deleted
+        return False
 
 
 def name_keras_model(source: Callee, _: Arguments, model: object) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, cast
 
 from tfmetrics._instrumentation import _callees, _graphs, _keras
+from tfmetrics._instrumentation._callback_lists import CallbackLists
 from tfmetrics._instrumentation._probe_spec import Arguments, Group, Keywords, ProbeSpec
 from tfmetrics._types import _events
 from tfmetrics._types._events import Callee, Event, Library, NoSubject, PhaseName, ReportedValues
@@ -33,10 +34,9 @@ GROUPS: dict[Group, GroupInfo] = {
     "trace": GroupInfo("Tracing", _OPAQUE),
     "files": GroupInfo("Saves and loads", _OPAQUE),
     "keras": GroupInfo("Keras's loops", _OPAQUE),
-    # A list of callbacks may contain another list.
-    "train hooks": GroupInfo("Keras's steps", ("train hooks",)),
-    "evaluate hooks": GroupInfo("Keras's steps", ("evaluate hooks",)),
-    "predict hooks": GroupInfo("Keras's steps", ("predict hooks",)),
+    "train hooks": GroupInfo("Keras's steps", ()),
+    "evaluate hooks": GroupInfo("Keras's steps", ()),
+    "predict hooks": GroupInfo("Keras's steps", ()),
     "values": GroupInfo("Keras's loss and metrics", ()),
     "notes": GroupInfo("The lines and names that findings and profiles show", ()),
 }
@@ -200,30 +200,35 @@ def _model_methods(module: str, owner: str) -> _Specs:
 
 def _callback_hooks(module: str) -> _Specs:
     for (phase, group), word in zip(HOOK_GROUPS.items(), ("train", "test", "predict"), strict=True):
-        hook = f"CallbackList.on_{word}"
-        describe = functools.partial(_keras.begin_hook, phase)
+        hook, lists = f"CallbackList.on_{word}", CallbackLists(phase, group)
+        describe = lists.unless_part(functools.partial(_keras.begin_hook, phase))
         yield ProbeSpec(
             module, f"{hook}_begin", group, _events.KerasLoopStarted, get_subject=describe
         )
-        yield ProbeSpec(
-            module, f"{hook}_end", group, _events.KerasLoopEnded, subject=phase, when="after"
+        ended = ProbeSpec(
+            module,
+            f"{hook}_batch_end",
+            group,
+            _events.BatchEnded,
+            get_subject=lists.phase_of,
+            known_subjects=lists.phases.by_id,
         )
+        yield replace(ended, attribute=f"{hook}_end", event=_events.KerasLoopEnded, when="after")
         # A step starts after the callbacks have run, and ends before they run again.
-        yield ProbeSpec(
-            module, f"{hook}_batch_begin", group, _events.BatchStarted, subject=phase, when="after"
-        )
-        ended = ProbeSpec(module, f"{hook}_batch_end", group, _events.BatchEnded, subject=phase)
+        begin = f"{hook}_batch_begin"
+        yield replace(ended, attribute=begin, event=_events.BatchStarted, when="after")
         yield replace(ended, captures_site=phase != "predict")
-    hook, epoch = "CallbackList.on_epoch", _keras.epoch_number_hook
-    yield ProbeSpec(
-        module,
-        f"{hook}_begin",
-        "train hooks",
-        _events.EpochStarted,
-        get_subject=epoch,
-        when="after",
-    )
-    yield ProbeSpec(module, f"{hook}_end", "train hooks", _events.EpochEnded, get_subject=epoch)
+        if phase == "train":
+            hook, epoch = "CallbackList.on_epoch", lists.unless_part(_keras.epoch_number_hook)
+            yield ProbeSpec(
+                module,
+                f"{hook}_begin",
+                group,
+                _events.EpochStarted,
+                get_subject=epoch,
+                when="after",
+            )
+            yield ProbeSpec(module, f"{hook}_end", group, _events.EpochEnded, get_subject=epoch)
     yield _values(module, "CallbackList.on_test_end", _keras.test_end_hook)
 
 

@@ -4,13 +4,13 @@ import enum
 import functools
 import operator
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from tfmetrics._aggregation._call_stats import TotalsByName
 from tfmetrics._types import _validation
 from tfmetrics._types._errors import WrongTypeError
-from tfmetrics._types._paths import CALL_DURATION, CALL_ROWS, CALLS
 from tfmetrics._types._snapshot import (
     UNTOUCHED,
     Histogram,
@@ -20,8 +20,6 @@ from tfmetrics._types._snapshot import (
     Snapshot,
     Value,
 )
-
-CALL_PATHS = {CALLS, CALL_ROWS, CALL_DURATION}
 
 
 class Wildcard(enum.Enum):
@@ -137,25 +135,16 @@ class CallsMade:
 
 
 def calls_since(
-    baseline: Snapshot, now: Snapshot, model: str | None, function: str | None
+    before: TotalsByName, now: TotalsByName, model: str | None, function: str | None
 ) -> CallsMade:
-    def matches(call_model: str, call_function: str) -> bool:
-        return model in (None, call_model) and function in (None, call_function)
-
-    known = {(labels[0], labels[2]) for labels in now[CALLS].cells}
-    if (model, function) != (None, None) and not any(matches(*each) for each in known):
-        names = ", ".join(f"model={a!r} function={b!r}" for a, b in sorted(known)) or "none"
-        message = f"no call matches model={model!r} function={function!r}. Known calls: {names}"
+    names = [name for name in now if model in (None, name[0]) and function in (None, name[1])]
+    if (model, function) != (None, None) and not names:
+        known = ", ".join(f"model={a!r} function={b!r}" for a, b in sorted(now)) or "none"
+        message = f"no call matches model={model!r} function={function!r}. Known calls: {known}"
         warnings.warn(message, stacklevel=3)  # a misspelled name would read as zero calls
 
-    def changes(path: str) -> Iterator[tuple[Labels, Any]]:
-        for labels, change in moved(baseline, now[path]).items():
-            if matches(labels[0], labels[2]):
-                yield labels, change
+    def increase(field: str) -> Any:
+        earlier = sum(getattr(before[name], field) for name in names if name in before)
+        return sum(getattr(now[name], field) for name in names) - earlier
 
-    return CallsMade(
-        sum(count for _, count in changes(CALLS)),
-        sum(count for labels, count in changes(CALLS) if labels[3] != "ok"),
-        round(sum(rows.sum for _, rows in changes(CALL_ROWS))),
-        sum(seconds.sum for _, seconds in changes(CALL_DURATION)),
-    )
+    return CallsMade(*map(increase, ("calls", "errors", "samples", "seconds")))

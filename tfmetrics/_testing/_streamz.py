@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 from tfmetrics import _wiring
+from tfmetrics._aggregation._call_stats import TotalsByName
 from tfmetrics._diagnosis._monitor import FindingsRecorder
 from tfmetrics._session import current
 from tfmetrics._testing import _messages, _readings
@@ -60,6 +61,7 @@ class Streamz:
     def _restart(self) -> None:
         current().watch()
         self._readings = Readings(_wiring.snapshot())
+        self._calls_before = _call_totals()
         self._time = TimeSpent()
 
     def read(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
@@ -86,9 +88,7 @@ class Streamz:
         self, *, model: str | None = None, function: str | None = None
     ) -> _readings.CallsMade:
         """The `count`, `errors`, `rows` and `seconds` of the completed model calls."""
-        return _readings.calls_since(
-            self._readings.baseline, _wiring.read(_readings.CALL_PATHS), model, function
-        )
+        return _readings.calls_since(self._calls_before, _call_totals(), model, function)
 
     def expect(
         self,
@@ -137,7 +137,7 @@ class Streamz:
         """Fail if the block causes a warning or critical finding, even one that clears again.
 
         A finding about a share of the time needs about 20 seconds of steps. A finding about the
-        loss needs MetricsCallback, record_values() or record_step().
+        loss of a custom loop needs record_values() or record_step().
         """
 
         def failure(recorder: FindingsRecorder) -> str:
@@ -145,6 +145,11 @@ class Streamz:
             return _messages.findings(serious) if serious else ""
 
         return _CheckedBlock(lambda: current().watch().episode(), failure)
+
+
+def _call_totals() -> TotalsByName:
+    with current().watcher().recorder.aggregator() as aggregator:
+        return aggregator.calls.stats.totals_by_name()
 
 
 def _changes_by_itself(path: str) -> bool:

@@ -16,7 +16,7 @@ from tfmetrics.exporter.options._options import Options, from_flag, resolve
         ("push", "ftp://gateway"), ("push", "http://gateway:port"), ("push", "gateway/metrics"),
         ("push_job", ""), ("push_group", {"job": "a"}), ("textfile", "job.txt"), ("interval", 0),
         ("interval", float("nan")), ("interval", "15"), ("maxcells", 5), ("passive", "false"),
-        ("keras", True),
+        ("keras", "no"), ("children", True),
     ],
 )  # fmt: skip
 def test_a_wrong_option_raises_with_its_name_and_value(name, value):
@@ -83,6 +83,7 @@ def test_an_option_that_would_have_no_effect_is_refused(call, name):
         ("PASSIVE", '"1"', {"passive": True}),
         ("PASSIVE", "OFF", {}),
         ("KERAS", "yes", {}),
+        ("KERAS", "0", {"keras": False}),
     ],
 )
 def test_variables_are_read_as_people_type_them(monkeypatch, caplog, variable, text, expected):

@@ -9,8 +9,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfmetrics.keras import MetricsCallback
-
 EXAMPLES, FEATURES, CLASSES, BATCH = 4096, 64, 10, 128
 
 
@@ -54,7 +52,7 @@ def train(folder: Path, scenario: str, should_stop: Callable[[], bool]) -> None:
         steps_per_epoch=4 * EXAMPLES // BATCH,
         shuffle=False,
         verbose=0,
-        callbacks=[MetricsCallback(), hooks],
+        callbacks=[hooks],
     )
 
 

@@ -48,6 +48,11 @@ class Option:
     def has_variable(self) -> bool:
         return self.kind is not _kinds.REGISTRY
 
+    @property
+    def off_flag(self) -> str:
+        """The flag that turns off a switch that is on by default, or ""."""
+        return f"--no-{self.flag.removeprefix('--')}" if self.default is True else ""
+
 
 def _switch(group: OptionGroup, flag: str, help: str) -> Option:
     return Option(group, _kinds.SWITCH, flag, help, default=False)
@@ -248,6 +253,16 @@ class StartOptions(PageOptions, total=False):
             commands=("run", "serve"),
         ),
     ]
+    keras: Annotated[
+        bool,
+        Option(
+            OptionGroup.MONITORING,
+            _kinds.SWITCH,
+            "--keras",
+            "Record Keras's loss and metrics, and count the steps of evaluate and predict.",
+            default=True,
+        ),
+    ]
     profile: Annotated[
         bool,
         _switch(
@@ -305,11 +320,6 @@ FOR_PAGE = _declared(PageOptions)
 FOR_START = _declared(_Address) | _declared(StartOptions)
 # For `run` and autostart. A program that calls `start` does the same in its own code.
 _FOR_LAUNCH = {
-    "keras": _switch(
-        OptionGroup.MONITORING,
-        "--keras",
-        "Add a callback to Keras that records the loss and counts every step.",
-    ),
     "children": _switch(
         OptionGroup.PROCESSES,
         "--children",

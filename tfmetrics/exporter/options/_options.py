@@ -76,7 +76,7 @@ def resolve(
 
 
 def from_environment(name: str) -> Any:
-    """The value of an option that `start` does not take."""
+    """The value of an option by its variable alone, or else its default."""
     found = _find_variable(name)
     return _from_variable(name, *found, warn_once) if found else DECLARED[name].default
 
