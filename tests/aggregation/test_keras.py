@@ -140,6 +140,14 @@ def test_steps_that_are_recorded_after_predict_are_not_counted_twice(cells):
     assert cells("steps") == {"predict": 12}
 
 
+def test_keras_counts_again_after_the_loop_that_recorded_its_steps(cells):
+    built = model()
+    for _ in range(3):
+        tfmetrics.record_step(phase="evaluate")
+    built.evaluate(X, X, 5, verbose=0)
+    assert cells("steps") == {"evaluate": 7}
+
+
 def test_data_that_is_wrapped_in_steps_is_not_counted_twice(cells):
     def batches():
         yield from tfmetrics.steps([X] * 5, "predict")

@@ -32,7 +32,7 @@ result.numpy()
 
 cell = tfmetrics.Counter("/job/rows", "Rows.").get_cell()
 cell.increase_by(pending(tf.constant(7)))
-tfmetrics.record_step(loss=pending(tf.constant(0.5)))
+tfmetrics.record_step(score=pending(tf.constant(0.5)))
 history = tf.keras.callbacks.History()
 history.set_model(model)
 history.on_train_begin()
@@ -46,6 +46,6 @@ print(snapshot["/tfmetrics/call/rows"].cells["", "", "pending"].sum)
 
 def test_calls_cells_and_logs_take_one_without_a_deadlock(launch, tmp_path):
     (tmp_path / "job.py").write_text(JOB)
-    job = launch(*TFMETRICS, "run", "--keras", "--port=0", "job.py").succeeds()
+    job = launch(*TFMETRICS, "run", "--port=0", "job.py").succeeds()
     assert job.stdout.split() == ["7", "0.25", "3.0"]
     assert "cannot" not in job.stderr

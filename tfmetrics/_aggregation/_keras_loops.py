@@ -130,7 +130,7 @@ class KerasLoops:
                 self._loops.note_work_started(now)
             # A custom training loop may call only some hooks, so its updates are counted instead.
             is_wanted = is_in_span if phase == "train" else self._counts_all
-            if not has_callback and (not is_wanted or self._is_recorded(phase)):
+            if not has_callback and (not is_wanted or self._is_recorded(keras_pass, thread)):
                 return
             self._start(keras_pass, thread, is_in_span, now)
         if phase == "train":
@@ -227,10 +227,14 @@ class KerasLoops:
         size = keras_pass.steps_per_execution
         self._passes[phase, thread] = _Executions(self._loops, loop, size, length)
 
-    def _is_recorded(self, phase: PhaseName) -> bool:
+    def _is_recorded(self, keras_pass: KerasPass, thread: int) -> bool:
         """Whether the program is recording the steps of this phase itself."""
-        running = self._loops.running.get(phase)
-        return running is not None and running.source in ("steps", "record_step")
+        running = self._loops.running.get(keras_pass.phase)
+        if running is None or running.source not in ("steps", "record_step"):
+            return False
+        # The sampler may not have seen yet that the program has left that loop.
+        position = running.position(analyze(keras_pass.site.stack))
+        return running.thread != thread or position != "outside"
 
     def _is_nested(self, phase: PhaseName, thread: int) -> bool:
         outer = self._interrupted.get((phase, thread), ())
