@@ -322,12 +322,13 @@ class Aggregator:
     def _keras_started(self, now: float, event: _events.KerasSpan) -> None:
         self._track_caller(event)
         self._open_task(now, event)
+        self.keras.call_started(event.phase, event.thread)
         self.calls.keras_started(now, event)
         self.has_changed_phase = True
 
     def _keras_ended(self, now: float, event: _events.KerasSpan, seconds: float) -> None:
         self._note_progress_of(event.thread, now)
-        self.keras.end(event.phase, event.thread, now)  # Keras does not report this if it raises
+        self.keras.call_ended(event.phase, event.thread, now)
         self.calls.keras_ended(now, event, seconds)
         self.has_changed_phase = True
 

@@ -59,7 +59,9 @@ def _hung_call(window: Window) -> Finding | None:
     """Detect a call that does not return, even while a service's other threads keep working."""
     job = window.now.job
     call = job.oldest_call
-    if not call or job.steps or call.seconds < max(SECONDS, WAIT_FACTOR * (call.longest or 0)):
+    if not call or job.workload == "training":
+        return None
+    if call.seconds < max(SECONDS, WAIT_FACTOR * (call.longest or 0)):
         return None
     # While other calls complete, CPU use does not show that this call is working.
     is_alone = window.now.time - job.last_call > _LATEST
