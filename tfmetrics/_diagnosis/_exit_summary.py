@@ -1,11 +1,12 @@
 """Explains how a run ended: the cause, how far training got, and what work was lost."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._introspection import _source_code
-from tfmetrics._types._ending import Ending, LastSeen
+from tfmetrics._types._ending import Cause, Ending, LastSeen
 from tfmetrics._types._formatting import counted, duration, size
 
 _ENDLESS_STEPS = 10**12  # a loop this long, as with epochs=sys.maxsize, has no real end
@@ -17,14 +18,12 @@ def explained(ending: Ending, window: Window) -> Ending:
     """Add the progress, the unsaved work and the explanation to an ending."""
     seen = last_seen(window)
     ending = dataclasses.replace(ending, step=seen.step, total_steps=seen.total_steps)
-    if ending.outcome == "success":
-        return ending
     if not ending.is_cut_short:
-        return dataclasses.replace(ending, explanation=("The exit status is unknown.",))
+        return dataclasses.replace(ending, explanation=reasons(ending))
     ending = dataclasses.replace(
         ending, unsaved_steps=seen.unsaved_steps, unsaved_seconds=seen.unsaved_seconds
     )
-    sentences = [_cause(ending), *_memory(ending, window), *_progress_sentences(seen, window)]
+    sentences = [*reasons(ending), *_memory(ending, window), *_progress_sentences(seen, window)]
     return dataclasses.replace(ending, explanation=tuple(sentences))
 
 
@@ -62,15 +61,43 @@ def memory_warning(window: Window) -> str | None:
     )
 
 
-def _cause(ending: Ending) -> str:
+def reasons(ending: Ending) -> tuple[str, ...]:
+    """The sentences that say why the run ended. A success needs none."""
+    if not ending.is_cut_short:
+        return () if ending.outcome == "success" else ("The exit status is unknown.",)
+    if ending.how == "exception":
+        alone = Cause(ending.exception or "", ending.message or "", ending.location)
+        return tuple(_chain(ending.causes or (alone,)))
     place = f" at {ending.location}" if ending.location else ""
     end = f": {ending.message}" if ending.message else "."
-    return {
+    sentences = {
         "exit": f"The program exited with status {ending.status}{end}",
-        "exception": f"The program raised {ending.exception}{place}{end}",
         "interrupt": f"The program was interrupted by Ctrl-C (SIGINT){place}.",
         "signal": f"The program was terminated by {ending.signal}{place}.",
-    }[ending.how]
+    }
+    return (sentences[ending.how],)
+
+
+def _chain(causes: tuple[Cause, ...]) -> Iterator[str]:
+    """Leads with the deepest certain cause. An exception that was being handled may be harmless."""
+    certain = list(itertools.takewhile(lambda each: each.link != "context", causes))
+    outermost, main, root = causes[0], certain[-1], causes[-1]
+    yield f"The program raised {_described(main)}"
+    # A wrapper only repeats the message of what it wraps.
+    pairs = itertools.pairwise(certain)
+    effect = next((outer for outer, inner in pairs if inner.link != "wrapped"), None)
+    if effect:
+        yield f"That led to {_described(effect)}"
+    inner = effect or main
+    if (outermost.exception, outermost.location) != (inner.exception, inner.location):
+        yield f"It surfaced as {_described(dataclasses.replace(outermost, message=''))}"
+    if main is not root:
+        yield f"It happened during the handling of {_described(root)}"
+
+
+def _described(cause: Cause) -> str:
+    place = f" at {cause.location}" if cause.location else ""
+    return cause.exception + place + (f": {cause.message}" if cause.message else ".")
 
 
 def _memory(ending: Ending, window: Window) -> Iterator[str]:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from typing import ParamSpec, cast
 
-from tfmetrics._introspection import _exceptions, _source_code, _stacks
+from tfmetrics._introspection import _causes, _exceptions, _source_code, _stacks
 from tfmetrics._runtime._faults import debug, ignoring, log_fault, warn_once
 from tfmetrics._types._ending import Ending, Outcome
 
@@ -116,7 +116,8 @@ def _of_exit(code: object) -> Ending:
     status = _status(code)
     if status is None:
         return Ending("exit", "unknown")
-    message = _exceptions.message(SystemExit(code)) if type(code) is str else None
+    is_printed = code is not None and not issubclass(type(code), int)
+    message = _exceptions.message(SystemExit(code)) if is_printed else None
     return Ending("exit", "failure" if status else "success", status, message=message)
 
 
@@ -136,15 +137,17 @@ def _of_exception(error: BaseException, status: int | None) -> Ending:
     location = _exceptions.location(error)
     if issubclass(type(error), KeyboardInterrupt):
         return Ending("interrupt", "unknown", location=location, code=_source_code.line(location))
+    causes, out_of_memory = _causes.of(error)
     return Ending(
         "exception",
         "failure",
         status,
-        exception=type(error).__name__,
+        exception=_exceptions.name(error),
         message=_exceptions.message(error),
         location=location,
         code=_source_code.line(location),
-        out_of_memory=_exceptions.exhausted_memory(error),
+        out_of_memory=out_of_memory,
+        causes=causes,
     )
 
 

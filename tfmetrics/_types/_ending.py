@@ -8,8 +8,21 @@ from tfmetrics._types._findings import Location
 How: TypeAlias = Literal["exit", "exception", "interrupt", "signal"]
 Outcome: TypeAlias = Literal["success", "failure", "unknown"]
 MemoryKind: TypeAlias = Literal["host", "device", "unknown"]
+# How an exception relates to the one before it in a chain. docs/reports.md describes the values.
+Link: TypeAlias = Literal["cause", "wrapped", "context", "member"]
 
 METRIC_HELP = "1 once the run has ended. The labels say how it ended and whether it succeeded."
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One exception in the chain that ended a run."""
+
+    exception: str
+    message: str
+    location: Location | None
+    code: str = ""  # the text of the line at `location`
+    link: Link | None = None  # None for the first, which is the one that ended the program
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class Ending:
     unsaved_steps: int | None = None
     unsaved_seconds: float | None = None
     explanation: tuple[str, ...] = ()  # all of the above in sentences, the cause first
+    causes: tuple[Cause, ...] = ()  # `exception` first, and the root cause last
 
     @property
     def is_cut_short(self) -> bool:
