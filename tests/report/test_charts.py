@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 from playwright.sync_api import expect
 from reading import RECORD_LABELS, axis_labels, chart, legend, seconds_shown
-from statuses import status
+from statuses import STARTED_AT, status
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -68,3 +68,47 @@ def test_a_zoom_is_kept_only_for_a_job_that_ran_at_that_time(page, show, later, 
     assert seconds_shown(page) == pytest.approx([seconds] * 5, rel=0.05)
     whole = page.get_by_role("button", name="Whole run")
     assert whole.get_attribute("aria-pressed") == str(seconds == 60).lower()
+
+
+def drag(page, start, end, drop=0):
+    """Drags quickly between two shares of the loss chart's width, and releases `drop` pixels lower."""
+    area = chart(page, "Training loss").locator(".u-over")
+    area.hover()
+    box = area.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * start, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * (start + (end - start) / 10), box["y"] + 50)
+    page.mouse.move(box["x"] + box["width"] * end, box["y"] + 50 + drop)
+    page.mouse.up()
+
+
+def view(page):
+    ends = page.evaluate("CHARTS.flatMap(({plot}) => [plot.scales.x.min, plot.scales.x.max])")
+    assert ends == ends[:2] * 5
+    return [each - STARTED_AT for each in ends[:2]]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "drop", "seconds"),
+    [(0.25, 1.08, 0, [15, 60]), (0.75, -0.1, 0, [0, 45]), (0.25, 0.5, 150, [15, 30])],
+)
+def test_a_drag_that_leaves_the_chart_zooms_to_what_it_crossed(
+    page, show, start, end, drop, seconds
+):
+    show(status())
+    drag(page, start, end, drop)
+    assert view(page) == pytest.approx(seconds, abs=0.5)
+    chart(page, "Training loss").locator(".u-over").dblclick()
+    assert view(page) == [0, 60]
+
+
+def test_after_a_zoom_the_numbers_are_of_a_point_in_the_view(page, show):
+    show(status(losses=[0.5, 0.4, 0.3]))
+    drag(page, 0.21, 0.525)  # from 12.6 s to 31.5 s, and there is a point every 2 s
+    page.mouse.move(0, 0)
+    expect(legend(page, "Time")).to_contain_text(["(30 s in)"] * 5, timeout=5000)
+    expect(legend(page, "Loss")).to_have_text("0.4")
+    chart(page, "Training loss").locator(".u-over").hover(position={"x": 2, "y": 50})
+    expect(legend(page, "Time")).to_contain_text(["(14 s in)"] * 5, timeout=5000)
+    drag(page, 0.1, 0.15)  # between two points
+    assert view(page) == [14, 16]

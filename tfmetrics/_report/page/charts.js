@@ -88,7 +88,7 @@ function makePlot(chart) {
     label,
     points: { show: false },
     value: (plot, value, _, index) =>
-      isNotFinite(name, index ?? -1) ? NOT_FINITE : shown(chart.values[line].at(index ?? -1), chart.format),
+      isNotFinite(name, pointInView(index)) ? NOT_FINITE : shown(chart.values[line][pointInView(index)], chart.format),
     ...(chart.isStacked
       ? { fill: WORDS.colours[label], width: 0, paths: uPlot.paths.stepped({ align: -1 }) }
       : { stroke: themed(line ? "unknown" : "line"), width: 2 }),
@@ -101,7 +101,7 @@ function makePlot(chart) {
   const plot = new uPlot({
     width: 300,
     height: 200,
-    series: [{ label: "Time", value: (plot, time, _, index) => describePoint(index) }, ...series],
+    series: [{ label: "Time", value: (plot, time, _, index) => describePoint(pointInView(index)) }, ...series],
     scales: { y: chart.floats ? {} : { range: chart.isStacked ? [0, 1] : fromZero } },
     axes: [
       { ...axis, space: (plot, axis, min, max, width) => Math.max(56, width / 5), incrs: TIME_STEPS, values: clockLabels, size: 30 },
@@ -110,16 +110,16 @@ function makePlot(chart) {
     cursor: {
       y: false,
       sync: { key: "run" },
-      drag: { setScale: false },
+      dataIdx: (plot, line, nearest) => pointInView(nearest),
       points: { show: !chart.isStacked },
-      bind: { dblclick: () => () => setZoom({ seconds: 0 }), click: () => null },
+      bind: { dblclick: () => () => setZoom({ seconds: 0 }), click: () => null, mousedown: () => null },
     },
-    hooks: { draw: [drawMarks, updateLegend], setSelect: [zoomToSelection] },
+    hooks: { draw: [drawMarks, updateLegend] },
   }, [[], ...series.map(() => [])], figure);
   new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) plot.setSize({ width: contentRect.width, height: 200 });
   }).observe(figure);
-  selectByTouch(plot);
+  zoomByDragging(plot);
   return plot;
 }
 
@@ -128,19 +128,41 @@ function updateLegend(plot) {
   plot.setLegend({ idx: plot.cursor.left >= 0 ? plot.posToIdx(plot.cursor.left) : null }, false);
 }
 
-// uPlot follows a mouse only. The browser cancels a touch that scrolls the page.
-function selectByTouch(plot) {
+// The point that the legend describes: the hovered one or else the latest, but always one in view.
+function pointInView(hovered) {
+  const { min, max } = view();
+  const first = charted.times.findIndex((time) => time >= min);
+  const last = charted.times.findLastIndex((time) => time <= max);
+  return Math.min(last, Math.max(first, hovered ?? last));
+}
+
+// uPlot's own dragging ignores a finger, and guesses the edge at which a mouse has left the chart.
+function zoomByDragging(plot) {
   const { over } = plot;
-  let from = 0;
-  const select = (to, isDone) =>
-    plot.setSelect({ left: Math.min(from, to), width: Math.abs(to - from), top: 0, height: over.clientHeight }, isDone);
-  const on = (type, listener) => over.addEventListener(type, ({ pointerType, offsetX }) => {
-    if (pointerType === "touch") listener(Math.min(over.clientWidth, Math.max(0, offsetX)));
-  });
-  on("pointerdown", (place) => (from = place));
-  on("pointermove", (place) => select(place, false));
-  on("pointerup", (place) => select(place, true));
-  on("pointercancel", () => select(from, false));
+  let from = null;
+  const placeOf = ({ clientX }) => Math.min(over.clientWidth, Math.max(0, clientX - over.getBoundingClientRect().left));
+  const mark = (left, width) => plot.setSelect({ left, width, top: 0, height: over.clientHeight }, false);
+  const draggedTo = (event) => [from, placeOf(event)].sort((a, b) => a - b);
+  over.onpointerdown = (event) => {
+    if (event.button !== 0) return;
+    from = placeOf(event);
+    over.setPointerCapture(event.pointerId);
+  };
+  over.onpointermove = (event) => {
+    if (from == null) return;
+    const [left, right] = draggedTo(event);
+    mark(left, right - left);
+  };
+  over.onpointerup = (event) => {
+    if (from == null) return;
+    const [left, right] = draggedTo(event);
+    if (right - left > MIN_DRAG) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(right, "x") });
+  };
+  // This follows a release, and also a touch that the browser has taken over to scroll the page.
+  over.onlostpointercapture = () => {
+    from = null;
+    mark(0, 0);
+  };
 }
 
 function clockLabels(plot, ticks, _, space, step) {
@@ -152,9 +174,8 @@ function clockLabels(plot, ticks, _, space, step) {
   });
 }
 
-function describePoint(hovered) {
+function describePoint(index) {
   const { times, timeline, findings } = charted;
-  const index = hovered ?? times.length - 1;
   const saves = timeline.saves[index] - (timeline.saves[index - 1] ?? 0);
   const active = findings.filter((f) => f.first_seen <= times[index] + 1 && times[index] - 1 <= f.last_seen);
   return [
@@ -193,12 +214,6 @@ function drawMarks(plot) {
   ctx.restore();
 }
 
-function zoomToSelection(plot) {
-  const { left, width } = plot.select;
-  if (width > MIN_DRAG) setZoom({ min: plot.posToVal(left, "x"), max: plot.posToVal(left + width, "x") });
-  for (const chart of CHARTS) chart.plot.setSelect({ width: 0, height: 0 }, false);
-}
-
 function chooseZoom(wanted) {
   zoom = wanted;
   for (const button of document.querySelectorAll("[data-seconds]")) {
@@ -211,11 +226,18 @@ function setZoom(wanted) {
   applyZoom();
 }
 
-function applyZoom() {
-  const began = charted.times[0] - charted.timeline.time[0];
-  const max = zoom.max ?? charted.times.at(-1);
+// The range of time to show. A zoom that contains no point widens to the points on either side.
+function view() {
+  const { times, timeline } = charted;
+  const began = times[0] - timeline.time[0];
+  const max = zoom.max ?? times.at(-1);
   const min = zoom.min ?? (zoom.seconds ? Math.max(began, max - zoom.seconds) : began);
-  for (const chart of CHARTS) chart.plot.setScale("x", { min, max });
+  if (times.some((time) => min <= time && time <= max)) return { min, max };
+  return { min: times.findLast((time) => time < min) ?? min, max: times.find((time) => time > max) ?? max };
+}
+
+function applyZoom() {
+  for (const chart of CHARTS) chart.plot.setScale("x", view());
 }
 
 for (const button of document.querySelectorAll("[data-seconds]")) {
