@@ -112,9 +112,59 @@ def test_a_freeze_a_kill_and_the_next_job_each_read_differently(page, job):
     child = job("sys.exit(3)", port)
     with page.expect_request("**/api/end"):
         expect(page.locator("#run")).to_contain_text(f"pid {child.process.pid}")
+    expect(page.locator("#verdict")).to_contain_text("This is a new run. The previous one")
     page.evaluate("refresh()")
     child.tell()
     says(page, "Failed")
+
+
+LOADER = """import sys, tensorflow as tf
+def rows():
+    yield 1.0
+    print("ready"), input()
+    yield {}["label"]
+list(tf.data.Dataset.from_generator(rows, tf.float32))
+"""
+
+
+@pytest.mark.slow
+def test_under_children_the_open_page_learns_the_end_and_then_the_next_run(page, launch, tmp_path):
+    def start(code):
+        (tmp_path / "job.py").write_text(code)
+        flags = "--children", f"--port={port}", "--report=run.html"
+        (child := launch(*TFMETRICS, "run", *flags, "job.py")).says("ready")
+        return child
+
+    def shows_the_loaders_line():
+        says(page, "Failed")
+        expect(page.locator("#reasons > p").first).to_have_text(re.compile(cause))
+        expect(page.locator("#verdict pre")).to_have_text('yield {}["***"]')
+
+    port, cause = free_port(), r"The program raised KeyError at \S*job.py:5: 'label'"
+    watch(page, child := start(LOADER))
+    expect(page.locator("#run")).to_contain_text(f"pid {child.process.pid}")
+    child.tell()
+    assert re.search(rf"Failed after .*\. {cause}", child.ends_with(1).stderr)
+    page.evaluate("refresh()")  # which fails, and must not undo what the page has learned
+    shows_the_loaders_line()
+
+    with page.expect_request("**/api/end"):
+        launcher = start("import sys; print('ready'); input(); sys.exit(3)")  # it is no worker
+    says(page, "Starting")
+    previous = f'new run. The previous one on this port (pid {child.process.pid}) ended as "Failed"'
+    expect(page.locator("#verdict")).to_contain_text(previous)
+    page.evaluate("refresh()")
+    launcher.tell()
+    expect(page.locator("#verdict")).to_contain_text("The program exited with status 3.")
+
+    page.goto((tmp_path / "run.html").as_uri())
+    shows_the_loaders_line()
+    root = _files.read(tmp_path / "run.html")["ending"]["causes"][-1]
+    assert (root["exception"], root["message"], root["location"]["line"]) == (
+        "KeyError",
+        "'label'",
+        5,
+    )
 
 
 @pytest.mark.slow

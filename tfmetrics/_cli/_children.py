@@ -4,6 +4,7 @@ The program's main process owns the port, and acts as `tfmetrics serve`. Every p
 through autostart/sitecustomize.py, and finds its settings in the environment.
 """
 
+import dataclasses
 import functools
 import json
 import os
@@ -14,6 +15,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from tfmetrics._diagnosis._exit_summary import reasons
 from tfmetrics._runtime import _clock, _first_use
 from tfmetrics._runtime._faults import log_fault, say
 from tfmetrics._server import addresses
@@ -49,9 +51,14 @@ def inherited_settings() -> dict[str, Any] | None:
 def serve(options: Options, temporary: str | None, on_error: Callable[[Error], None]) -> None:
     """Opens the port in the program's own process, and prints the workers' summary at its end."""
     from tfmetrics._cli import _serve
+    from tfmetrics.exporter.workers._merged_views import Program
     from tfmetrics.exporter.workers._totals import Totals
 
-    session, totals = current(), Totals(os.getpid(), _clock.wall_time())
+    session, end, started_at = current(), RunEnd(), _clock.wall_time()
+    totals = Totals(os.getpid(), started_at)
+
+    def explained_ending() -> Ending | None:
+        return end.ending and dataclasses.replace(end.ending, explanation=reasons(end.ending))
 
     def at_end(ending: Ending) -> None:
         for line in totals.lines():
@@ -60,9 +67,12 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
             shutil.rmtree(temporary, ignore_errors=True)
 
     session.at_end(at_end)
-    server = session.add_server(options, RunEnd())
+    if not options.passive:
+        session.watch_exit_status()
+    program = Program(os.getpid(), started_at, explained_ending)
+    server = session.add_server(options, end)
     server._yields_port = True
-    server._open({"port": functools.partial(_serve.start, options, totals)}, on_error)
+    server._open({"port": functools.partial(_serve.start, options, totals, program)}, on_error)
     if server.url:
         say(f"serving {addresses(server.url)}")
 

@@ -12,7 +12,7 @@ from tfmetrics._server import CLOSE_SECONDS, addresses
 from tfmetrics._session import current
 from tfmetrics.exporter.http import _app, _server, _web_config
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.workers._merged_views import MergedViews
+from tfmetrics.exporter.workers._merged_views import MergedViews, Program
 from tfmetrics.exporter.workers._totals import Totals
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -30,18 +30,29 @@ def until_signal(options: Options) -> None:
     server.join(_clock.monotonic() + CLOSE_SECONDS)
 
 
-def start(options: Options, totals: Totals | None = None) -> _server.HttpServer:
+def start(
+    options: Options, totals: Totals | None = None, program: Program | None = None
+) -> _server.HttpServer:
     """Starts the server. Once it has stopped, `totals` includes every worker that it has seen."""
     threads, access = current().threads, _web_config.load(options.web_config)
     compare = functools.partial(compare_workers, CHECKS, Mutes.parse(options.mute, CHECKS))
     views = MergedViews(
-        options.directory, compare, totals.add if totals else lambda _: None, threads
+        options.directory, compare, totals.add if totals else lambda _: None, threads, program
     )
+    app, end = _app.application(views), _app.EndRoute(views.final_status)
+    if program:
+        app.add_route("/api/end", end.answer)
+
+    async def before_closing() -> None:
+        await views.catch_up()
+        await end.notify()
+        views.forget_all()
+
     return _server.HttpServer(
-        _app.application(views),
+        app,
         options,
         access,
         threads,
         while_serving=views.track_workers,
-        before_closing=views.forget_all if totals else None,
+        before_closing=before_closing if program else None,
     )

@@ -5,6 +5,7 @@ const REFRESH_MS = 2000;
 const SLOW_REFRESH_MS = 10000;
 const TYPING_MS = 250;
 const TIMEOUT_MS = 8000;
+const SAME_START_SECONDS = 2; // a correction of the job's clock moves its start time
 // Under a path prefix, the address may or may not end in a slash.
 const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
 
@@ -12,15 +13,16 @@ let selected = "";
 let last = null; // the latest status
 let [receivedAt, requestedAt, searchedAt] = [null, -Infinity, -Infinity];
 let isAwaitingEnd = false;
+let previousRun = null; // a sentence about the run that this page showed before
 
 function show(status, isReport) {
   find("#data").hidden = !status.processes.length;
-  showVerdict(...verdictOf(status, isReport));
+  showVerdict(...verdictOf(status, isReport), previousRun);
   showService(status);
   showFindings(status);
   showBlindSpots(status);
   showProcesses(status);
-  showRun(status, !isReport);
+  showRun(status, !isReport && !hasEnded(status));
   showLines(status);
   showProfile(status);
   showCalls(status);
@@ -31,7 +33,23 @@ function show(status, isReport) {
 }
 
 const withMetrics = (status) => status.processes.find((each) => each.metrics);
-const hasEnded = (status) => Boolean(status?.ending) && !isOfWorkers(status);
+// The process that owns the port. `serve` is part of no run, so it has none.
+const programOf = (status) => (isOfWorkers(status) ? status.program : { ...status.run, ending: status.ending });
+const hasEnded = (status) => Boolean(status && programOf(status)?.ending);
+
+// A container gives each run the same pid, so the start time counts too.
+function isNewRun(status) {
+  const [now, before] = [programOf(status), programOf(last)];
+  if (!now || !before) return Boolean(now) !== Boolean(before);
+  return now.pid !== before.pid || Math.abs(now.started_at - before.started_at) > SAME_START_SECONDS;
+}
+
+function beginRun() {
+  const before = programOf(last);
+  const fate = before?.ending ? `ended as "${titleOf(before.ending)}"` : "did not report how it ended";
+  previousRun = before && `This is a new run. The previous one on this port (pid ${before.pid}) ${fate}.`;
+  [selected, found, searchedAt] = ["", { query: "" }, -Infinity];
+}
 
 async function fetchStatus(search) {
   const url = `${BASE}api/status?${new URLSearchParams({ detail: selected, search })}`;
@@ -41,6 +59,7 @@ async function fetchStatus(search) {
 }
 
 function receive(status) {
+  if (last && isNewRun(status)) beginRun();
   [last, receivedAt] = [status, Date.now()];
   find("#data").classList.remove("stale");
   show(status, false);
@@ -52,7 +71,7 @@ async function refresh() {
   if (requested < requestedAt) return; // another process was chosen meanwhile, or the job has ended
   if (status instanceof Error) return hasEnded(last) || showNoResponse(status);
   receive(status);
-  if (!isOfWorkers(status) && !isAwaitingEnd) awaitEnd();
+  if (programOf(status) && !isAwaitingEnd) awaitEnd();
   if (Date.now() - searchedAt > SLOW_REFRESH_MS) await search();
 }
 
@@ -67,12 +86,14 @@ async function awaitEnd() {
   isAwaitingEnd = true;
   try {
     let response;
-    do response = await fetch(`${BASE}api/end`, { priority: "low", cache: "no-store" });
+    do response = await fetch(`${BASE}api/end${selected && `?detail=${encodeURIComponent(selected)}`}`, { priority: "low", cache: "no-store" });
     while (response.status === 204);
     if (response.status === 404) return; // the user's own app has no such route, so stop polling it
     const status = await response.json();
-    const { metrics, metrics_seconds: read = last.wall_seconds } = withMetrics(last) ?? {};
-    Object.assign(status.processes[0], { metrics, metrics_seconds: read });
+    if (!isOfWorkers(status) && !isNewRun(status)) {
+      const { metrics, metrics_seconds: read = last.wall_seconds } = withMetrics(last) ?? {};
+      Object.assign(status.processes[0], { metrics, metrics_seconds: read });
+    }
     requestedAt = Date.now();
     receive(status);
   } catch {

@@ -10,7 +10,7 @@ function showFindings(status) {
     `${each.process} ${each.kind} ${all.slice(0, index).filter(({ kind }) => kind === each.kind).length}`,
     findingCard(each, isOver || !status.findings.includes(each)),
   );
-  const isAfterFailure = above.length > 0 && !isOfWorkers(status) && isCutShort(endingOf(status));
+  const isAfterFailure = above.length > 0 && isCutShort(isOfWorkers(status) ? status.program?.ending : endingOf(status));
   fill(find("#findings"), [isAfterFailure && element("h2", "", WORDS.notTheCause), ...ranked(above).map(card)]);
   fill(find("#past"), below.length ? [element("h2", "", "Earlier findings"), ...below.map(card)] : []);
 }
@@ -69,7 +69,7 @@ function showProcesses(status) {
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
     const [tone, words] = stateOf(each);
-    const notes = [each.of_earlier_run && "earlier run", !each.up && ageOf(each) && `data ${ageOf(each)}`];
+    const notes = [each.replaced_by && `replaced by pid ${each.replaced_by}`, each.of_earlier_run && "earlier run", !each.up && ageOf(each) && `data ${ageOf(each)}`];
     const note = notes.filter(Boolean).join(", ");
     return keyed(process, element(
       "tr", "",
@@ -91,7 +91,7 @@ function stepCells({ up, latest = {} }) {
 // Returns the tone and the text of a worker's State cell.
 function stateOf(worker) {
   const problems = listProblems(worker.findings);
-  if (worker.fate === "killed") return ["bad", "killed"];
+  if (worker.fate === "killed") return [worker.is_lost ? "bad" : "plain", "killed"];
   if (worker.fate === "no_answer") return worker.is_lost ? ["bad", "no answer"] : ["plain", "starting"];
   if (worker.fate !== "up") {
     const ended = titleOfWorker(worker).toLowerCase();

@@ -36,6 +36,7 @@ function endingOf({ ending, ended }) {
 }
 
 function verdictOf(status, isReport) {
+  if (status.program?.ending) return verdictOfProgram(status);
   if (isOfWorkers(status)) return verdictOfWorkers(status);
   if (endingOf(status)) return [...verdictOfEnded(status), !isReport && whereReportIs(status)];
   return isReport ? verdictOfUnfinished(status) : verdictOfState(status);
@@ -75,8 +76,11 @@ function verdictOfEnded(status) {
   return [hadProblems(status) ? "bad" : "plain", titleOf(ending), ...ending.explanation, ofWholeRun(status)];
 }
 
-function causeOf({ explanation: [cause, ...rest], code: line }) {
-  return [element("p", "", cause), line && element("pre", "", line), rest.join(" ")];
+// The first sentence is about the deepest exception that is a certain cause, so the line is too.
+function causeOf({ explanation: [cause, ...rest], code: ownLine, causes = [] }) {
+  const uncertain = causes.findIndex((each) => each.link === "context");
+  const line = causes.at(uncertain < 0 ? -1 : uncertain - 1)?.code ?? ownLine;
+  return [element("p", "", cause), line && element("pre", "", line), explanationOf({ explanation: rest })];
 }
 
 // For a job that did not report its exit. Reports of version 0.2 and earlier have no `last_seen`.
@@ -110,10 +114,21 @@ function verdictOfNoResponse(error, last, seconds) {
 }
 
 function describeFailure(error, last) {
-  const who = last && isOfWorkers(last) ? "tfmetrics serve" : "The job";
+  const who = last && isOfWorkers(last) && !last.program ? "tfmetrics serve" : "The job";
   if (error.name === "TimeoutError") return ["No answer", `${who} is frozen or very busy, or the network is slow.`];
   if (error.name !== "TypeError") return ["No answer", `The status cannot be read (${error.message}).`];
   return ["Connection lost", `${who} was killed, or cannot be reached.`];
+}
+
+// Under `run --children`, once the program that started the workers has ended.
+function verdictOfProgram(status) {
+  const { ending, pid } = status.program;
+  const [tone, title, ...reasons] = verdictOfEnded({ ...status, ending });
+  const others = status.processes.filter((each) => !each.of_earlier_run && each.run?.pid !== pid);
+  const named = others.filter((each) => each.state === "finished").map((each) => sentenceOf(each, false, status));
+  const isBad = others.some((each) => each.is_lost && each.state === "finished");
+  if (isBad && !isCutShort(ending)) return ["bad", title, ...named, hadProblems(status) && ofWholeRun(status)];
+  return [tone, title, ...reasons, ...named];
 }
 
 function verdictOfWorkers(status) {
@@ -135,6 +150,10 @@ function sentenceOf(worker, isMixed, all) {
   const [name, ending] = [nameOf(worker).replace(/^./, (first) => first.toUpperCase()), endingOf(worker)];
   const age = ageOf(worker) && `Its data is ${ageOf(worker)}.`;
   const joined = (...sentences) => sentences.filter(Boolean).join(" ");
+  if (worker.replaced_by && worker.fate !== "finished") {
+    const fate = worker.fate === "killed" ? "was killed or crashed" : "failed";
+    return joined(`${name} ${fate}, and was replaced by pid ${worker.replaced_by}.`, ending && explanationOf(ending), worker.memory_warning);
+  }
   if (worker.fate === "killed") {
     const killed = `${name} was killed or crashed.`;
     return joined(killed, ...(worker.last_seen?.explanation ?? []), worker.memory_warning, age);

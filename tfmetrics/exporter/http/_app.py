@@ -15,8 +15,6 @@ from tfmetrics._report import _files
 from tfmetrics._runtime._faults import describe, log_fault
 from tfmetrics._runtime._threads import Threads
 from tfmetrics._types._status import Json
-from tfmetrics.exporter import _status_json
-from tfmetrics.exporter._process import Process
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http import _siblings, _views
 from tfmetrics.exporter.http._views import compress
@@ -132,20 +130,22 @@ class EndRoute:
     down.
     """
 
-    def __init__(self, process: Process) -> None:
-        self._process = process
+    def __init__(self, final_status: Callable[[str], Awaitable[Json | None]]) -> None:
+        """`final_status` takes the name of the process that the page shows."""
+        self._final_status = final_status
         self._closing = asyncio.Event()
-        self._requests: set[asyncio.Task[Any]] = set()
-        self._final_status = b""
+        self._requests: dict[asyncio.Task[Any], str] = {}
+        self._bodies: dict[str, bytes] = {}
 
     async def answer(self, request: Request) -> Response:
         """The final status if the job ends during the request, or else status 204."""
+        detail = request.query_params.get("detail", "")
         if task := asyncio.current_task():
-            self._requests.add(task)
-            task.add_done_callback(self._requests.discard)
+            self._requests[task] = detail
+            task.add_done_callback(self._requests.pop)
         with contextlib.suppress(asyncio.TimeoutError):
             await asyncio.wait_for(self._closing.wait(), _HOLD_SECONDS)
-        body, headers = self._final_status, {"Cache-Control": "no-store"}
+        body, headers = self._bodies.get(detail), {"Cache-Control": "no-store"}
         if not body:
             return Response(status_code=204, headers=headers)
         # Compressed, it fits the socket's buffer, which is sent even after the process exits.
@@ -155,13 +155,12 @@ class EndRoute:
 
     async def notify(self) -> None:
         """Answers every pending request."""
-        if not self._requests:
-            return
         try:
-            if self._process.end.ending:
-                status = _status_json.alone(_status_json.of_process(self._process, None))
-                self._final_status = json.dumps(status).encode()
+            for detail in set(self._requests.values()):
+                status = await self._final_status(detail)
+                self._bodies[detail] = json.dumps(status).encode() if status else b""
         except Exception as error:
             log_fault("final status", "cannot send the final status to the status page", error)
         self._closing.set()
-        await asyncio.wait(self._requests, timeout=_SENDING_SECONDS)
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=_SENDING_SECONDS)

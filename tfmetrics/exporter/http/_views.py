@@ -63,6 +63,12 @@ class LocalViews:
         view = View("status") if detail is None else View("detail", search=search)
         return _status_json.alone(json.loads(await self.fetch(view)))
 
+    async def final_status(self, detail: str) -> Json | None:
+        """The status with the ending, or None if only the port is closing."""
+        if not self._process.end.ending:
+            return None
+        return _status_json.alone(_status_json.of_process(self._process, None))
+
     def _show(self, collection: Collection, view: View) -> bytes:
         if isinstance(view.subject, Format):
             page = self._page.encode(collection, view.subject)

@@ -20,7 +20,7 @@ def start(options: Options, process: Process) -> "HttpServer":
     from tfmetrics.exporter.http import _app, _server, _views
 
     access = _web_config.load(options.web_config)
-    app = _app.application(_views.LocalViews(options, process))
-    end = _app.EndRoute(process)
+    views = _views.LocalViews(options, process)
+    app, end = _app.application(views), _app.EndRoute(views.final_status)
     app.add_route("/api/end", end.answer)
     return _server.HttpServer(app, options, access, process.threads, before_closing=end.notify)

@@ -1,13 +1,15 @@
 """The responses of `tfmetrics serve`, merged from all the workers of a directory."""
 
 import asyncio
+import dataclasses
 import functools
 import re
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmetrics._runtime._threads import Flag, Threads
 from tfmetrics._types import _ending, _paths
+from tfmetrics._types._ending import Ending
 from tfmetrics._types._status import Json
 from tfmetrics.exporter.exposition import _text
 from tfmetrics.exporter.exposition._families import Family
@@ -22,11 +24,20 @@ from tfmetrics.exporter.workers._tracker import WorkerTracker
 MAX_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # leaves time for the previous batch, merging and sending
 _MAX_BATCHERS = 16  # there is one for each combination of a scraper's format and timeout
+_OWN_STATUS_SECONDS = 1.0  # the longest that an open page delays the exit of a program
 PROCESS_UP = "tfmetrics_process_up"
 RUN_ENDED = "tfmetrics_run_ended"
 PROCESS_KILLED = "tfmetrics_process_killed"
 
 _HEAD = re.compile(rb"(\S+)(.*)\n# TYPE \1 (\w+)\n(?:# UNIT .*\n)?")
+
+
+class Program(NamedTuple):
+    """The process that both starts the workers and serves them, under `run --children`."""
+
+    pid: int
+    started_at: float
+    ending: Callable[[], Ending | None]
 
 
 class MergedViews:
@@ -38,10 +49,12 @@ class MergedViews:
         compare: Compare,
         on_forgotten: Callable[[Worker], None],
         threads: Threads,
+        program: Program | None = None,
     ) -> None:
         """`on_forgotten` is called once for each worker, when it is dropped from the roster."""
-        self._threads = threads
-        self._tracker = WorkerTracker(directory, compare, on_forgotten)
+        self._threads, self._program = threads, program
+        started_at = program.started_at if program else None
+        self._tracker = WorkerTracker(directory, compare, on_forgotten, started_at)
         self._client, self._roster = self._tracker.client, self._tracker.roster
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
         self._batcher = functools.lru_cache(_MAX_BATCHERS)(self._new_batcher)
@@ -49,9 +62,37 @@ class MergedViews:
     async def track_workers(self) -> None:
         await self._tracker.run()
 
-    async def forget_all(self) -> None:
+    async def catch_up(self) -> None:
         await self._tracker.update(dict.fromkeys(self._client.numbers(), View("heartbeat")))
+
+    def forget_all(self) -> None:
         self._roster.forget_all()
+
+    async def final_status(self, detail: str) -> Json | None:
+        """The status with the program's ending, or None if only its port is closing."""
+        if self._program is None or (ending := self._program.ending()) is None:
+            return None
+        await self._tracker.wait_for_exit(self._program.pid, _OWN_STATUS_SECONDS)
+        status = self._as_json(detail)
+        # As a worker, the program has also reported its progress and the work that was lost.
+        own = [
+            each["ending"]
+            for each in status["processes"]
+            if each.get("ending") and each["run"]["pid"] == self._program.pid
+            if not each["of_earlier_run"]  # a container gives each run the same pid
+        ]
+        status["program"]["ending"] = own[-1] if own else dataclasses.asdict(ending)
+        return status
+
+    def _as_json(self, detail: str | None) -> Json:
+        status = self._roster.as_json(detail)
+        if program := self._program:
+            status["program"] = {
+                "pid": program.pid,
+                "started_at": program.started_at,
+                "ending": None,
+            }
+        return status
 
     async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
         wait = min(MAX_WAIT_SECONDS, (timeout or MAX_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
@@ -76,7 +117,7 @@ class MergedViews:
             found = await self._tracker.search(number, View("detail", search=search))
         else:
             await self._tracker.update(views | {number: View("detail")} if is_asked else views)
-        status = self._roster.as_json(detail)
+        status = self._as_json(detail)
         for each in status["processes"]:
             each |= found if each["process"] == status["process"] else {}
         return status

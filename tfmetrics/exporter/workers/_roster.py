@@ -16,7 +16,7 @@ WorkerState: TypeAlias = Literal["up", "no_answer", "finished", "failed", "kille
 _INVALIDATING_KIND = "loss_not_finite"
 
 REPLACED_SECONDS = 600  # a failed worker stays listed this long after it is replaced
-FAILURE_SECONDS = 60  # so that Prometheus sees a failure even if a new worker comes at once
+FAILURE_SECONDS = 60  # a failure counts this long, even if a new worker comes at once
 IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
 MAX_EXITED_WORKERS = 100
 
@@ -42,9 +42,11 @@ class Worker:
     has_told_end: bool = False  # whether its final status has arrived
     last_report_at: float | None = None
     metrics_requested_at: float = 0
-    replaced_at: float | None = None  # when a new worker took its number, or a new run began
+    replaced_at: float | None = None  # when it lost its number or its job, or a new run began
     is_of_earlier_run: bool = False
     compared: Finding | None = None  # the latest finding from comparing it with its peers
+    gone_at: float | None = None  # when its exit was noticed
+    replaced_by: int | None = None  # the pid of the worker that was started in its place
 
     @property
     def pid(self) -> int | None:
@@ -70,13 +72,30 @@ class Worker:
 
     @property
     def has_ended_badly(self) -> bool:
-        return self.fate in ("failed", "killed") or (
-            self.is_gone and any(map(invalidates_result, self.status.get("findings", [])))
-        )
+        return self.fate in ("failed", "killed") or (self.is_gone and self.has_invalid_result)
+
+    @property
+    def has_invalid_result(self) -> bool:
+        return any(map(invalidates_result, self.status.get("findings", [])))
 
     @property
     def last_known_alive(self) -> float:
         return self.last_report_at or self.first_seen_at
+
+    def is_restart_of(self, old: "Worker") -> bool:
+        """Whether it came after `old` to do the same job. It may have got another number."""
+        if self.pid is None or self.first_seen_at < (old.gone_at or old.last_known_alive):
+            return False
+        if old.pid is None:  # only its socket was found
+            return self.number == old.number
+        run, old_run = self.status["run"], old.status["run"]
+        if self.number != old.number and run["started_at"] < old.last_known_alive:
+            return False
+        is_same_run = run["labels"].get("run") == old_run["labels"].get("run")
+        is_same_job = self.title == old.title and (
+            old.title or run["command"] == old_run["command"]
+        )
+        return bool(self.pid != old.pid and is_same_run and is_same_job)
 
     def merge_status(self, status: Json) -> None:
         """Updates the status. Most reports omit the metrics and sources, so the old ones stay."""
@@ -99,7 +118,10 @@ class Roster:
         remembered: Iterable[Worker] = (),
         clock: Callable[[], float] = _clock.wall_time,
         on_forgotten: Callable[[Worker], None] = lambda _: None,
+        run_started_at: float | None = None,
     ) -> None:
+        """`run_started_at` is known if one program starts all the workers."""
+        self._run_started_at = run_started_at
         self._compare, self._clock, self._on_forgotten = compare, clock, on_forgotten
         self._workers = list(remembered)
         self.comparisons: dict[Worker, Finding] = {}
@@ -149,7 +171,7 @@ class Roster:
             worker.merge_status(final_status)
             worker.last_report_at, worker.has_told_end = self._clock(), True
         if final_status or not worker.is_gone:
-            worker.fate = state
+            worker.fate, worker.gone_at = state, worker.gone_at or self._clock()
 
     def found_dead(self, number: int, published_at: float) -> None:
         """Records a leftover socket, whose worker may have died while no `serve` was running."""
@@ -161,6 +183,7 @@ class Roster:
 
     def review(self) -> None:
         """Drops the workers that have expired, and compares the remaining ones."""
+        self._notice_restarts()
         self._notice_new_run()
         expired = self._clock() - REPLACED_SECONDS
         gone = [each for each in self._workers if each.is_gone]
@@ -251,13 +274,36 @@ class Roster:
         self._workers.append(worker := Worker(number, first_seen_at=self._clock()))
         return worker
 
+    def _notice_restarts(self) -> None:
+        """Pairs each worker that ended badly with the one that was started in its place."""
+        for old in self.ended_badly():
+            if old.replaced_by is not None:
+                continue
+            taken = {each.replaced_by for each in self._workers}
+            later = [w for w in self._workers if w.pid not in taken and w.is_restart_of(old)]
+            if new := min(later, key=lambda each: each.number != old.number, default=None):
+                old.replaced_by, old.replaced_at = new.pid, old.replaced_at or self._clock()
+
     def _notice_new_run(self) -> None:
-        """A run is new if all live workers started after the others were last seen alive."""
-        starts = [w.status.get("run", {}).get("started_at", 0) for w in self.live().values()]
+        for each in self._of_earlier_runs():
+            each.replaced_at, each.is_of_earlier_run = each.replaced_at or self._clock(), True
+
+    def _of_earlier_runs(self) -> list[Worker]:
         gone = [each for each in self._workers if each.is_gone]
-        if starts and all(each.last_known_alive < min(starts) for each in gone):
-            for each in gone:
-                each.replaced_at, each.is_of_earlier_run = each.replaced_at or self._clock(), True
+        if self._run_started_at is not None:
+            return [each for each in gone if each.last_known_alive < self._run_started_at]
+        # A run is new if all live workers started after the others were last seen alive.
+        starts = [w.status.get("run", {}).get("started_at", 0) for w in self.live().values()]
+        is_new = starts and all(each.last_known_alive < min(starts) for each in gone)
+        return gone if is_new else []
+
+    def _is_lost(self, worker: Worker) -> bool:
+        """A replaced worker counts for a while, so that one that keeps crashing is a problem."""
+        if worker.fate == "no_answer":
+            return not self._is_importing(worker)
+        if worker.replaced_by is None or worker.has_invalid_result:
+            return worker.has_ended_badly
+        return self._clock() - (worker.replaced_at or 0) < FAILURE_SECONDS
 
     def _is_importing(self, worker: Worker) -> bool:
         """Whether the worker may be unresponsive only because it is importing TensorFlow."""
@@ -278,13 +324,13 @@ class Roster:
             entry["past_findings"] = past
         is_troubled = any(each["severity"] != "info" for each in findings)
         state = "problem" if is_troubled else entry.get("state", "starting")
-        is_silent = worker.fate == "no_answer" and not self._is_importing(worker)
         return entry | {
             "process": worker.name,
             "worker": worker.title,
             "up": worker.fate == "up",
             "fate": worker.fate,
-            "is_lost": is_silent or worker.has_ended_badly,
+            "is_lost": self._is_lost(worker),
+            "replaced_by": worker.replaced_by,
             "of_earlier_run": worker.is_of_earlier_run,
             "state": "finished" if worker.is_gone else state,
             "age_seconds": None

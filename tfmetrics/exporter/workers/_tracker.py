@@ -38,11 +38,17 @@ class WorkerTracker:
     """Polls the workers for heartbeats, and holds a connection to each to learn of its exit."""
 
     def __init__(
-        self, directory: str, compare: Compare, on_forgotten: Callable[[Worker], None]
+        self,
+        directory: str,
+        compare: Compare,
+        on_forgotten: Callable[[Worker], None],
+        run_started_at: float | None,
     ) -> None:
         self.client = WorkerClient(directory, self._found_dead)  # first: it checks the directory
         self._records = ExitRecords(directory)
-        self.roster = Roster(compare, self._records.read(), on_forgotten=on_forgotten)
+        self.roster = Roster(
+            compare, self._records.read(), on_forgotten=on_forgotten, run_started_at=run_started_at
+        )
         self._exit_watchers: dict[Worker, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -81,6 +87,11 @@ class WorkerTracker:
                 self.roster.answered(number, None)
         self.roster.review()
         self._save_records()
+
+    async def wait_for_exit(self, pid: int, seconds: float) -> None:
+        """Waits for the final status of this process, if it is a worker."""
+        if tasks := [task for worker, task in self._exit_watchers.items() if worker.pid == pid]:
+            await asyncio.wait(tasks, timeout=seconds)
 
     async def _refresh_metrics(self) -> None:
         """Separate from the heartbeat, so that slow collectors do not make a worker look dead."""
@@ -167,7 +178,8 @@ class ExitRecords:
 
 def _state(worker: Worker) -> object:
     """The fields that can still change after a worker has exited."""
-    return worker.fate, worker.last_report_at, worker.replaced_at, worker.is_of_earlier_run
+    replacement = worker.replaced_at, worker.replaced_by, worker.is_of_earlier_run
+    return worker.fate, worker.last_report_at, replacement
 
 
 def _write(path: Path, worker: Worker) -> None:
