@@ -71,14 +71,13 @@ def test_a_zoom_is_kept_only_for_a_job_that_ran_at_that_time(page, show, later, 
 
 
 def drag(page, start, end, drop=0):
-    """Drags quickly between two shares of the loss chart's width, and releases `drop` pixels lower."""
+    """Drags between two shares of the loss chart's width, and releases `drop` pixels lower."""
     area = chart(page, "Training loss").locator(".u-over")
     area.hover()
     box = area.bounding_box()
     page.mouse.move(box["x"] + box["width"] * start, box["y"] + 50)
     page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] * (start + (end - start) / 10), box["y"] + 50)
-    page.mouse.move(box["x"] + box["width"] * end, box["y"] + 50 + drop)
+    page.mouse.move(box["x"] + box["width"] * end, box["y"] + 50 + drop, steps=8)
     page.mouse.up()
 
 
@@ -90,7 +89,7 @@ def view(page):
 
 @pytest.mark.parametrize(
     ("start", "end", "drop", "seconds"),
-    [(0.25, 1.08, 0, [15, 60]), (0.75, -0.1, 0, [0, 45]), (0.25, 0.5, 150, [15, 30])],
+    [(0.75, 1.4, 0, [45, 60]), (0.25, -0.1, 0, [0, 15]), (0.25, 0.5, 150, [15, 30])],
 )
 def test_a_drag_that_leaves_the_chart_zooms_to_what_it_crossed(
     page, show, start, end, drop, seconds

@@ -98,7 +98,7 @@ def test_a_restarted_worker_reads_as_replaced(page, serve, workers):
     expect(page.locator("#processes tbody tr").last).to_contain_text(re.compile(r"0\.11$"))
     killed.process.kill()
     expect(states(page).last).to_contain_text("killed")
-    (new,) = workers(0.1)
+    (new,) = workers(0.11)
     replaced = f"replaced by pid {new.process.pid}"
     expect(page.locator("#verdict")).to_contain_text(f"was killed or crashed, and was {replaced}.")
     expect(states(page).nth(1)).to_contain_text(f"killed ({replaced}")

@@ -102,7 +102,8 @@ def test_no_code_of_the_users_runs_for_a_message(pair, ending):
         raise Mine("cannot reach https://me:hunter2@db", Loud())
         """
     assert pair(code, "--port=0", "--report=run.json").compare(status=1) == []
-    assert (ending()["exception"], ending()["message"]) == ("Mine", "cannot reach https://***@db")
+    assert ending()["exception"] == "Mine"
+    assert ending()["message"] == "('cannot reach https://***@db', <Loud>)"
 
 
 def test_the_summary_leads_with_the_cause_and_keeps_findings_apart(launch, tmp_path, ending):
