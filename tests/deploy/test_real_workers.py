@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from deployed import RULES_FILE, ask, query_of, shortened
-from support import TFMETRICS, free_port, status_of, wait_until
+from support import TFMETRICS, by_the_clock, free_port, status_of, wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, by_the_clock]
 
 JOB = Path(__file__).with_name("synchronous_worker.py")
 HOLDS_UP = "Worker 1 is delaying 1 other worker"

@@ -10,7 +10,7 @@ from support import TFMETRICS, by_the_clock
 
 from tfmetrics._diagnosis import _lines
 from tfmetrics._report import _files
-from tfmetrics._types._events import Frame
+from tfmetrics._types._events import Frame, ItemArrived
 from tfmetrics._types._status import Run
 
 RUN = Run("job.py", 1, "host", 0.0, {}, {})
@@ -104,7 +104,7 @@ def test_a_week_of_ever_new_lines_keeps_the_heavy_one_in_bounded_space():
     def week():
         loop = job.begin("train")
         while job.now < 7 * DAY:
-            job._mark("item arrives", loop)
+            job._emit(ItemArrived, loop)
             for activity in ("python", "input", "checkpoint", "evaluation"):
                 yield from job.spend(activity, 10, stack=stack(f"{job.now}.py"))
             yield from job.spend("python", 100, stack=stack("heavy.py"))

@@ -3,6 +3,7 @@
 import judging
 import pytest
 from cases import cases
+from support import by_the_clock
 
 
 @pytest.mark.parametrize(
@@ -10,7 +11,7 @@ from cases import cases
     [
         "one_bad_row_in_a_custom_loop",
         pytest.param("schedule_as_a_python_float", marks=pytest.mark.slow),
-        pytest.param("sequence_with_validation", marks=pytest.mark.slow),
+        pytest.param("sequence_with_validation", marks=[pytest.mark.slow, by_the_clock]),
     ],
 )
 @pytest.mark.process

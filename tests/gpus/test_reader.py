@@ -104,7 +104,7 @@ def test_faults_are_findings_and_a_lost_gpu_keeps_no_other_figure(job, driver):
     driver.set(0, xid=74)
     [(subject, (severity, summary))] = wait_until(faults).items()
     assert (subject, severity) == ("GPU 1", "warning")
-    assert "1 error, the latest with Xid 74" in summary
+    assert "1 error during this run, most recently Xid 74" in summary
     driver.set(0, uncorrected=2)
     driver.set(1, lost=1)
     wait_until(lambda: [severity for severity, _ in faults().values()] == ["critical"] * 2)

@@ -21,8 +21,8 @@ def test_with_a_blind_spot_the_page_does_not_say_healthy(page, show):
 
 def test_with_a_blind_spot_the_summary_and_the_notebook_do_not_say_healthy():
     clear, blind = status(), status(blind_spots=(SPOT,))
-    assert "no findings" in str(clear) and "Healthy" in clear._repr_html_()
-    assert "no findings" not in str(blind) and "Healthy" not in blind._repr_html_()
+    assert "not everything" not in str(clear) and "Healthy" in clear._repr_html_()
+    assert "not everything" in str(blind) and "Healthy" not in blind._repr_html_()
     assert str(blind).endswith(f"Blind spot: {SPOT}")
     assert "Steps on &lt;b&gt;JAX" in blind._repr_html_()
     assert blind.as_json()["blind_spots"] == [SPOT]

@@ -34,13 +34,11 @@ def test_a_status_and_a_snapshot_show_themselves_and_start_names_stop(cell):
     assert "Call tfmetrics.stop() first" in cell(f"tfmetrics.start({port}, max_cells=5)")
     assert cell(f"tfmetrics.stop()\ntfmetrics.start({port}, max_cells=5);") == ""
 
-    loop = (
-        f"for _ in tfmetrics.steps(range(3)):\n    tfmetrics.record_values(loss=1e999)  # {MARKUP}"
-    )
+    loop = "for img in tfmetrics.steps([1, 2, 3]): tfmetrics.record_values(loss=1e999 * (0 <img))"
     assert cell(loop) == ""
     status = cell("tfmetrics.status()")
     assert re.search(
-        r"<h3>[^<]+ \(loss_not_finite\)</h3>.*3 train steps.*startup.*loss_not_finite.*# &lt;img",
+        r"<h3>[^<]+ \(loss_not_finite\)</h3>.*3 train steps.*startup.*loss_not_finite.*0 &lt;img",
         status,
     )
 

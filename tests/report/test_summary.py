@@ -85,7 +85,7 @@ def test_the_report_of_a_killed_job_leads_with_where_it_was_last_seen():
         "  Memory was low.",
         "  The job was killed, or was still running when this report was written.",
     ]
-    assert "no findings" not in summary
+    assert "No problems" not in summary
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_workers_side_by_side_add_their_rates_and_those_that_follow_each_other_d
         program.now += 10
     assert program.summary() == [
         "6 workers made 6,000 calls.",
-        "There were no findings.",
+        "No problems were found.",
         "Calls (whole run):",
         "  ranker/3.score: 6,000 calls, 12 errors, 200 calls/s,"
         " median about 1 ms to 2 ms, p99 about 4 ms",

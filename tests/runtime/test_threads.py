@@ -109,7 +109,7 @@ def test_the_exit_does_not_wait_for_ever_for_a_thread_that_is_stuck(launch, tmp_
         import sys, threading
         from tfmetrics._session import current
         def stuck():
-            with current().watcher().recorder.accounts():
+            with current().watcher().recorder.aggregator():
                 holds.set()
                 threading.Event().wait()
         holds = threading.Event()

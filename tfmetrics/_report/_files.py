@@ -90,6 +90,7 @@ def _template() -> tuple[str, str]:
         "serviceStates": _wording.SERVICE_STATES,
         "endings": _wording.ENDINGS,
         "notTheCause": _wording.NOT_THE_CAUSE,
+        "noProblem": _wording.NO_PROBLEM,
         "noSteps": _wording.NO_STEPS,
         "partlyMeasured": _wording.PARTLY_MEASURED,
         "partlyMeasuredMeaning": _wording.PARTLY_MEASURED_MEANING,

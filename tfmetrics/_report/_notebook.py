@@ -25,6 +25,9 @@ def of_status(status: Json) -> str:
     parts = [
         f"<h3>{_text(_title(status))}</h3>",
         _paragraphs(figures),
+        _paragraphs(
+            [status["remark"]] if status["state"] == "healthy" and status["remark"] else []
+        ),
         _breakdown(status),
         _profile_tables(status["profile"]) if status["profile"] else "",
         *(_finding_card(each, status) for each in _summary.ranked_findings(status)),

@@ -57,7 +57,7 @@ def of_workers(totals: Json) -> Iterator[str]:
             f"  The last seconds of {counted(incomplete, 'worker')} are missing. "
             "If SIGTERM stops your workers, add --catch-sigterm."
         )
-    yield verdict(totals)
+    yield _verdict(totals)
     yield from call_lines(totals)
     yield from _finding_lines(totals, "Findings")
     yield from _blind_spot_lines(totals)
@@ -70,7 +70,7 @@ def _run_lines(report: Json) -> Iterator[str]:
     # "No findings" would mislead beside a crash, and a finding would read as its cause.
     is_cut_short = _is_cut_short(report)
     if not is_cut_short:
-        yield verdict(report)
+        yield _verdict(report)
     yield from call_lines(report)
     yield from _breakdown_lines(report)
     if profile := report.get("profile"):
@@ -134,33 +134,35 @@ def _work_done(report: Json) -> str:
     return f"{counts}. Training ran at {speed} after the first step."
 
 
-def verdict(report: Json) -> str:
+def _verdict(report: Json) -> str:
     """Returns the main problem, or else how well the time is spent."""
     findings = ranked_findings(report)
     if findings and findings[0]["severity"] != "info":
         return f"Main problem: {finding_name(findings[0])}."
-    return without_problem(report)
-
-
-def without_problem(report: Json) -> str:
-    """Returns the verdict of a run that has had no warning."""
-    losses = [each for each in report["findings"] if "speedup" in each.get("evidence", ())]
-    if (loss := max(losses, key=_cost, default=None)) and _cost(loss) >= LARGE_LOSS:
-        return f"Largest loss: {finding_name(loss)}."
     if report.get("blind_spots"):
-        return _wording.PARTLY_MEASURED_MEANING
-    if "time" not in report:  # the totals of several workers
-        return "No problems were found."
+        return _largest_loss(report) or _wording.PARTLY_MEASURED_MEANING
+    return remark(report) or _wording.NO_PROBLEM
+
+
+def remark(report: Json) -> str:
+    """Returns what there is to say about the time of a run that has no warning, if anything."""
+    if (loss := _largest_loss(report)) or "time" not in report:  # workers' totals have no time
+        return loss
     time = report["time"]
     working = sum(time.values()) - time["startup"] - time["idle"]
-    if working < MIN_JUDGED_SECONDS and report["wall_seconds"] - time["startup"] < EVIDENCE_SECONDS:
-        return f"The run is too short to judge: it has {duration(working)} of steps or calls."
-    if time["compute"] > _NEARLY_ALL * working and not report.get("profile"):
+    if working < MIN_JUDGED_SECONDS and working + time["idle"] < EVIDENCE_SECONDS:
         return (
-            "No problems were found. Nearly all the work is compute. To see which layers and ops "
-            "take that time, run with --profile."
+            f"The run is too short to judge. That needs {MIN_JUDGED_SECONDS} s of steps or calls."
         )
-    return "No problems were found."
+    if time["compute"] > _NEARLY_ALL * working and not report.get("profile"):
+        return "Nearly all the work is compute. To see its layers and ops, run with --profile."
+    return ""
+
+
+def _largest_loss(report: Json) -> str:
+    losses = [each for each in report["findings"] if "speedup" in each.get("evidence", ())]
+    loss = max(losses, key=_cost, default=None)
+    return f"Largest loss: {finding_name(loss)}." if loss and _cost(loss) >= LARGE_LOSS else ""
 
 
 def call_lines(report: Json) -> Iterator[str]:

@@ -25,7 +25,8 @@ ENDINGS = {
     "unknown": "Ended",
 }
 NO_STEPS = "No steps were recorded."
-# If the run has a blind spot, these replace "Healthy" and "No problems were found."
+NO_PROBLEM = "No problems were found."
+# If the run has a blind spot, these replace "Healthy" and NO_PROBLEM.
 PARTLY_MEASURED = "Partly measured"
 PARTLY_MEASURED_MEANING = "No problems were found, but not everything was measured."
 NOT_THE_CAUSE = "Findings (may be unrelated to the exit)"

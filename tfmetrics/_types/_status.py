@@ -152,7 +152,8 @@ class Status(Frozen):
 
     def as_json(self) -> Json:
         """Returns the status with the keys of /api/status and of a report."""
-        return {"format": FORMAT, **_plain(self)}
+        report = {"format": FORMAT, **_plain(self)}
+        return {**report, "remark": _summary.remark(report)}
 
     def all_findings(self) -> list[Finding]:
         """Returns each finding of the run once, at its highest severity, most severe first."""

@@ -10,7 +10,7 @@ from tfmetrics.exporter._process import Process, RunEnd
 from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options
 
-_STATUS_KEYS = (*Status.__dataclass_fields__, "format")
+_STATUS_KEYS = (*Status.__dataclass_fields__, "format", "remark")
 _DETAIL_KEYS = ("timeline", "lines", "profile")  # too large to include for every worker
 
 

@@ -1,6 +1,6 @@
 // The verdict at the top of the page: a tone (a CSS class), a title, and the reasons.
 
-const TONES = { starting: "plain", too_early: "plain", healthy: "good", problem: "bad", finished: "plain", idle: "plain" };
+const TONES = { starting: "plain", too_early: "plain", problem: "bad", finished: "plain", idle: "plain" };
 const SLOW_IMPORT_SECONDS = 60;
 const LATE_SECONDS = 5; // a write may be this late on a busy machine
 
@@ -24,6 +24,8 @@ const explanationOf = ({ explanation }) => explanation.map((each) => each.replac
 // Takes a process behind `serve`, or one of its findings. A process with a rank is named by its rank.
 const nameOf = ({ worker, process }) => worker ?? `process ${process}`;
 const isOfWorkers = (status) => "process" in status;
+// Behind `serve` it describes only one worker. Reports of older versions have none.
+const remarkOf = (status) => !isOfWorkers(status) && status.remark;
 const whereReportIs = ({ processes: [{ report }], run }) =>
   report && element("p", "soft", "The report of this run is ", code("", report), ` on ${run.host}.`);
 
@@ -51,6 +53,7 @@ function verdictOfState(status) {
   }
   if (status.state === "finished") return [hadProblems(status) ? "bad" : "plain", title, ofWholeRun(status)];
   if (isPartlyMeasured(status)) return ["unknown", WORDS.partlyMeasured, WORDS.partlyMeasuredMeaning];
+  if (status.state === "healthy") return ["good", title, meaning, remarkOf(status)];
   return [TONES[status.state] ?? "unknown", title, meaning, status.state === "starting" && importHint(status)];
 }
 
@@ -67,7 +70,7 @@ function hadProblems(status) {
 
 function ofWholeRun(status) {
   if (hadProblems(status)) return `Problems during the run: ${hadProblems(status)}.`;
-  return status.blind_spots?.length ? WORDS.partlyMeasuredMeaning : "No check has found a problem.";
+  return status.blind_spots?.length ? WORDS.partlyMeasuredMeaning : remarkOf(status) || WORDS.noProblem;
 }
 
 function verdictOfEnded(status) {
