@@ -35,6 +35,7 @@ class _CounterTotals(NamedTuple):
     fetch_seconds: float
     call_seconds: float
     call_age: float  # how long the tracked thread's current call had run
+    input_setup: float
 
     def counter(self, path: str) -> float:
         return self.registry.counters.get(path, 0)
@@ -80,9 +81,8 @@ class CounterCorrections:
         whether any call in progress runs a graph that fetches."""
         age = 0.0 if call_start is None else now - call_start
         timed = dict(self._breakdown.timed)
-        totals = _CounterTotals(
-            registry, now, timed, self._fetch_seconds, self._call_seconds + age, age
-        )
+        in_calls, setup = self._call_seconds + age, self._breakdown.input_setup()
+        totals = _CounterTotals(registry, now, timed, self._fetch_seconds, in_calls, age, setup)
         previous, self._latest = self._latest, totals
         if previous is None:
             self._at_last_element = totals
@@ -140,7 +140,8 @@ class CounterCorrections:
         spent["evaluation"] = min(spent["evaluation"], in_calls)
         if not (in_graphs := sum(spent[each] for each in _RUNS_GRAPHS)):
             return
-        optimizing = _increase(before, after, _paths.OPTIMISING_TIME)
+        in_setup = max(0.0, after.input_setup - before.input_setup) * 1e6
+        optimizing = max(0.0, _increase(before, after, _paths.OPTIMISING_TIME) - in_setup)
         optimizing = optimizing * in_graphs / (in_graphs + in_iterators)
         seconds = (_increase(before, after, _paths.XLA_TIME) + optimizing) / 1e6
         seconds = min(seconds, in_graphs + before.call_age)  # several threads may compile at once

@@ -65,7 +65,7 @@ CHECK = Check(
     "TensorFlowEpochOverhead",
     "The job spends a large share of its time restarting its input pipeline between epochs.",
     _gpus.only_if_gpu_idle(_run, SHARE),
-    yields_to=("fit_in_loop", "predict_in_loop", "input_ran_out", "cpu_starved"),
+    yields_to=("fit_in_loop", "predict_in_loop", "input_ran_out"),
     explains=("input",),
     needs=WHOLE_BREAKDOWN,
 )
