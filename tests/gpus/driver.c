@@ -51,7 +51,10 @@ int nvmlInitWithFlags(unsigned flags) {
 
 int nvmlDeviceGetCount_v2(unsigned* count) { return *count = 2, 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long* handle) { return *handle = index + 1, 0; }
-int nvmlDeviceGetName(long handle, char* name, unsigned size) { return strcpy(name, "Stand-in"), 0; }
+
+int nvmlDeviceGetName(long handle, char* name, unsigned size) {
+  return strcpy(name, Has(0, "garbled") ? "\xf8\x95" : "Stand-in"), 0;
+}
 
 int nvmlDeviceGetUUID(long handle, char* uuid, unsigned size) {
   const char* kind = handle - 1 == kMig ? "MIG" : "GPU";

@@ -1,5 +1,6 @@
 """The real nvidia-ml-py, in real processes, over a stand-in for the driver's libraries."""
 
+import json
 import os
 import sys
 import textwrap
@@ -92,6 +93,69 @@ def test_a_mig_instance_has_only_what_it_supports_and_other_gpus_are_not_the_job
     assert (total["utilization"], total["energy_joules"]) == (None, None)
 
 
+EACH_CALL_BROKEN = """
+import json, pynvml, re
+from tfmetrics.reader.gpus import _nvml
+
+def reading():
+    found = _nvml.Device(sys.argv[1]).read()._asdict()
+    errors = found.pop("errors")
+    return {**found, **errors}
+
+def lost():
+    return sorted(key for key, value in whole.items() if reading().get(key) != value)
+
+def without_c_function(name):
+    if name.startswith(broken):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_FUNCTION_NOT_FOUND)
+    return find(name)
+
+_nvml.initialise()
+whole, find, losses = reading(), pynvml._nvmlGetFunctionPointer, {}
+for broken in set(re.findall(r'"(nvml\\w+)"', open(_nvml.__file__).read())):
+    function = vars(pynvml).pop(broken)
+    losses[broken] = lost()
+    setattr(pynvml, broken, function)
+    pynvml._nvmlGetFunctionPointer = without_c_function
+    assert lost() == losses[broken], broken
+    pynvml._nvmlGetFunctionPointer = find
+print(json.dumps({name: each for name, each in losses.items() if each}))
+"""
+
+
+def test_a_function_that_is_missing_costs_only_its_own_figure(launch, driver):
+    code = PROLOGUE + EACH_CALL_BROKEN
+    ended = launch(sys.executable, "-c", code, UUIDS[1], env=driver.env).succeeds()
+    assert json.loads(ended.stdout) == {
+        "nvmlDeviceGetName": ["name"],
+        "nvmlDeviceGetUtilizationRates": ["utilization"],
+        "nvmlDeviceGetMemoryInfo": ["memory_total", "memory_used"],
+        "nvmlDeviceGetPowerUsage": ["watts"],
+        "nvmlDeviceGetTotalEnergyConsumption": ["joules"],
+        "nvmlDeviceGetTemperature": ["celsius"],
+        "nvmlDeviceGetCurrentClocksThrottleReasons": ["throttles"],
+        "nvmlDeviceGetTotalEccErrors": ["ecc_corrected", "ecc_uncorrected"],
+        "nvmlEventSetCreate": ["xid"],
+        "nvmlDeviceRegisterEvents": ["xid"],
+        "nvmlEventSetWait_v2": ["xid"],
+    }
+
+
+def test_a_newer_driver_with_a_garbled_name_and_other_functions_has_every_series(job, driver):
+    driver.set(0, garbled=1)
+    running = job("""
+        import pynvml
+        pynvml.nvmlDeviceGetTemperatureV = vars(pynvml).pop("nvmlDeviceGetTemperature")
+        reasons = vars(pynvml).pop("nvmlDeviceGetCurrentClocksThrottleReasons")
+        pynvml.nvmlDeviceGetCurrentClocksEventReasons = reasons
+        take(1)
+        until("end")
+    """)
+    found = wait_until(lambda: gpu_series(running.url))
+    assert (len(found), found[f"temperature_celsius{of(0, 1)}"]) == (14, 40)
+    assert status_of(running.url)["gpus"][0]["name"] == "of unknown model"
+
+
 def test_faults_are_findings_and_a_lost_gpu_keeps_no_other_figure(job, driver):
     def faults():
         found = status_of(running.url)["findings"]
@@ -104,7 +168,7 @@ def test_faults_are_findings_and_a_lost_gpu_keeps_no_other_figure(job, driver):
     driver.set(0, xid=74)
     [(subject, (severity, summary))] = wait_until(faults).items()
     assert (subject, severity) == ("GPU 1", "warning")
-    assert "1 error, the latest with Xid 74" in summary
+    assert "1 error during this run, most recently Xid 74" in summary
     driver.set(0, uncorrected=2)
     driver.set(1, lost=1)
     wait_until(lambda: [severity for severity, _ in faults().values()] == ["critical"] * 2)
@@ -256,3 +320,14 @@ def test_tensorflows_own_choice_decides_and_a_gpu_that_it_hides_is_no_obstacle()
     assert _choice.obstacle(cuda, TensorFlowGpus(True, 3, {})) == ""
     assert _choice.obstacle(cuda, TensorFlowGpus(True, 0, {})) == "libraries"
     assert _choice.obstacle([], TensorFlowGpus(True, 0, {})) == "cuda"
+
+
+def test_where_tensorflow_skips_a_weak_card_its_positions_are_not_cudas():
+    weak, strong = CudaDevice("weak", False), CudaDevice("strong", True)
+    tensorflow = TensorFlowGpus(True, 1, {0: 0})
+    assert _choice.own([weak, strong], tensorflow) == {"strong": 0}
+    assert _choice.own([weak._replace(is_in_use=True), strong], tensorflow) == {}
+
+
+def test_gpus_without_names_are_not_taken_for_one_model():
+    assert _choice.given([("GPU-a", None), ("GPU-b", None)], {"CUDA_VISIBLE_DEVICES": "0"}) == []

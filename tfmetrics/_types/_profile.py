@@ -7,6 +7,8 @@ from tfmetrics._types._findings import Location
 
 # Pseudo-layers, for the ops that belong to no layer.
 OPTIMIZER, COLLECTIVES, NO_LAYER, INSIDE_XLA = "optimizer", "collectives", "no layer", "inside XLA"
+LOOP = "loop"  # the kind of the pseudo-layer for a loop outside any layer
+VECTORIZED_MAP, MAP_FN, WHILE_LOOP = "tf.vectorized_map", "tf.map_fn", "tf.while_loop"
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,7 @@ class LayerShare:
     forward: float = 0.0  # forward + backward = share, but both are 0 for a pseudo-layer
     backward: float = 0.0
     kind: str = ""  # the layer's class, if known
+    location: Location | None = None  # the line that made the layer, or its costliest ops
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,7 @@ class OpShare:
 
     name: str
     share: float
+    location: Location | None = None  # the line that made the costliest ops of this type
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,15 @@ class Table(NamedTuple):
     weights_share: float  # the share of all such tables in the weights that the optimizer updates
 
 
+class SampleLoop(NamedTuple):
+    """A loop that runs small ops on one sample at a time, and takes most of a layer's time."""
+
+    layer: str
+    kind: str  # VECTORIZED_MAP or MAP_FN
+    location: Location | None
+    step_share: float  # of the job's working time, including the time to dispatch the loop's ops
+
+
 @dataclass(frozen=True, slots=True)
 class Profiled:
     """A profile, with what the checks need to explain it."""
@@ -54,3 +67,6 @@ class Profiled:
     emulated_share: float = 0.0  # the share of op time in float16 products that the CPU emulates
     table: Table | None = None
     location: Location | None = None  # the training loop
+    emulated_location: Location | None = None  # the costliest of the emulated layers
+    sample_loop: SampleLoop | None = None  # that of the costliest layer that has one
+    is_doubtful: bool = False  # the shares may be wholly wrong, and a blind spot says why

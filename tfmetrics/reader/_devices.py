@@ -20,7 +20,7 @@ class TensorFlowGpus(NamedTuple):
 
     is_cuda_build: bool
     found: int
-    numbers: Mapping[int, int]  # maps the CUDA ordinal of each GPU in use to TensorFlow's number
+    numbers: Mapping[int, int]  # maps each GPU in use from its position in those found to its number
 
 
 def gpus() -> TensorFlowGpus | None:
@@ -35,9 +35,9 @@ def gpus() -> TensorFlowGpus | None:
         return None if is_cuda_build else TensorFlowGpus(False, 0, {})
     found = [each for each in context._physical_devices or () if each.device_type == "GPU"]
     numbers, number = {}, 0
-    for ordinal, device in enumerate(found):
+    for position, device in enumerate(found):
         if device in context._visible_device_list:
-            numbers[ordinal] = number
+            numbers[position] = number
             number += len(context._virtual_device_map.get(device) or [device])
     return TensorFlowGpus(is_cuda_build, len(found), numbers)
 

@@ -10,6 +10,7 @@ from tfmetrics._types._observations import Function
 from tfmetrics._types._paths import TF_DATA_FUNCTIONS, TRACES
 from tfmetrics._types._snapshot import Labels, Metric
 from tfmetrics.reader import _trace_causes
+from tfmetrics.reader.profiler import _origins
 
 _MAX_FUNCTIONS = 2000
 # Keras wraps one function several times per model, and traces each again for a short last batch.
@@ -42,6 +43,7 @@ def note(_: object, arguments: tuple[Any, ...], traced: Any) -> None:
         _counts[(name,)] += 1
     if not name.startswith(TF_DATA_FUNCTIONS) and not _trace_causes.belongs_to_iterator(options):
         _explain(name, traced, options)
+        _origins.note_graph(traced)
 
 
 def _explain(name: str, traced: Any, options: Any) -> None:

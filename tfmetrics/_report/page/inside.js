@@ -48,7 +48,7 @@ function showProfile({ profile }) {
   find("#profile p").textContent = `Shares of op time in the latest profile, taken ${duration(profile.at_seconds)} into the run.`;
   const rows = (parts, cells) => parts.slice(0, MAX_PROFILE_ROWS).filter((each) => each.share >= 0.005).map((each) => keyed(each.name, element(
     "tr", "",
-    element("td", "", code("", each.name), " ", each.kind && element("small", "", each.kind)),
+    element("td", "", code("", each.name), " ", element("small", "", [each.kind, each.location && shortPlace(each.location)].filter(Boolean).join(", "))),
     shareCell(each.share),
     ...cells(each),
   )));

@@ -12,6 +12,7 @@ from tfmetrics._runtime._imports import imported
 from tfmetrics._runtime._threads import Flag, Threads, sleep
 from tfmetrics._types._observations import JobSnapshot
 from tfmetrics._types._profile import Profiled
+from tfmetrics.reader import _devices
 from tfmetrics.reader.profiler import _slot
 from tfmetrics.reader.profiler._shares import Shares
 from tfmetrics.reader.profiler._trace import Trace
@@ -78,12 +79,14 @@ class ProfileRun:
         warn_once("profile", f"cannot take a profile: {reason}")
 
     def _take(self) -> None:
-        shares, events, worked = Shares(), 0, 0.0
-        began, length = self._first, _FIRST_TRACE_SECONDS
+        gpus = _devices.gpus()
+        shares, events, worked = Shares(has_gpu=bool(gpus and gpus.numbers)), 0, 0.0
+        began, length, computed = self._first, _FIRST_TRACE_SECONDS, 0.0
         while True:
             ended = self._wait(began, length)
             shares.add(trace := Trace(_slot.end()))
             events, worked = events + trace.events, worked + _worked(began, ended)
+            computed += ended.time["compute"] - began.time["compute"]
             affordable = (MOST_EVENTS - events) / max(1, trace.events) * _worked(began, ended)
             if self._has_enough(began, ended) or affordable < _FIRST_TRACE_SECONDS:
                 break
@@ -93,7 +96,7 @@ class ProfileRun:
             self.blind_spot = "The profile was discarded because the job was running an evaluation."
             return
         self.profiled = shares.profiled(_age(ended), worked, ended.location)
-        self.blind_spot = shares.blind_spot() if self.profiled else _NO_OP
+        self.blind_spot = shares.blind_spot(computed) or ("" if self.profiled else _NO_OP)
 
     def _wait(self, began: JobSnapshot, length: float) -> JobSnapshot:
         """Waits until the job has worked for `length` seconds, or the profile has ended."""

@@ -11,7 +11,9 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from tfmetrics._introspection._objects import fields, is_a, is_frameworks
+from tfmetrics._types._findings import Location
 from tfmetrics._types._profile import NO_LAYER, OPTIMIZER, Table
+from tfmetrics.reader.profiler._origins import creation_of
 
 _MAX_SCOPES = 20_000
 
@@ -41,6 +43,7 @@ class Owner(NamedTuple):
     is_whole: bool = False  # a built-in Keras layer, whose inner layers are not listed
     is_float16: bool = False
     table: Table | None = None
+    location: Location | None = None  # the line that created it
 
 
 _owners: dict[tuple[str, ...], Owner] = {}
@@ -61,7 +64,8 @@ def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
     if is_a(caller, "Layer"):
         _owners[path] = _of_layer(caller, scope["name"], _noted(path[:-1]))
     else:
-        _owners[path] = Owner(OPTIMIZER, type(caller).__name__, table=_rewritten_table(caller))
+        kind, table = type(caller).__name__, _rewritten_table(caller)
+        _owners[path] = Owner(OPTIMIZER, kind, table=table, location=creation_of(caller))
 
 
 def owner_of(op_name: str, forward: Container[str]) -> Owner:
@@ -86,6 +90,13 @@ def is_backward(op_name: str) -> bool:
     return bool(_BACKWARD.search(op_name))
 
 
+def forward_name(op_name: str) -> str:
+    """The op's own name, or for a gradient the likely name of the op that it is the gradient of."""
+    if not is_backward(op_name):
+        return op_name
+    return _BACKWARD.sub("/", op_name).lstrip("/").rpartition("/")[0].removesuffix("_grad")
+
+
 def _scopes_in(op_name: str) -> tuple[str, ...]:
     return tuple(_WRAPPERS.sub("", op_name).split("/")[:-1])
 
@@ -102,6 +113,7 @@ def _of_layer(layer: object, name: str, around: Owner | None) -> Owner:
         type(layer).__name__,
         is_whole=is_frameworks(type(layer)) and not is_a(layer, "Model"),
         is_float16=fields(fields(layer).get("_dtype_policy")).get("_compute_dtype") == "float16",
+        location=creation_of(layer),
     )
 
 

@@ -1,47 +1,68 @@
 """Sums the op time of one or more traces, by layer and by op type."""
 
 import collections
-import math
+import heapq
 from collections.abc import Container, Iterable
+from typing import NamedTuple
 
+from tfmetrics._runtime._faults import log_fault
 from tfmetrics._runtime._threads import with_breaks
 from tfmetrics._types import _profile
 from tfmetrics._types._findings import Location
-from tfmetrics._types._profile import LayerShare, OpShare, Profile, Profiled
-from tfmetrics.reader.profiler import _scopes
+from tfmetrics._types._profile import LayerShare, OpShare, Profile, Profiled, SampleLoop
+from tfmetrics.reader.profiler import _origins, _scopes
+from tfmetrics.reader.profiler._op_times import OpTimes
+from tfmetrics.reader.profiler._origins import Origin
 from tfmetrics.reader.profiler._scopes import Owner
-from tfmetrics.reader.profiler._trace import Interval, Level, Op, Trace
+from tfmetrics.reader.profiler._trace import Level, Op, Trace
 
 _MAX_LAYERS, _MAX_OPS = 100, 30
+_MAX_ORIGINS = 300  # only the stacks of the costliest ops are read
 _NOTABLE = 0.2  # a share of op time; a smaller share cannot hide a hot spot
+_NOISE = 0.05  # the share of op time that may rest on a single, brief run of an op
+_ENOUGH_RECORDED = 0.5  # of compute time
+_SMALL_OP_SECONDS = 0.0005  # batching gains little for ops that take longer on one sample
 _DIGITS = 4
+_NO_KERNELS = (
+    "The profile recorded no GPU kernel, so it may show only the time to launch ops. If the model "
+    "runs on the GPU, look for a CUPTI error in TensorFlow's log."
+)
+_PARTIAL = "The profile covers only part of a step or call, so its shares may be skewed."
+_TOO_SHORT = "The profile covers only one short step or call, so its shares may be due to chance."
+
+
+class _Part(NamedTuple):
+    """One op's share of the op time, with what is known about the op."""
+
+    op: Op
+    share: float
+    owner: Owner
+    origin: Origin
+    location: Location | None
 
 
 class Shares:
-    """Accumulates op time, keeping ops in complete calls apart from those in partial calls."""
+    """Accumulates traces, and turns them into a profile. `has_gpu` says if TensorFlow has one."""
 
-    def __init__(self) -> None:
-        self._whole: dict[Op, float] = collections.defaultdict(float)
-        self._partial: dict[Op, float] = collections.defaultdict(float)
+    def __init__(self, has_gpu: bool = False) -> None:
+        self._times = OpTimes()
+        self._functions: set[str] = set()
+        self._has_gpu, self._has_kernels = has_gpu, False
 
     def add(self, trace: Trace) -> None:
-        first, last = trace.whole_calls() or (math.inf, math.inf)
-        inside = [each for each in trace.spans if first <= each.start <= last]
-        _divide(inside, self._whole)
-        _divide((each for each in trace.spans if not first <= each.start <= last), self._partial)
+        self._times.add(trace)
+        self._functions |= trace.functions
+        self._has_gpu |= trace.has_gpu
+        self._has_kernels |= trace.has_kernels
 
-    @property
-    def _seconds(self) -> dict[Op, float]:
-        """Op time in complete calls, unless those are trivial next to a long, partial call."""
-        is_representative = sum(self._whole.values()) > _NOTABLE * sum(self._partial.values())
-        return self._whole if is_representative else self._partial
-
-    def blind_spot(self) -> str:
-        seconds = self._seconds
-        whole = sum(seconds.values())
+    def blind_spot(self, computed: float) -> str:
+        """What the profile cannot show. `computed` is the job's compute time in the traces."""
+        shares = self._shares()
+        if doubt := self._doubt(shares):
+            return doubt
         unnamed: dict[Level, float] = collections.defaultdict(float)
-        for op, each in seconds.items():
-            unnamed[op.level] += 0 if op.name else each / whole
+        for op, share in shares.items():
+            unnamed[op.level] += 0 if op.name else share
         if unnamed[Level.XLA] > _NOTABLE:
             return (
                 f"The profile cannot see the layers in {unnamed[Level.XLA]:.0%} of compute time, "
@@ -52,68 +73,132 @@ class Shares:
                 f"The profile cannot see the layers in {unnamed[Level.WORK]:.0%} of compute time, "
                 "because that part runs eagerly. Put the step in a tf.function to see them."
             )
-        if seconds and seconds is self._partial:
-            return "The profile covers only part of a step or call, so its shares may be skewed."
-        return ""
+        if shares and (busy := self._times.busy_seconds) < _ENOUGH_RECORDED * computed:
+            return (
+                f"The ops in the profile account for only {busy / computed:.0%} of compute time, "
+                "so its shares may be far too high. TensorFlow records neither ops that take "
+                "microseconds nor the time to dispatch ops."
+            )
+        return _PARTIAL if shares and self._times.is_partial else ""
 
     def profiled(self, now: float, worked: float, location: Location | None) -> Profiled | None:
         """The profile, or None if no op ran. `worked` is the job's busy time during the traces."""
-        if not (whole := sum(self._seconds.values())):
+        if not (shares := self._shares()):
             return None
-        owners: dict[str, Owner] = {}
-        passes: dict[str, list[float]] = collections.defaultdict(lambda: [0.0, 0.0])
-        kinds: dict[str, float] = collections.defaultdict(float)
-        emulated = 0.0
-        ran = ((_scopes.is_backward(op.name), op, each) for op, each in self._seconds.items())
-        for is_backward, op, seconds in with_breaks(sorted(ran)):
-            owner = _owner_of(op, owners)
-            owners[owner.name] = owner if owner.table else owners.get(owner.name, owner)
-            passes[owner.name][is_backward] += seconds / whole
-            kinds[op.kind] += seconds / whole
-            emulated += seconds / whole if owner.is_float16 and op.is_emulating else 0
-        layers = [_layer(owners[name], *each) for name, each in passes.items()]
-        ops = [OpShare(name, round(share, _DIGITS)) for name, share in kinds.items()]
-        profile = Profile(
-            tuple(sorted(layers, key=lambda each: -each.share)[:_MAX_LAYERS]),
-            tuple(sorted(ops, key=lambda each: -each.share)[:_MAX_OPS]),
-            now,
+        parts = self._parts(shares)
+        by_layer: dict[str, list[_Part]] = collections.defaultdict(list)
+        by_kind: dict[str, list[_Part]] = collections.defaultdict(list)
+        for each in parts:
+            by_layer[each.owner.name].append(each)
+            by_kind[each.op.kind].append(each)
+        layers = heapq.nlargest(_MAX_LAYERS, by_layer.values(), key=_share)
+        kinds = heapq.nlargest(_MAX_OPS, by_kind.values(), key=_share)
+        ops = (OpShare(each[0].op.kind, _share(each), _main_line(each)) for each in kinds)
+        emulated = [each for each in parts if each.owner.is_float16 and each.op.is_emulating]
+        busy = self._times.busy_seconds
+        loops = (self._sample_loop(each, max(busy, worked)) for each in layers)
+        return Profiled(
+            Profile(tuple(map(_layer, layers)), tuple(ops), now),
+            busy / max(busy, worked),
+            _share(emulated),
+            next((each.owner.table for each in parts if each.owner.table), None),
+            location,
+            emulated_location=_main_line(emulated),
+            sample_loop=next(filter(None, loops), None),
+            is_doubtful=bool(self._doubt(shares)),
         )
-        busy = sum(self._whole.values()) + sum(self._partial.values())
-        table = owners[_profile.OPTIMIZER].table if _profile.OPTIMIZER in owners else None
-        return Profiled(profile, busy / max(busy, worked), emulated, table, location)
+
+    def _shares(self) -> dict[Op, float]:
+        seconds = self._times.seconds()
+        whole = sum(seconds.values())
+        return {op: each / whole for op, each in seconds.items()} if whole else {}
+
+    def _doubt(self, shares: dict[Op, float]) -> str:
+        """Why the shares may be wholly wrong, or ""."""
+        if self._has_gpu and not self._has_kernels:
+            return _NO_KERNELS
+        notable = (op for op, share in shares.items() if op.name and share > _NOISE)
+        return _TOO_SHORT if any(map(self._times.may_be_pause, notable)) else ""
+
+    def _parts(self, shares: dict[Op, float]) -> list[_Part]:
+        origins = self._origins(heapq.nlargest(_MAX_ORIGINS, shares, key=shares.__getitem__))
+        parts: list[_Part] = []
+        forward: set[str] = set()
+        for op in with_breaks(sorted(shares, key=lambda each: _scopes.is_backward(each.name))):
+            origin = origins.get(op) or Origin()
+            owner = _owner_of(op, origin, forward)
+            forward.add(owner.name)
+            parts.append(_Part(op, shares[op], owner, origin, _location(owner, origin)))
+        return parts
+
+    def _origins(self, ops: Iterable[Op]) -> dict[Op, Origin | None]:
+        try:
+            graphs = _origins.Graphs(self._functions)
+            named = (op for op in with_breaks(ops) if op.name)
+            return {op: graphs.origin(_scopes.forward_name(op.name)) for op in named}
+        except Exception as error:  # the shares are right without the lines
+            log_fault("op origins", "cannot find the lines of a profile's ops", error)
+            return {}
+
+    def _sample_loop(self, layer: list[_Part], worked: float) -> SampleLoop | None:
+        """The loop of small ops over the samples that takes most of this layer's time, if any."""
+        for kind in (_profile.VECTORIZED_MAP, _profile.MAP_FN):
+            looped = [
+                each._replace(location=each.origin.loop_location)
+                for each in layer
+                if each.origin.loop == kind
+                and self._times.mean_seconds(each.op) < _SMALL_OP_SECONDS
+            ]
+            if _share(looped) > _share(layer) / 2:
+                seconds = sum(self._times.seconds_with_dispatch(each.op) for each in looped)
+                of_step = min(1.0, seconds / worked)
+                return SampleLoop(layer[0].owner.name, kind, _main_line(looped), of_step)
+        return None
 
 
-def _owner_of(op: Op, forward: Container[str]) -> Owner:
-    if op.level is Level.WORK:
-        return _scopes.owner_of(op.name, forward)
-    return Owner(_profile.COLLECTIVES if op.level is Level.WAIT else _profile.INSIDE_XLA)
+def _owner_of(op: Op, origin: Origin, forward: Container[str]) -> Owner:
+    if op.level is not Level.WORK:
+        return Owner(_profile.COLLECTIVES if op.level is Level.WAIT else _profile.INSIDE_XLA)
+    owner = _scopes.owner_of(op.name, forward)
+    # A map has scopes of its own, which are no layers. Another loop may have layers inside it.
+    is_map = origin.loop in (_profile.VECTORIZED_MAP, _profile.MAP_FN)
+    is_bare = is_map and not owner.kind and not origin.is_in_layer
+    if origin.loop_location and (is_bare or owner.name == _profile.NO_LAYER):
+        return Owner(f"{origin.loop} in {origin.loop_location.function}", _profile.LOOP)
+    return owner
 
 
-def _layer(owner: Owner, forward: float, backward: float) -> LayerShare:
-    share = round(forward + backward, _DIGITS)
-    if owner.name in (_profile.OPTIMIZER, _profile.COLLECTIVES, _profile.INSIDE_XLA):
-        return LayerShare(owner.name, share, kind=owner.kind)
-    return LayerShare(
-        owner.name, share, round(forward, _DIGITS), round(backward, _DIGITS), owner.kind
-    )
+def _location(owner: Owner, origin: Origin) -> Location | None:
+    """The user's line that made the op, or else the line that made its layer."""
+    if owner.name == _profile.OPTIMIZER:
+        return owner.location
+    if origin.is_in_layer:
+        by_name = _origins.creation_by_name(owner.name.rpartition("/")[2])
+        return (owner.location if owner.kind else by_name) or origin.location
+    # Without the op's stack, nothing is known about the lines inside a layer of the user's.
+    return origin.location or (owner.location if owner.is_whole else None)
 
 
-def _divide(spans: Iterable[Interval], seconds: dict[Op, float]) -> None:
-    """Adds each op's time to `seconds`. Concurrent ops share it, so the sum is wall time."""
-    lasting = [each for each in spans if each.end > each.start]
-    edges = [(each.start, number) for number, each in enumerate(lasting)]
-    edges += [(each.end, number) for number, each in enumerate(lasting)]
-    running = [0] * len(Level)
-    credit = [0.0] * len(Level)  # the time due to an op of each level that ran throughout
-    credit_at_start: dict[int, float] = {}
-    before = 0.0
-    for moment, number in with_breaks(sorted(edges)):
-        if highest := [level for level, count in enumerate(running) if count][-1:]:
-            credit[highest[0]] += (moment - before) / running[highest[0]]
-        before, op = moment, lasting[number].op
-        if number in credit_at_start:
-            running[op.level] -= 1
-            seconds[op] += credit[op.level] - credit_at_start.pop(number)
-        else:
-            running[op.level] += 1
-            credit_at_start[number] = credit[op.level]
+def _layer(parts: list[_Part]) -> LayerShare:
+    name, share = parts[0].owner.name, _share(parts)
+    kind = next((each.owner.kind for each in parts if each.owner.kind), "")
+    location = _main_line(parts) or parts[0].owner.location
+    if name in (_profile.OPTIMIZER, _profile.COLLECTIVES, _profile.INSIDE_XLA):
+        return LayerShare(name, share, kind=kind, location=location)
+    backward = _share(each for each in parts if _scopes.is_backward(each.op.name))
+    return LayerShare(name, share, round(share - backward, _DIGITS), backward, kind, location)
+
+
+def _share(parts: Iterable[_Part]) -> float:
+    return round(sum((each.share for each in parts), 0.0), _DIGITS)
+
+
+def _main_line(parts: list[_Part]) -> Location | None:
+    """The line whose ops take the most time, unless the lines of nearly all ops are unknown."""
+    shares: dict[Location, float] = collections.defaultdict(float)
+    for each in parts:
+        if each.location:
+            shares[each.location] += each.share
+    if sum(shares.values()) <= _NOTABLE * _share(parts):
+        return None
+    return max(shares, key=shares.__getitem__)

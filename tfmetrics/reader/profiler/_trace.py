@@ -18,6 +18,7 @@ from tfmetrics._runtime._threads import with_breaks
 _PICOSECOND, _NANOSECOND = 1e-12, 1e-9
 _GRAPH_OP = re.compile(r"([^:]+):(\w+)")
 _EAGER_OP = re.compile(r"EagerLocalExecute: ([A-Za-z]\w*)")
+_FUNCTION = re.compile(r"EagerLocalExecute: (__(?:inference|forward)_.+)")
 _CALL = re.compile(r"EagerExecute|SessionRun")
 _INPUT = re.compile(r"(?:EagerLocalExecute: |[^:]+:)?\w*(?:Iterator|Dataset|Optional)\w*(?:::.*)?")
 # A function that XLA has not compiled is inlined, or returns at once.
@@ -28,6 +29,9 @@ _EIGENS_PRODUCT = re.compile(r"(?:_Fused|Batch)?MatMul|(?:_Fused|Depthwise)?Conv
 _COLLECTIVE_RUN = "CollectiveExecutor::ExecuteAsync"
 _ASYNC_START = "ExecutorState::ProcessAsync::Start"  # the only sign of XLA inside a graph
 _XLA_END = "end: "
+# Beside a device, these only pass tensors on, or fetch its input.
+_TRANSFER = re.compile(r"_(?:Device)?(?:Arg|Retval)|_(?:Host)?(?:Send|Recv)|RemoteCall")
+_DISPATCH_SECONDS = 50e-6  # a device's op that needs no kernel, such as Reshape, takes less
 
 _PRODUCTS = ("convolution", "dot")  # in a fusion, these take nearly all of the time
 _CONTAINERS = ("while", "call", "conditional")  # what they run has events of its own
@@ -77,13 +81,16 @@ class Trace:
         }
         self._modules: dict[str, _XlaModule] = {}
         self._calls: list[tuple[float, float]] = []
+        self.functions: set[str] = set()  # the names of the tf.functions that ran
         on_host, on_devices = [], []
         for plane in space.planes:
             if plane.name == "/host:CPU":
                 on_host += self._spans_of(plane, is_device=False)
             elif plane.name.startswith("/device:"):
                 on_devices += self._spans_of(plane, is_device=True)
-        self.spans = on_devices or on_host  # with a device, the CPU only dispatches the work
+        self.has_gpu = any(plane.name.startswith("/device:GPU") for plane in space.planes)
+        self.has_kernels = bool(on_devices)
+        self.spans = on_devices + _placed_on_cpu(on_host, on_devices) if on_devices else on_host
 
     def whole_calls(self) -> tuple[float, float] | None:
         """The time range of the complete calls. Ops outside it are from partial steps."""
@@ -94,7 +101,9 @@ class Trace:
     def _spans_of(self, plane: Any, is_device: bool) -> list[Interval]:
         names = {number: each.name for number, each in plane.event_metadata.items()}
         stat_names = {number: each.name for number, each in plane.stat_metadata.items()}
-        role_of = functools.cache(lambda number: _role_of(names[number]))
+        self.functions.update(found[1] for found in map(_FUNCTION.match, names.values()) if found)
+        # A kernel's name is no op's name, even if it looks like one, as cuDNN's iterators do.
+        role_of = functools.cache(lambda number: None if is_device else _role_of(names[number]))
         xla_op = functools.cache(self._xla_op)
         plain: set[int] = set()  # event types whose stats need not be read
         spans: list[Interval] = []
@@ -115,7 +124,7 @@ class Trace:
                 elif names[number] == _ASYNC_START:
                     op = _XLA if _XLA_RUN.fullmatch(stats.get("kernel_type", "")) else None
                 elif is_device:
-                    op = _kernel(stats.get("tf_op", ""), names[number])
+                    op = _kernel(stats, names[number])
                 else:
                     plain.add(number)
             if op:
@@ -171,11 +180,25 @@ def _op(name: str, kind: str) -> Op:
     return Op(name, kind, Level.WAIT if is_collective else Level.WORK)
 
 
-def _kernel(tf_op: str, kernel_name: str) -> Op | None:
-    """The op that a device kernel belongs to. Memory copies belong to none."""
-    if found := _GRAPH_OP.fullmatch(tf_op):
-        return _op(found[1], found[2])
+def _kernel(stats: dict[str, Any], kernel_name: str) -> Op | None:
+    """The op that a device kernel belongs to. Copies of input and results belong to none."""
+    found = _GRAPH_OP.fullmatch(stats.get("tf_op") or stats.get("level 0", ""))
+    if found and not _INPUT.fullmatch(found[2]) and not _TRANSFER.fullmatch(found[2]):
+        return _XLA if _XLA_RUN.fullmatch(found[2]) else _op(found[1], found[2])
     return Op("", "Collective", Level.WAIT) if kernel_name.startswith("nccl") else None
+
+
+def _placed_on_cpu(on_host: list[Interval], on_devices: list[Interval]) -> list[Interval]:
+    """The host's ops that do their own work. The others only launch a device's kernels."""
+    names, kinds = {each.op.name for each in on_devices}, {each.op.kind for each in on_devices}
+    return [
+        each
+        for each in with_breaks(on_host)
+        if each.op.level is not Level.XLA
+        and not (each.op.name in names if each.op.name else each.op.kind in kinds)
+        and not _TRANSFER.fullmatch(each.op.kind)
+        and each.end - each.start > _DISPATCH_SECONDS
+    ]
 
 
 def _stats(event: Any, names: dict[int, str]) -> dict[str, Any]:
