@@ -23,8 +23,9 @@ else:
 X = tf.random.uniform([128, 128])
 
 
-def profiled(step, seconds=0.7):
-    step()
+def profiled(step, seconds=1):
+    for _ in range(3):
+        step()
     taking = profiler.take(seconds)
     while not taking.done.is_set():
         step()
@@ -87,6 +88,21 @@ def op_under_a_tape():
     return profiled(step)
 
 
+def op_under_xla():
+    @tf.function(jit_compile=True)
+    def step(x):
+        x = tf.tile(x, [6, 6])
+        return x @ x  # op_under_xla
+
+    return profiled(lambda: step(X))
+
+
+def op_in_a_session():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        values = tf.linalg.svd(tf.random.uniform([128, 128]))[0]  # op_in_a_session
+        return profiled(lambda: session.run(values))
+
+
 def map_fn():
     def row(x):
         return tf.sort(x)
@@ -110,10 +126,6 @@ def vectorized_map():
             return shape[0], 100
 
     return trained(Bins(), keras.layers.Dense(1))
-
-
-def equal_layers():
-    return trained(*(keras.layers.Dense(16) for _ in range(300)))
 
 
 def graph_is_freed():

@@ -55,7 +55,6 @@ class SampleLoop(NamedTuple):
     layer: str
     kind: str  # VECTORIZED_MAP or MAP_FN
     location: Location | None
-    step_share: float  # of the job's working time, including the time to dispatch the loop's ops
 
 
 @dataclass(frozen=True, slots=True)

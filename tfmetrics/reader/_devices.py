@@ -20,7 +20,9 @@ class TensorFlowGpus(NamedTuple):
 
     is_cuda_build: bool
     found: int
-    numbers: Mapping[int, int]  # maps each GPU in use from its position in those found to its number
+    numbers: Mapping[
+        int, int
+    ]  # maps each GPU in use from its position in those found to its number
 
 
 def gpus() -> TensorFlowGpus | None:

@@ -7,10 +7,10 @@ from support import PROGRAMS
 
 @pytest.fixture(scope="module")
 def results(launch_for_module):
-    """Runs these jobs of profiled_jobs.py in one process."""
+    """Runs these jobs of a program in one process."""
 
-    def run(*names):
-        job = launch_for_module(sys.executable, PROGRAMS / "profiled_jobs.py", *names).succeeds()
+    def run(*names, program="profiled_jobs.py"):
+        job = launch_for_module(sys.executable, PROGRAMS / program, *names).succeeds()
         assert "tfmetrics:" not in job.stderr
         return json.loads(job.stdout.splitlines()[-1])
 

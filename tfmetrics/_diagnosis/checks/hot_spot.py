@@ -52,7 +52,6 @@ class _Spot(NamedTuple):
     description: str
     advice: str
     location: Location | None
-    step_share: float = 0.0  # if it is known to take more than the time of its ops
 
 
 def _run(window: Window) -> Iterator[Finding]:
@@ -68,7 +67,7 @@ def _run(window: Window) -> Iterator[Finding]:
         *((each, "info", SHARE) for each in _largest_parts(profiled)),
     ]
     for spot, severity, least in candidates:
-        if (of_step := spot.step_share or spot.share * profiled.op_share) > least:
+        if (of_step := spot.share * profiled.op_share) > least:
             yield Finding(
                 CHECK.kind,
                 severity,
@@ -100,9 +99,7 @@ def _known_causes(profiled: Profiled) -> Iterator[_Spot]:
     if loop := profiled.sample_loop:
         spot = _of_layer(layers[loop.layer])
         description = f"{spot.description}, where {_LOOPS[loop.kind]} on one sample at a time"
-        yield _Spot(
-            spot.subject, spot.share, description, ADVICE_FOR_LOOP, loop.location, loop.step_share
-        )
+        yield _Spot(spot.subject, spot.share, description, ADVICE_FOR_LOOP, loop.location)
 
 
 def _largest_parts(profiled: Profiled) -> Iterator[_Spot]:

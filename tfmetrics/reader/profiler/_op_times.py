@@ -12,7 +12,6 @@ from tfmetrics.reader.profiler._trace import Interval, Level, Op, Trace
 # of tiny ops, one such pause can outweigh all of them. A CPU quota pauses for up to 0.1 s.
 _LONGEST_PAUSE_SECONDS = 0.15
 _PAUSED_RATIO = 3  # of an op's longest run to its second longest
-_DISPATCH_SECONDS = 0.0005  # a longer gap between two ops is taken for a wait
 _TRIVIAL = 0.2  # the time in complete calls, relative to that in partial calls
 
 
@@ -22,7 +21,6 @@ class OpTimes:
     def __init__(self) -> None:
         self._whole: dict[Op, list[float]] = collections.defaultdict(list)
         self._partial: dict[Op, list[float]] = collections.defaultdict(list)
-        self._dispatch: dict[Op, float] = collections.defaultdict(float)
 
     def add(self, trace: Trace) -> None:
         first, last = trace.whole_calls() or (math.inf, math.inf)
@@ -31,11 +29,6 @@ class OpTimes:
         for spans, runs in (inside, self._whole), (outside, self._partial):
             for op, seconds in _divide(spans):
                 runs[op].append(seconds)
-        busy_until = -math.inf
-        for each in with_breaks(sorted(trace.spans, key=lambda each: each.start)):
-            if 0 < each.start - busy_until < _DISPATCH_SECONDS:
-                self._dispatch[each.op] += each.start - busy_until
-            busy_until = max(busy_until, each.end)
 
     @property
     def busy_seconds(self) -> float:
@@ -62,10 +55,6 @@ class OpTimes:
     def mean_seconds(self, op: Op) -> float:
         runs = self._runs(op)
         return sum(runs) / len(runs)
-
-    def seconds_with_dispatch(self, op: Op) -> float:
-        """The op's time in all calls, with the gaps before it, in which TensorFlow starts it."""
-        return sum(self._runs(op)) + self._dispatch.get(op, 0.0)
 
     def may_be_pause(self, op: Op) -> bool:
         """Whether the op ran only once, and briefly, so that its time cannot be checked."""

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 from tfmetrics._introspection import _stacks
 from tfmetrics._introspection._objects import ByIdentity, fields
-from tfmetrics._runtime._imports import imported
 from tfmetrics._types._events import Frame
 from tfmetrics._types._findings import Location
 from tfmetrics._types._profile import MAP_FN, VECTORIZED_MAP, WHILE_LOOP
 
-_MAX_NAMES = 20_000
+_MAX_NAMES, _LATEST_FUNCTIONS = 20_000, 10
 # Under a gradient tape, a function runs as a copy with another prefix and number.
 _FUNCTION_NAME = re.compile(r"__(?:inference|forward)_(.*)_\d+")
 # When TensorFlow inlines a loop or a branch, it inserts one of these into the names of its ops.
@@ -28,6 +27,7 @@ _KERAS_LAYER = re.compile(r"keras/src/(?:layers/layer|engine/base_layer)\.py")
 _KERAS_LOOP = re.compile(r"keras/src/(?:.*/trainer|engine/training)\.py")
 
 _graphs: dict[str, "weakref.ref[Any]"] = {}  # by the name of the function
+_session_graphs: dict[int, "weakref.ref[Any]"] = {}  # by id
 _made_at: ByIdentity[Location | None] = ByIdentity()
 _made_at_by_name: dict[str, Location | None] = {}  # None if layers of several lines have the name
 
@@ -47,6 +47,13 @@ def note_graph(traced: Any) -> None:
     _graphs[name] = weakref.ref(traced.graph, functools.partial(_graphs.pop, name))
 
 
+def note_session(_: object, arguments: tuple[Any, ...], result: object) -> None:
+    """Records the graph of a new tf.compat.v1.Session, for as long as it lives."""
+    if (graph := fields(arguments[0]).get("_graph")) is not None:
+        key = id(graph)
+        _session_graphs[key] = weakref.ref(graph, functools.partial(_session_graphs.pop, key))
+
+
 def note_creation(_: object, arguments: tuple[Any, ...], result: object) -> None:
     """Records the line that creates a Keras 3 layer or optimizer."""
     _made_at.set(arguments[0], _stacks.own_location(_stacks.here()))
@@ -63,6 +70,11 @@ def note_naming(_: object, arguments: tuple[Any, ...], result: object) -> None:
         _made_at_by_name[name] = None
 
 
+def latest_functions() -> list[str]:
+    """The names of the functions that were traced last."""
+    return list(_graphs)[-_LATEST_FUNCTIONS:]
+
+
 def creation_of(layer: object) -> Location | None:
     return _made_at.get(layer)
 
@@ -74,13 +86,11 @@ def creation_by_name(name: str) -> Location | None:
 class Graphs:
     """The graphs of the functions that ran in a profile. Keep it briefly: it keeps them alive."""
 
-    def __init__(self, function_names: Iterable[str]) -> None:
+    def __init__(self, function_names: Iterable[str], has_session_run: bool) -> None:
         known = _graphs.copy()
         references = [each for name in function_names for each in _references(name, known)]
+        references += _session_graphs.copy().values() if has_session_run else ()
         self._graphs = [graph for each in references if (graph := each()) is not None]
-        stack = imported("tensorflow.python.framework.ops").get("_default_graph_stack")
-        if (of_sessions := getattr(stack, "_global_default_graph", None)) is not None:
-            self._graphs.append(of_sessions)
 
     def origin(self, op_name: str) -> Origin | None:
         """None if no graph has this op, or if the ops of this name come from different lines."""
@@ -136,7 +146,7 @@ def _inner_graph(op: Any, attribute: str, graph: Any) -> Any:
 
 def _inner_graphs(graph: Any) -> dict[str, Any]:
     # Avoid the property `graph`, which builds a graph if the function has none.
-    functions = list(fields(graph).get("_functions", {}).items())
+    functions = list(graph._functions.items())
     found = {name: getattr(each, "_cached_graph", None) for name, each in functions}
     return {name: each for name, each in found.items() if each is not None}
 

@@ -14,7 +14,7 @@ from tfmetrics.reader.profiler import _origins, _scopes
 from tfmetrics.reader.profiler._op_times import OpTimes
 from tfmetrics.reader.profiler._origins import Origin
 from tfmetrics.reader.profiler._scopes import Owner
-from tfmetrics.reader.profiler._trace import Level, Op, Trace
+from tfmetrics.reader.profiler._trace import LOOP_OVERHEAD, Level, Op, Trace
 
 _MAX_LAYERS, _MAX_OPS = 100, 30
 _MAX_ORIGINS = 300  # only the stacks of the costliest ops are read
@@ -47,11 +47,13 @@ class Shares:
     def __init__(self, has_gpu: bool = False) -> None:
         self._times = OpTimes()
         self._functions: set[str] = set()
+        self._has_session_run = False
         self._has_gpu, self._has_kernels = has_gpu, False
 
     def add(self, trace: Trace) -> None:
         self._times.add(trace)
         self._functions |= trace.functions
+        self._has_session_run |= trace.has_session_run
         self._has_gpu |= trace.has_gpu
         self._has_kernels |= trace.has_kernels
 
@@ -96,7 +98,6 @@ class Shares:
         ops = (OpShare(each[0].op.kind, _share(each), _main_line(each)) for each in kinds)
         emulated = [each for each in parts if each.owner.is_float16 and each.op.is_emulating]
         busy = self._times.busy_seconds
-        loops = (self._sample_loop(each, max(busy, worked)) for each in layers)
         return Profiled(
             Profile(tuple(map(_layer, layers)), tuple(ops), now),
             busy / max(busy, worked),
@@ -104,7 +105,7 @@ class Shares:
             next((each.owner.table for each in parts if each.owner.table), None),
             location,
             emulated_location=_main_line(emulated),
-            sample_loop=next(filter(None, loops), None),
+            sample_loop=next(filter(None, map(self._sample_loop, layers)), None),
             is_doubtful=bool(self._doubt(shares)),
         )
 
@@ -133,27 +134,29 @@ class Shares:
 
     def _origins(self, ops: Iterable[Op]) -> dict[Op, Origin | None]:
         try:
-            graphs = _origins.Graphs(self._functions)
+            # A trace names only the functions whose calls it contains in full.
+            unnamed = _origins.latest_functions() if self._times.is_partial else ()
+            graphs = _origins.Graphs({*self._functions, *unnamed}, self._has_session_run)
             named = (op for op in with_breaks(ops) if op.name)
             return {op: graphs.origin(_scopes.forward_name(op.name)) for op in named}
         except Exception as error:  # the shares are right without the lines
             log_fault("op origins", "cannot find the lines of a profile's ops", error)
             return {}
 
-    def _sample_loop(self, layer: list[_Part], worked: float) -> SampleLoop | None:
+    def _sample_loop(self, layer: list[_Part]) -> SampleLoop | None:
         """The loop of small ops over the samples that takes most of this layer's time, if any."""
         for kind in (_profile.VECTORIZED_MAP, _profile.MAP_FN):
             looped = [
                 each._replace(location=each.origin.loop_location)
                 for each in layer
-                if each.origin.loop == kind
-                and self._times.mean_seconds(each.op) < _SMALL_OP_SECONDS
+                if each.origin.loop == kind and self._is_small(each.op)
             ]
             if _share(looped) > _share(layer) / 2:
-                seconds = sum(self._times.seconds_with_dispatch(each.op) for each in looped)
-                of_step = min(1.0, seconds / worked)
-                return SampleLoop(layer[0].owner.name, kind, _main_line(looped), of_step)
+                return SampleLoop(layer[0].owner.name, kind, _main_line(looped))
         return None
+
+    def _is_small(self, op: Op) -> bool:
+        return op.kind == LOOP_OVERHEAD or self._times.mean_seconds(op) < _SMALL_OP_SECONDS
 
 
 def _owner_of(op: Op, origin: Origin, forward: Container[str]) -> Owner:

@@ -31,6 +31,9 @@ _ASYNC_START = "ExecutorState::ProcessAsync::Start"  # the only sign of XLA insi
 _XLA_END = "end: "
 # Beside a device, these only pass tensors on, or fetch its input.
 _TRANSFER = re.compile(r"_(?:Device)?(?:Arg|Retval)|_(?:Host)?(?:Send|Recv)|RemoteCall")
+# The scopes of an op inside the loop of a tf.vectorized_map or a tf.map_fn.
+_MAP_BODY = re.compile(r"(?:.*?/)??(?:pfor|map)(?:_\d+)?/while(?:_\d+)?/body/_\d+/")
+LOOP_OVERHEAD = "While"  # the op type for the time between the ops of such a loop
 _DISPATCH_SECONDS = 50e-6  # a device's op that needs no kernel, such as Reshape, takes less
 
 _PRODUCTS = ("convolution", "dot")  # in a fusion, these take nearly all of the time
@@ -82,6 +85,7 @@ class Trace:
         self._modules: dict[str, _XlaModule] = {}
         self._calls: list[tuple[float, float]] = []
         self.functions: set[str] = set()  # the names of the tf.functions that ran
+        self.has_session_run = False
         on_host, on_devices = [], []
         for plane in space.planes:
             if plane.name == "/host:CPU":
@@ -91,6 +95,7 @@ class Trace:
         self.has_gpu = any(plane.name.startswith("/device:GPU") for plane in space.planes)
         self.has_kernels = bool(on_devices)
         self.spans = on_devices + _placed_on_cpu(on_host, on_devices) if on_devices else on_host
+        self.spans += _gaps_in_maps(self.spans, self._calls)
 
     def whole_calls(self) -> tuple[float, float] | None:
         """The time range of the complete calls. Ops outside it are from partial steps."""
@@ -102,6 +107,7 @@ class Trace:
         names = {number: each.name for number, each in plane.event_metadata.items()}
         stat_names = {number: each.name for number, each in plane.stat_metadata.items()}
         self.functions.update(found[1] for found in map(_FUNCTION.match, names.values()) if found)
+        self.has_session_run |= "SessionRun" in names.values()
         # A kernel's name is no op's name, even if it looks like one, as cuDNN's iterators do.
         role_of = functools.cache(lambda number: None if is_device else _role_of(names[number]))
         xla_op = functools.cache(self._xla_op)
@@ -199,6 +205,29 @@ def _placed_on_cpu(on_host: list[Interval], on_devices: list[Interval]) -> list[
         and not _TRANSFER.fullmatch(each.op.kind)
         and each.end - each.start > _DISPATCH_SECONDS
     ]
+
+
+def _gaps_in_maps(spans: list[Interval], calls: list[tuple[float, float]]) -> list[Interval]:
+    """The time between the ops of a loop over samples, which is often most of the loop's cost.
+
+    Other loops are left out, because one that contains whole steps also waits for their input.
+    """
+
+    @functools.cache
+    def loop_of(name: str) -> Op | None:
+        body = _MAP_BODY.match(name)
+        return Op(f"{body[0]}{LOOP_OVERHEAD}", LOOP_OVERHEAD) if body else None
+
+    edges = sorted(edge for call in calls for edge in call)
+    gaps, busy_until, was_in_loop = [], 0.0, False
+    for start, end, op in with_breaks(sorted(spans, key=lambda each: each.start)):
+        loop = loop_of(op.name)
+        is_gap = was_in_loop and start > busy_until
+        if loop and is_gap and bisect.bisect(edges, busy_until) == bisect.bisect(edges, start):
+            gaps.append(Interval(busy_until, start, loop))
+        if end > busy_until:
+            busy_until, was_in_loop = end, loop is not None
+    return gaps
 
 
 def _stats(event: Any, names: dict[int, str]) -> dict[str, Any]:
