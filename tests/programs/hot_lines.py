@@ -43,10 +43,10 @@ def built_in_layer():
     class Block(keras.layers.Layer):
         def __init__(self):
             super().__init__()
-            self.costly = keras.layers.Conv1D(64, 31)  # built_in_layer
+            self.costly = keras.layers.Dense(2048, name="costly")  # built_in_layer
 
         def call(self, x):
-            return tf.reduce_mean(self.costly(tf.tile(x[:32, :, None], [4, 1, 16])), 1)
+            return tf.reduce_mean(self.costly(tf.tile(x, [1, 16])), 1, keepdims=True)
 
     return trained(Block())
 

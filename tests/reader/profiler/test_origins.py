@@ -6,7 +6,7 @@ from support import PROGRAMS
 pytestmark = [pytest.mark.xdist_group("origins"), pytest.mark.process, pytest.mark.slow]
 
 PROGRAM = "hot_lines.py"
-LAYERS = {"built_in_layer": "net/block/conv1d", "custom_layer": "net/whiten"}
+LAYERS = {"built_in_layer": "net/block/costly", "custom_layer": "net/whiten"}
 OPS = ["op_in_a_loop_of_an_inner_function", "op_under_a_tape", "op_in_a_session"]
 LOOPS = {"map_fn": "tf.map_fn in step", "vectorized_map": "net/bins"}
 
