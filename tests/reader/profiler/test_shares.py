@@ -88,3 +88,9 @@ def test_it_says_if_tensorflow_left_most_ops_out_of_the_trace():
 def test_the_time_between_the_ops_of_a_map_counts_but_not_that_between_calls(loop, ops):
     name = f"{loop}/body/_1/{loop}/Mul:Mul"
     assert by_name(profile_of([(name, 0, 5), (name, 45, 5)])[0].profile.ops) == ops
+
+
+def test_a_map_whose_ops_are_too_small_to_be_recorded_still_has_its_time():
+    before = ("jitter/map/TensorArrayUnstack/TensorListFromTensor:TensorListFromTensor", 0, 1)
+    after = ("jitter/map/TensorArrayV2Stack/TensorListStack:TensorListStack", 49, 1)
+    assert by_name(profile_of([before, after])[0].profile.ops)["While"] == 0.96

@@ -31,8 +31,10 @@ _ASYNC_START = "ExecutorState::ProcessAsync::Start"  # the only sign of XLA insi
 _XLA_END = "end: "
 # Beside a device, these only pass tensors on, or fetch its input.
 _TRANSFER = re.compile(r"_(?:Device)?(?:Arg|Retval)|_(?:Host)?(?:Send|Recv)|RemoteCall")
-# The scopes of an op inside the loop of a tf.vectorized_map or a tf.map_fn.
-_MAP_BODY = re.compile(r"(?:.*?/)??(?:pfor|map)(?:_\d+)?/while(?:_\d+)?/body/_\d+/")
+_IN_MAP = re.compile(r"(?:^|/)(?:loop_body|pfor|map)(?:_\d+)?/")  # tf.vectorized_map or tf.map_fn
+# An op in the loop of such a map, or the op that stacks the loop's results. If the loop's own ops
+# are too small to be recorded, that is the only sign of it.
+_MAP_LOOP = re.compile(r"((?:.*?/)??(?:pfor|map)(?:_\d+)?)/(?:while/body/|TensorArrayV2Stack)")
 LOOP_OVERHEAD = "While"  # the op type for the time between the ops of such a loop
 _DISPATCH_SECONDS = 50e-6  # a device's op that needs no kernel, such as Reshape, takes less
 
@@ -215,18 +217,18 @@ def _gaps_in_maps(spans: list[Interval], calls: list[tuple[float, float]]) -> li
 
     @functools.cache
     def loop_of(name: str) -> Op | None:
-        body = _MAP_BODY.match(name)
-        return Op(f"{body[0]}{LOOP_OVERHEAD}", LOOP_OVERHEAD) if body else None
+        found = _MAP_LOOP.match(name)
+        return Op(f"{found[1]}/while/body/_0/{LOOP_OVERHEAD}", LOOP_OVERHEAD) if found else None
 
     edges = sorted(edge for call in calls for edge in call)
-    gaps, busy_until, was_in_loop = [], 0.0, False
+    gaps, busy_until, previous = [], 0.0, ""
     for start, end, op in with_breaks(sorted(spans, key=lambda each: each.start)):
         loop = loop_of(op.name)
-        is_gap = was_in_loop and start > busy_until
+        is_gap = start > busy_until and _IN_MAP.search(previous)
         if loop and is_gap and bisect.bisect(edges, busy_until) == bisect.bisect(edges, start):
             gaps.append(Interval(busy_until, start, loop))
         if end > busy_until:
-            busy_until, was_in_loop = end, loop is not None
+            busy_until, previous = end, op.name
     return gaps
 
 
