@@ -1,6 +1,7 @@
 """Jobs that lose time to something other than input."""
 
 import concurrent.futures
+import fcntl
 import itertools
 import json
 import multiprocessing
@@ -203,15 +204,13 @@ def upload_at_the_end_of_each_epoch(fix):
     model_of(0.01).fit(rows(), steps_per_epoch=90, epochs=FOREVER, verbose=0, callbacks=[uploader])
 
 
-@job(expect="python_bound", says="CSVLogger", fixes=("remove",))
-def keras_callback_that_writes_to_slow_storage(fix):
-    os.mkfifo("log.csv")
-    drain = "import time; f = open('log.csv', 'rb', 0)\nwhile f.read(4096): time.sleep(0.02)"
-    subprocess.Popen([sys.executable, "-c", drain])
-    wide = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(x="x" * 50_000))
-    callbacks = [] if fix else [wide, keras.callbacks.CSVLogger("log.csv")]
-    model = model_of(0.01)
-    model.fit(rows(), steps_per_epoch=20, epochs=FOREVER, verbose=0, callbacks=callbacks)  # here
+@job(expect="python_bound", says="ProgbarLogger", fixes=("quiet",))
+def progress_bar_on_a_slow_terminal(fix):
+    read = "import os, time\nwhile os.read(0, 10): time.sleep(0.01)"
+    terminal = subprocess.Popen([sys.executable, "-c", read], stdin=subprocess.PIPE)
+    fcntl.fcntl(terminal.stdin, fcntl.F_SETPIPE_SZ, 4096)
+    os.dup2(terminal.stdin.fileno(), 1)
+    model_of(0.01).fit(rows(), steps_per_epoch=FOREVER, verbose=2 if fix else 1)  # here
 
 
 main(globals())

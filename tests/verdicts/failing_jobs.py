@@ -168,9 +168,9 @@ def compiled_loop_that_never_ends(fix):
         return tf.while_loop(lambda each: each != 0, lambda each: [each * 0.5], [value])[0]
 
     for number in itertools.count():
-        loss = settle(tf.constant(float("inf") if number == 300 else 1.0))  # here
+        loss = settle(tf.constant(float("inf") if number == 3000 else 1.0))  # here
         tfmetrics.record_step(loss=loss)
-        device(loss, 0.01)
+        time.sleep(0.001)
 
 
 @job(expect="stalled", says="an op", seconds=95)

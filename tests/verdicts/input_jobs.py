@@ -225,17 +225,19 @@ def _read_slowly(data, calls):
     def load(x, y):
         return device(x, 0.03), y
 
-    return data.map(load, calls)
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = calls or 0
+    return data.map(load, calls).with_options(options)
 
 
 @job(expect="input_bound", says="overlap", fixes=("parallel",))
 def prediction_that_waits_for_storage(fix):
-    model_of(0.005).predict(_read_slowly(rows(FOREVER), 8 if fix else None), verbose=0)
+    model_of(0.005).predict(_read_slowly(rows(FOREVER), 16 if fix else None), verbose=0)
 
 
 @job(expect="input_bound", says="map(load)", fixes=("parallel",))
 def validation_that_waits_for_storage(fix):
-    held_out = _read_slowly(rows(40), 8 if fix else None)
+    held_out = _read_slowly(rows(40), 16 if fix else None)
     model = model_of(0.005)
     model.fit(rows(), steps_per_epoch=100, epochs=FOREVER, validation_data=held_out, verbose=0)
 
@@ -243,7 +245,7 @@ def validation_that_waits_for_storage(fix):
 @job(expect="input_bound", says="Do not cache", fixes=("fewer",), cores=2)
 def random_augmentation_that_is_parallel_already(fix):
     def augment(x, y):
-        return x + tf.reduce_mean(tf.random.normal([10 if fix else 2000, 1000])), y
+        return x + tf.reduce_mean(tf.random.normal([10 if fix else 3000, 3000])), y
 
     model_of(0.01).fit(rows().map(tf.function(augment), 2), verbose=0)  # here
 

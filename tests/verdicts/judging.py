@@ -129,7 +129,8 @@ def _rate(status):
     """Steps/s over the last 10 s. For a service, calls per non-idle second."""
     if status["workload"] == "inference":
         working = status["wall_seconds"] - status["time"]["startup"] - status["time"]["idle"]
-        return sum(each["count"] for each in status["calls"]) / working
+        calls = sum(each["count"] for each in status["calls"])
+        return (calls or status["steps"]["predict"]) / working  # one predict() may never end
     times, steps = status["timeline"]["time"], status["timeline"]["steps"]
     first = next(index for index, each in enumerate(times) if each > times[-1] - 11)
     return (steps[-1] - steps[first]) / (times[-1] - times[first])

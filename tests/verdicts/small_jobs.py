@@ -37,16 +37,18 @@ def short_epochs_in_a_custom_loop(fix):
             tfmetrics.record_step(loss=step(x))
 
 
-@job(expect="input_bound", says="several steps", fixes=("larger",), fixed_step=16, cores=1)
+@job(expect="input_bound", says="larger batches", fixes=("larger",), fixed_step=512, cores=2)
 def tiny_steps_with_light_logging(fix):
-    step = tf.function(tf.reduce_mean)
-    for x, _ in rows().batch(16 if fix else 1).map(lambda x, y: (x + 1, y)):  # here
+    weights = tf.ones([256, 256])
+    step = tf.function(lambda x: tf.reduce_mean(x @ weights))
+    data = tf.data.Dataset.from_tensors(tf.ones([4096 if fix else 8, 256])).repeat()
+    for x in data.map(tf.abs).prefetch(1):  # here
         loss = float(step(x))  # here
         tfmetrics.record_step(loss=loss)  # here
         json.dumps({"loss": loss})
 
 
-@job(expect="python_bound", also="input_bound", says="steps_per_execution", fixes=("32",), cores=1)
+@job(expect="small_batches", says="steps_per_execution", fixes=("32",), cores=1)
 def tiny_steps_of_fit(fix):
     _small_model(steps_per_execution=32 if fix else 1).fit(rows(), verbose=0)  # here
 

@@ -285,6 +285,7 @@ class Aggregator:
         if self.is_async:  # the fetch may have returned before its batch was ready
             self.counters.expect_hidden_fetch()
         if self.bucket in _WAITING_FOR_INPUT and event.thread == self.tracked.thread:
+            self.samples.classifier.note_fetch(has_ended=bool(event.error))
             self.fetch_overhead += seconds if seconds < _FETCH_SECONDS else _FETCH_SECONDS
 
     def _result_ended(self, now: float, event: _events.ResultSpan, seconds: float) -> None:

@@ -11,6 +11,7 @@ class BatchSize:
 
     def __init__(self) -> None:
         self.of_latest_data: float | None = None  # of the latest fit, evaluate or predict
+        self.steps_per_execution: int | None = None  # of the latest fit
         self._of_data: float | None = None  # of the latest fit
         self._epoch_length: int | None = None
         self._awaits_data = False
@@ -34,6 +35,7 @@ class BatchSize:
     def loop_started(self, keras_pass: KerasPass) -> None:
         if keras_pass.phase == "train":
             self._epoch_length = keras_pass.length
+            self.steps_per_execution = keras_pass.steps_per_execution
 
     def data_seen(self, now: float, event: BatchSizeSeen) -> None:
         """Only the first data of a fit is for training; the rest is for validation."""

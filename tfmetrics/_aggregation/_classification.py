@@ -40,11 +40,15 @@ class SampleClassifier:
         self._loops = loops
         self.is_between_epochs = False  # a loop has ended, and the one that encloses it goes on
         self._call_site: StackInfo | None = None  # of the latest call outside any known loop
+        self._has_data_ended = False  # as of the tracked thread's latest fetch from tf.data
         self._eager_loop: LoopExtent | None = None
         self._eager_loop_since = 0.0
 
     def note_call_site(self, site: CallSite) -> None:
         self._call_site = analyze(site.stack)
+
+    def note_fetch(self, has_ended: bool) -> None:
+        self._has_data_ended = has_ended
 
     def in_span(
         self, activity: Activity, spans: SpanKinds, stack: StackInfo, now: float
@@ -73,7 +77,9 @@ class SampleClassifier:
         if sample.is_asleep:
             return replace(classified, activity="compute", detail="result")
         if classified.activity == "python" and not stack.fetching_loops.isdisjoint(extents):
-            return replace(classified, activity="input", detail="plain")
+            # A `for` statement frees its iterator after the last fetch, with no frame to show it.
+            is_freeing = self._has_data_ended and sample.stack[0].is_at_next_item
+            return replace(classified, activity="input", detail="setup" if is_freeing else "plain")
         if is_in_keras and not any(extent.is_keras for extent in stack.loops):
             # Keras's frame is gone, and freeing its iterator waits for the pipeline's threads.
             return replace(classified, activity="input", detail="setup")

@@ -31,6 +31,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
     loop = loops.running.get("train") or loops.active
     epoch = train.values.get("epoch", 0)
     tracing = {thread for thread, kinds in aggregator.spans.by_thread.items() if TraceSpan in kinds}
+    is_fit = last_training is not None and last_training.source == "keras"
     breakdown = aggregator.breakdown
     input_setup = breakdown.input_setup()
     evaluation_input = breakdown.timed["evaluation input"] + aggregator.counters.evaluation_input
@@ -71,6 +72,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         rows_per_step=aggregator.batch_size.mean,
         keras_batch_size=aggregator.batch_size.of_latest_data,
         is_fit_on_one_sample=aggregator.batch_size.is_fit_on_one_sample,
+        steps_per_execution=aggregator.batch_size.steps_per_execution if is_fit else None,
         latest_line=aggregator.samples.last_line,
         classified_samples=aggregator.samples.log.since(since),
     )

@@ -11,7 +11,7 @@ from tfmetrics._instrumentation._probe_spec import Arguments, Group, Keywords, P
 from tfmetrics._types import _events
 from tfmetrics._types._events import Callee, Event, Library, NoSubject, PhaseName, ReportedValues
 from tfmetrics.reader import _pipelines, _traces
-from tfmetrics.reader.profiler import _scopes, _slot
+from tfmetrics.reader.profiler import _origins, _scopes, _slot
 
 # Of ProbeSpec. With ProbeSpec[Any] here, mypy would not check the subjects against the events.
 _Specs: TypeAlias = Iterator[object]
@@ -79,6 +79,8 @@ def _tensorflow() -> _Specs:
         get_subject=_graphs.of_session_run,
     )
 
+    yield _note(session, "BaseSession.__init__", _origins.note_session)
+
     tracing = _FUNCTIONS + "tracing_compilation", "_create_concrete_function"
     yield _note(*tracing, _traces.note)
     yield _without_subject(*tracing, "trace", _events.TraceSpan)
@@ -134,6 +136,13 @@ def _keras_3() -> _Specs:
             f"keras.src.backend.tensorflow.{module}", "name_scope.__enter__", _scopes.note
         )
         yield replace(scope, is_optional=True)
+    # Not Layer.__init__, whose signature Keras inspects.
+    for module, name in (
+        ("keras.src.layers.layer", "Layer._initialize_tracker"),
+        ("keras.src.optimizers.base_optimizer", "BaseOptimizer.__init__"),
+    ):
+        creation = _note(module, name, _origins.note_creation)
+        yield replace(creation, backends=("tensorflow",), is_optional=True)
     data = _note(
         "keras.src.trainers.epoch_iterator", "EpochIterator.__init__", _keras.note_batch_size
     )
@@ -168,6 +177,8 @@ def _tf_keras() -> _Specs:
     yield _values(callbacks, "CallbackList.on_train_batch_end", _keras.batch_hook)
     yield _values(callbacks, "History.on_epoch_end", _keras.epoch_hook)
     yield _call(models, "Model.__call__", _callees.of_layer)
+    naming = _note("tf_keras.src.engine.base_layer", "Layer._init_set_name", _origins.note_naming)
+    yield replace(naming, is_optional=True)
     yield _update("tf_keras.src.optimizers.optimizer", "_BaseOptimizer.apply_gradients")
     yield _update("tf_keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2.apply_gradients")
 

@@ -228,6 +228,7 @@ class JobSnapshot(Frozen):
     evaluation_input: float = 0.0  # the part of input that evaluations waited for
     keras_batch_size: float | None = None  # of the latest fit, evaluate or predict
     is_fit_on_one_sample: bool = False  # in the latest fit, a whole epoch has one sample
+    steps_per_execution: int | None = None  # if the latest training loop is Keras's
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ ADVICE_FOR_KERAS = (
     "run only after every 32nd step."
 )
 ADVICE = (
-    "Run several steps in one call of a tf.function, or use larger batches. In training, larger "
+    "Use larger batches, or run more steps in one call of a tf.function. In training, larger "
     "batches may need another learning rate."
 )
 
@@ -29,5 +29,4 @@ def advice(window: Window, seconds: float, activity: Activity) -> str:
         return ""
     if max(compute / COMPUTE_SECONDS, cost / FIXED_COST_SECONDS) * window.hysteresis > 1:
         return ""
-    is_keras = any(each.api for each in window.now.pipelines)
-    return ADVICE_FOR_KERAS if is_keras else ADVICE
+    return ADVICE_FOR_KERAS if window.now.job.steps_per_execution == 1 else ADVICE

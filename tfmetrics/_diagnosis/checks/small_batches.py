@@ -14,6 +14,8 @@ from tfmetrics._types._status import Point
 SAMPLES = 2
 # If one sample takes longer, it may keep the hardware busy, and batching may gain little.
 STEP_SECONDS = 0.01
+# Keras's own work for a step takes 0.5 to 1 ms, so a step this short is mostly that.
+KERAS_STEP_SECONDS = 0.0015
 SPAN = 20
 _MIN_COMPUTE_SHARE = 0.3  # with less, the time goes elsewhere
 _LONG_STEP_SECONDS = 1
@@ -61,12 +63,23 @@ def _of_steps(window: Window, seconds: float) -> Iterator[Finding]:
     is_training = job.workload == "training"
     samples = job.rows_per_step if is_training else job.keras_batch_size
     step = _short_steps.per_step(window, seconds, "compute")
-    if not samples or step is None or not _is_small(window, samples, step):
+    if step is None or not (
+        window.is_final or recurs(window.points, seconds, has_stepped, parts=3)
+    ):
         return
-    if window.is_final or recurs(window.points, seconds, has_stepped, parts=3):
+    location = job.location or common_location(window.stacks(seconds, "compute"))
+    if samples and _is_small(window, samples, step):
         advice = ADVICE_FOR_TRAINING if is_training else ADVICE_FOR_SCORING
-        location = job.location or common_location(window.stacks(seconds, "compute"))
         yield _finding(window, "step", "steps", samples, step, advice, location)
+    elif job.steps_per_execution == 1 and step * window.hysteresis <= KERAS_STEP_SECONDS:
+        summary = (
+            f"Each step takes only {duration(step)}, and most of that is Keras's fixed cost. "
+            "Running many steps at a time is often twice as fast or more."
+        )
+        advice, evidence = _short_steps.ADVICE_FOR_KERAS, {"step_seconds": step}
+        yield Finding(
+            CHECK.kind, _severity(window), "short steps", summary, advice, location, evidence
+        )
 
 
 def _of_calls(window: Window, seconds: float) -> Iterator[Finding]:
@@ -111,10 +124,12 @@ def _finding(
         f"Each {what} has {amount} and takes {duration(seconds)}. Much of that is a fixed cost, "
         "so larger batches are usually several times as fast for each sample."
     )
-    is_brief = window.is_final and window.working_seconds < SPAN / 2
-    severity: Severity = "info" if is_brief else "warning"
     evidence = {"batch_size": samples, "step_seconds": seconds}
-    return Finding(CHECK.kind, severity, subject, summary, advice, location, evidence)
+    return Finding(CHECK.kind, _severity(window), subject, summary, advice, location, evidence)
+
+
+def _severity(window: Window) -> Severity:
+    return "info" if window.is_final and window.working_seconds < SPAN / 2 else "warning"
 
 
 CHECK = Check(
