@@ -123,6 +123,8 @@ def _stage(dataset: Any) -> Stage:
     method = "flat_map" if "FlatMap" in name else kind
     is_named = type(wrapper._func) in (types.FunctionType, types.MethodType)
     function = (wrapper._func if is_named else type(wrapper._func)).__name__
+    if is_a(wrapper._func, "Function"):  # a tf.function
+        function = str(fields(wrapper._func).get("_name"))
     label, is_random = f"{method}({function})", any(map(_RANDOM_OP.search, ops))
     return Stage(kind, label, location, "Parallel" in name, does, is_random=is_random)
 
@@ -130,7 +132,7 @@ def _stage(dataset: Any) -> Stage:
 def _op_types(graph: Any) -> set[str]:
     """The types of a graph's ops, including those in its functions, loops and branches."""
     # The graph lists its functions at any depth.
-    inner = (fields(each).get("_cached_graph") for each in graph._functions.values())
+    inner = (getattr(each, "_cached_graph", None) for each in graph._functions.values())
     return {op.type for each in (graph, *inner) if each is not None for op in each.get_operations()}
 
 

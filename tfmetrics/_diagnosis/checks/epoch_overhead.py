@@ -6,7 +6,6 @@ from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, common_location, with_detail
 from tfmetrics._diagnosis.checks import _gpus
 from tfmetrics._types._findings import Finding
-from tfmetrics._types._formatting import duration
 from tfmetrics._types._observations import Pipeline
 
 SHARE = 0.15  # the restart also delays the first batch, which counts as a wait for input
@@ -14,7 +13,8 @@ _MIN_RESTARTS = 3
 ADVICE = (
     "Let one iterator serve all epochs: add .repeat() after the dataset's shuffle and batch, and "
     "pass steps_per_epoch to fit(). For arrays, make that dataset with "
-    "tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(batch_size)."
+    "tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(batch_size), without the "
+    "shuffle if the order matters."
 )
 ADVICE_FOR_PYDATASET = (
     "Make the epochs longer and fewer, by having the PyDataset go through its data several times "
@@ -37,19 +37,18 @@ def _run(window: Window) -> Iterator[Finding]:
         if each.api in ("", "fit")
     }
     pipeline = max(reopened, key=reopened.__getitem__, default=None)
-    if pipeline is None or (restarts := reopened[pipeline]) < _MIN_RESTARTS:
+    if pipeline is None or reopened[pipeline] < _MIN_RESTARTS:
         return
     stacks = with_detail(window.stacks(sustained.seconds, "input"), "setup")
-    each = (last.job.input_setup - first.job.input_setup) / restarts
     yield Finding(
         CHECK.kind,
         sustained.severity,
         pipeline.api or "loop",
         f"Restarting the input pipeline between epochs took {sustained.share:.0%} of "
-        f"{window.period(sustained.seconds)}, or {duration(each)} for each epoch.",
+        f"{window.period(sustained.seconds)}.",
         _advice(pipeline),
         common_location(stacks) or last.job.location,
-        {**sustained.evidence, "restarts": restarts},
+        sustained.evidence,
     )
 
 

@@ -9,8 +9,8 @@ from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 
 ADVICE = (
-    "Collect the samples and call predict() once. Or call model.predict_on_batch(x), which takes "
-    "all of x as one batch."
+    "Call model.predict_on_batch(x), which takes all of x as one batch. Or collect the samples and "
+    "call predict() once."
 )
 
 
