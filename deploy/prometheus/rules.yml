@@ -113,6 +113,22 @@ groups:
         end }}'
       description: Steps run eagerly, one op at a time, instead of as a graph.
       runbook_url: docs/findings.md#eager_execution
+  - alert: TensorFlowEpochOverhead
+    expr: (last_over_time(tfmetrics_finding_active{kind="epoch_overhead", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+      or (last_over_time(tfmetrics_finding_active{kind="epoch_overhead", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: Slow restarts between epochs (epoch_overhead){{ with $labels.subject }}:
+        {{ . }}{{ end }}'
+      description: The job spends a large share of its time restarting its input pipeline between epochs.
+      runbook_url: docs/findings.md#epoch_overhead
   - alert: TensorFlowEvaluationBound
     expr: (last_over_time(tfmetrics_finding_active{kind="evaluation_bound", severity!="info"}[75s]) unless
       ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -234,7 +250,7 @@ groups:
         }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
         }} ({{ . }}){{ end }}: Waiting for input (input_bound){{ with $labels.subject }}: {{ . }}{{ end
         }}'
-      description: Training spends a large share of its time waiting for input.
+      description: The job spends a large share of its time waiting for input.
       runbook_url: docs/findings.md#input_bound
   - alert: TensorFlowInputRanOut
     expr: (last_over_time(tfmetrics_finding_active{kind="input_ran_out", severity!="info"}[75s]) unless
@@ -394,6 +410,22 @@ groups:
         }}'
       description: Steps take longer than they did earlier in the run.
       runbook_url: docs/findings.md#slowing
+  - alert: TensorFlowSmallBatches
+    expr: (last_over_time(tfmetrics_finding_active{kind="small_batches", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+      or (last_over_time(tfmetrics_finding_active{kind="small_batches", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: Batches are too small (small_batches){{ with $labels.subject }}: {{ . }}{{
+        end }}'
+      description: Steps or calls carry so few samples that batching them would be several times faster.
+      runbook_url: docs/findings.md#small_batches
   - alert: TensorFlowStalled
     expr: (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info"}[75s]) unless ignoring
       (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on

@@ -20,6 +20,9 @@ OF_MACHINE = {"cpu_starved", "too_many_threads"}
         pytest.param("short_epochs_of_slow_batches", "input_bound", marks=slow),
         pytest.param("short_epochs_that_fetch_in_their_graph", None, marks=slow),
         pytest.param("loop_after_a_fit_that_fetches_in_its_graph", None, marks=slow),
+        pytest.param("scoring predict", None, marks=slow),
+        pytest.param("scoring evaluate", None, marks=slow),
+        pytest.param("callback_that_keeps_the_gil", None, marks=slow),
         pytest.param("mirrored", None, marks=slow),
         pytest.param("mirrored_that_fetches_in_its_graph 0.12", None, marks=slow),
         pytest.param("mirrored_that_fetches_in_its_graph 0.01", None, marks=slow),
@@ -42,7 +45,7 @@ def test_a_wait_for_the_gil_is_within_15_points(launch, work):
 
 
 def agrees_with_its_own_clock(launch, job, finding, tolerance):
-    command = [*TFMETRICS, "run", "--keras", "--port=0", PROGRAMS / "timed_jobs.py", *job.split()]
+    command = [*TFMETRICS, "run", "--port=0", PROGRAMS / "timed_jobs.py", *job.split()]
     account = json.loads(launch(*command).succeeds().stdout)
     own, told = (
         {name: seconds / account["wall"] for name, seconds in account[side].items()}

@@ -10,7 +10,7 @@ from judging import grade
 from simulation import DAY, HOUR, LINES, MIB, Job
 
 from tfmetrics._diagnosis.checks import CHECKS
-from tfmetrics._types._events import Frame
+from tfmetrics._types._events import Frame, ItemArrived
 from tfmetrics._types._observations import Pools
 from tfmetrics._types._status import Run
 
@@ -155,7 +155,7 @@ def test_a_hang_between_epochs_is_found_after_a_long_wait_that_ended():
     def run():
         job.look_closely()
         for wait in (1, 1, 120, 1, 1):
-            yield from job.epoch(500, compute=0.5)
+            yield from job.epoch(2000, compute=0.5)
             yield from job.spend("python", wait, stack=between)
         job.cores, began[:] = 0, [job.now]
         yield from job.spend("python", 600, stack=between)
@@ -165,6 +165,20 @@ def test_a_hang_between_epochs_is_found_after_a_long_wait_that_ended():
     seconds, finding = comes_and_stays(warnings_of(run())[0], "stalled", began[0])
     assert (finding.subject, finding.severity) == ("between epochs", "critical")
     assert seconds < 400
+
+
+def test_a_first_step_that_may_be_compiling_is_excused_for_ten_minutes():
+    def run():
+        job.look_closely()
+        job._emit(ItemArrived, job.begin("train"))
+        yield from job.spend("compute", 700, stack=(graph, caller))
+
+    job = Job()
+    file = "tensorflow/python/eager/polymorphic_function/atomic_function.py"
+    graph = Frame(file, 1, "call", "framework")
+    caller = Frame("job.py", 11, "train", "user", ((5, 20), (10, 13)))
+    seconds, _ = comes_and_stays(warnings_of(run())[0], "stalled", 10)
+    assert seconds == pytest.approx(600, abs=5)
 
 
 def _one_job_of_each_check():

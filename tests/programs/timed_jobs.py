@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import ctypes
 import json
 import os
 import sys
@@ -59,11 +60,11 @@ def device(x, seconds):
         return tf.identity(x)
 
 
-def count_step(began):
+def count_step(began, activity="compute"):
     """A step that fetches its own batch waits for input until its device begins."""
     first = min(each for each in device_began if each > began)  # of the replicas
     own["input"] += first - began
-    own["compute"] += time.monotonic() - first
+    own[activity] += time.monotonic() - first
 
 
 def step_of(seconds):
@@ -209,10 +210,39 @@ def short_epochs_that_fetch_in_their_graph():
             began = time.monotonic()
             step(training)
             count_step(began)
-        with timed("evaluation"):
-            for _ in tfmetrics.steps(range(8), "evaluate"):
-                step(held_out)
+        for _ in tfmetrics.steps(range(8), "evaluate"):
+            began = time.monotonic()
+            step(held_out)
+            count_step(began, "evaluation")
     mark()
+
+
+def scoring(method):
+    class Timer(keras.callbacks.Callback):
+        def on_test_batch_begin(self, batch, logs=None):
+            if batch == 5:
+                mark()
+                self.began = time.monotonic()
+
+        def on_test_batch_end(self, batch, logs=None):
+            if batch >= 5:
+                count_step(self.began)
+                self.began = time.monotonic()
+            if batch == 65:
+                mark()
+
+        on_predict_batch_begin, on_predict_batch_end = on_test_batch_begin, on_test_batch_end
+
+    getattr(model_of(0.03), method)(untuned(slowly(0.06, 70)), verbose=0, callbacks=[Timer()])
+
+
+def callback_that_keeps_the_gil():
+    def hold(epoch, logs):
+        with timed("python"):
+            ctypes.PyDLL(None).sleep(3 if epoch == 2 else 0)
+
+    callbacks = [Stopwatch(), keras.callbacks.LambdaCallback(on_epoch_end=hold)]
+    model_of(0.02).fit(untuned(slowly(0.01, 30)), epochs=4, verbose=0, callbacks=callbacks)
 
 
 def loop_after_a_fit_that_fetches_in_its_graph():

@@ -13,3 +13,24 @@ def test_a_map_is_a_stage_unless_tensorflow_drops_it_for_changing_nothing(functi
     tfmetrics.snapshot()
     iter(tf.data.Dataset.from_tensors((1, 2)).map(function))
     assert _pipelines.pipelines()[-1].stages[1].kind == kind
+
+
+def noisy(x):
+    return x + tf.random.normal([])
+
+
+@pytest.mark.parametrize(
+    ("function", "label", "is_random"),
+    [
+        (tf.function(tf.sin), "map(sin)", False),
+        (noisy, "map(noisy)", True),
+        (tf.function(noisy), "map(noisy)", True),
+        (lambda x: tf.cond(x > 0, lambda: tf.function(noisy)(x), lambda: x), "map(<lambda>)", True),
+        (lambda x: x + tf.random.stateless_uniform([], [1, 2]), "map(<lambda>)", True),
+    ],
+)
+def test_a_random_op_is_found_at_any_depth(function, label, is_random):
+    tfmetrics.snapshot()
+    iter(tf.data.Dataset.from_tensors(1.0).map(function))
+    stage = _pipelines.pipelines()[-1].stages[1]
+    assert (stage.label, stage.is_random) == (label, is_random)

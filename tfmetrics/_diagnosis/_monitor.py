@@ -115,7 +115,7 @@ class Monitor:
             fresh = self._observe([name for name in self._sources if name not in self._costly])
             window = self._history.window(fresh)
             now = self._advanced(window, is_tick=False)
-        active, past = now.held.values(), now.past.values()
+        active, past = now.held.values(), filter(_has_lasting_use, now.past.values())
         return window, _most_severe_first(active, mutes), _most_severe_first(past, mutes)
 
     def _observe(self, names: Collection[str]) -> Observation:
@@ -174,10 +174,7 @@ class Monitor:
     ) -> tuple[list[Finding], list[Finding]]:
         """Adds the losses of a run that has ended before they could be confirmed."""
         window, blind = dataclasses.replace(window, is_final=True), _blind_spots.of(window.now)
-        # A finding without a cause said only how one stretch went. The whole run replaces it.
-        active, past = (
-            [each for each in some if _has_lasting_use(each)] for some in (active, past)
-        )
+        active = [each for each in active if _has_lasting_use(each)]
         warnings = [each for each in (*active, *past) if each.severity != "info"]
         settled = {activity for each in warnings for activity in self._by_kind[each.kind].explains}
         is_remembered = window.observations[0].time <= (window.now.job.started or 0)
@@ -264,6 +261,7 @@ def _clearing_time(observation: Observation) -> float:
 
 
 def _has_lasting_use(finding: Finding) -> bool:
+    """False for a finding that only says how one stretch went, such as a save."""
     return finding.severity != "info" or not _losses.has_unknown_cause(finding)
 
 

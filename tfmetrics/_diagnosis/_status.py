@@ -9,7 +9,7 @@ from tfmetrics._diagnosis._window import Window
 from tfmetrics._types._ending import Ending, How
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, Finding
 from tfmetrics._types._gpus import GpuTotal
-from tfmetrics._types._observations import ACTIVITIES, CallCount
+from tfmetrics._types._observations import ACTIVITIES, CallCount, Observation
 from tfmetrics._types._status import (
     CallTotal,
     Line,
@@ -24,6 +24,7 @@ from tfmetrics._types._status import (
 
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # the shortest window for a step rate
+_RATE_STEPS = 10  # fewer give too rough a time for each step
 _ENDED: dict[How, Literal["exit", "exception"] | None] = {
     "exit": "exit",
     "exception": "exception",
@@ -59,7 +60,7 @@ def status(
         time=now.job.time,
         steps=now.job.steps,
         steady=_steady(window),
-        progress=_progress(window, findings),
+        progress=_progress(window),
         traces=last.traces,
         compilations=last.compilations,
         peak_memory_bytes=now.usage.peak_bytes,
@@ -147,25 +148,34 @@ def _machine(window: Window) -> Machine | None:
     return Machine(usage.cores, usage.limit_bytes, used, starved if is_wait_known else None)
 
 
-def _progress(window: Window, findings: Sequence[Finding]) -> Progress | None:
+def _progress(window: Window) -> Progress | None:
     job = window.now.job
     total = _exit_summary.real_total(job.total)
     if total is None or job.done > total:
         return None
-    # Estimate over minutes, so that evaluations and saves are included. After a change of speed,
-    # only the time since then says anything about the rest.
-    slowing = (each.evidence["since"] for each in findings if each.kind == "slowing")
-    since = next(slowing, 0.0)
-    observations = [each for each in window.observations if each.time >= since]
-    first = next((each for each in observations if each.job.done > 0), window.now)
-    steps = job.done - first.job.done
-    is_same_loop = steps > 0 and first.job.total == total
-    if is_same_loop and all(each.job.done <= job.done for each in observations):
-        left = (total - job.done) * (window.now.time - first.time) / steps
-        return Progress(job.done, total, left)
+    first = next((each for each in window.observations if each.job.done > 0), window.now)
+    is_same_loop = job.done > first.job.done and first.job.total == total
+    if is_same_loop and all(each.job.done <= job.done for each in window.observations):
+        return Progress(job.done, total, (total - job.done) * _seconds_per_step(window, first))
     rate = step_rate(window.points, len(window.points) - 1) if job.steps.get("train") else None
     left_now = (total - job.done) / rate if rate else None
     return Progress(job.done, total, left_now)
+
+
+def _seconds_per_step(window: Window, first: Observation) -> float:
+    """Steps count at their recent speed, and evaluations and saves at their mean since `first`."""
+
+    def pauses(observation: Observation) -> float:
+        job = observation.job
+        between_epochs = job.evaluation_input + job.input_setup
+        return job.time["evaluation"] + job.time["checkpoint"] + between_epochs
+
+    now, recent = window.now, window.last(_RECENT_SECONDS)[0]
+    if recent.time < first.time or now.job.done - recent.job.done < _RATE_STEPS:
+        recent = first
+    stepping = now.time - recent.time - (pauses(now) - pauses(recent))
+    pausing = (pauses(now) - pauses(first)) / (now.job.done - first.job.done)
+    return max(0.0, stepping) / (now.job.done - recent.job.done) + pausing
 
 
 def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:

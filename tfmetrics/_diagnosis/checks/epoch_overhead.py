@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import Window, common_location, with_detail
 from tfmetrics._diagnosis.checks import _gpus
-from tfmetrics._types._findings import Finding
+from tfmetrics._types._findings import LARGE_LOSS, Finding
 from tfmetrics._types._observations import Pipeline
 
-SHARE = 0.15  # the restart also delays the first batch, which counts as a wait for input
+SHARE = 0.15  # from here to LARGE_LOSS it is info, since the fix is known and simple
 _MIN_RESTARTS = 3
 ADVICE = (
     "Let one iterator serve all epochs: add .repeat() after the dataset's shuffle and batch, and "
@@ -42,7 +42,7 @@ def _run(window: Window) -> Iterator[Finding]:
     stacks = with_detail(window.stacks(sustained.seconds, "input"), "setup")
     yield Finding(
         CHECK.kind,
-        sustained.severity,
+        sustained.severity if window.exceeds(sustained.share, LARGE_LOSS) else "info",
         pipeline.api or "loop",
         f"Restarting the input pipeline between epochs took {sustained.share:.0%} of "
         f"{window.period(sustained.seconds)}.",

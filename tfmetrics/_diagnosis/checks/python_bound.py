@@ -107,6 +107,7 @@ CHECK = Check(
         "eager_execution",
         "small_batches",
         "slowing",
+        "stalled",
         "cpu_starved",
     ),
     explains=("python",),
