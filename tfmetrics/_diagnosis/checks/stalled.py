@@ -83,7 +83,8 @@ def _hung_call(window: Window) -> Finding | None:
         if is_busy and call.seconds < SURE_OF_ANY_SECONDS:
             severity = "warning" if call.seconds >= BUSY_SECONDS else "info"
     evidence = {"seconds": call.seconds}
-    return Finding(CHECK.kind, severity, "a call", summary, advice, call.location, evidence)
+    location = call.location or common_location(window.stacks(_LATEST, "compute"))
+    return Finding(CHECK.kind, severity, "a call", summary, advice, location, evidence)
 
 
 def _stalled_job(window: Window) -> Iterator[Finding]:
