@@ -27,7 +27,7 @@ def test_the_summary_and_the_notebook_lead_with_each_model():
     )
     assert str(shown).splitlines()[:5] == [
         "Running for 60 s: 5,000 calls.",
-        "No problems were found.",
+        "Nearly all the work is compute. To see its layers and ops, run with --profile.",
         "Calls (whole run):",
         f"  <b>{line}",
         "Time breakdown (whole run):",

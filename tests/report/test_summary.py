@@ -8,6 +8,7 @@ from tfmetrics._report import _files, _summary
 from tfmetrics._types._ending import Ending, LastSeen
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import Finding, Location
+from tfmetrics._types._observations import ACTIVITIES
 from tfmetrics._types._status import CallTotal, Line, Steady
 
 
@@ -65,7 +66,8 @@ def test_findings_are_ordered_by_severity_and_then_by_the_time_they_cost():
 )
 def test_a_top_line_is_shown_only_if_it_is_informative(activity, file, code, is_shown):
     line = Line(Location(file, 3, "main"), code, activity, 30)
-    assert (f"50% of it at {file}:3" in str(status(time={activity: 60}, lines=(line,)))) == is_shown
+    time = dict.fromkeys(ACTIVITIES, 0) | {activity: 60}
+    assert (f"50% of it at {file}:3" in str(status(time=time, lines=(line,)))) == is_shown
 
 
 def test_a_single_call_has_no_percentiles():

@@ -27,7 +27,7 @@ _RUNNING_HELP = "Calls in progress."
 _LOAD_HELP = "The time taken to load a model."
 
 
-class Totals(NamedTuple):
+class FunctionTotals(NamedTuple):
     """The completed calls of all versions of one function."""
 
     calls: int = 0
@@ -36,8 +36,8 @@ class Totals(NamedTuple):
     seconds: float = 0.0
 
 
-TotalsByName: TypeAlias = dict[tuple[str, str], Totals]  # by model and function
-_NO_CALLS = Totals()
+TotalsByName: TypeAlias = dict[tuple[str, str], FunctionTotals]  # by model and function
+_NO_CALLS = FunctionTotals()
 
 
 class CalleeStats:
@@ -109,7 +109,7 @@ class CallStats:
         if name not in self._by_name and len(self._by_name) >= _MOST_NAMES:
             name = _OVERFLOW, ""
         calls, errors, samples, total = self._by_name.get(name, _NO_CALLS)
-        self._by_name[name] = Totals(
+        self._by_name[name] = FunctionTotals(
             calls + 1, errors + bool(error), samples + (batch_size or 0), total + seconds
         )
 

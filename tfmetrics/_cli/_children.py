@@ -51,7 +51,7 @@ def inherited_settings() -> dict[str, Any] | None:
 def serve(options: Options, temporary: str | None, on_error: Callable[[Error], None]) -> None:
     """Opens the port in the program's own process, and prints the workers' summary at its end."""
     from tfmetrics._cli import _serve
-    from tfmetrics.exporter.workers._merged_views import Program
+    from tfmetrics.exporter.workers._merged_views import ServingParent
     from tfmetrics.exporter.workers._totals import Totals
 
     session, end, started_at = current(), RunEnd(), _clock.wall_time()
@@ -69,7 +69,7 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
     session.at_end(at_end)
     if not options.passive:
         session.watch_exit_status()
-    program = Program(os.getpid(), started_at, explained_ending)
+    program = ServingParent(os.getpid(), started_at, explained_ending)
     server = session.add_server(options, end)
     server._yields_port = True
     server._open({"port": functools.partial(_serve.start, options, totals, program)}, on_error)

@@ -12,7 +12,7 @@ from tfmetrics._server import CLOSE_SECONDS, addresses
 from tfmetrics._session import current
 from tfmetrics.exporter.http import _app, _server, _web_config
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.workers._merged_views import MergedViews, Program
+from tfmetrics.exporter.workers._merged_views import MergedViews, ServingParent
 from tfmetrics.exporter.workers._totals import Totals
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -31,7 +31,7 @@ def until_signal(options: Options) -> None:
 
 
 def start(
-    options: Options, totals: Totals | None = None, program: Program | None = None
+    options: Options, totals: Totals | None = None, program: ServingParent | None = None
 ) -> _server.HttpServer:
     """Starts the server. Once it has stopped, `totals` includes every worker that it has seen."""
     threads, access = current().threads, _web_config.load(options.web_config)

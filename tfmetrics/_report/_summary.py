@@ -154,7 +154,7 @@ def remark(report: Json) -> str:
         return (
             f"The run is too short to judge. That needs {MIN_JUDGED_SECONDS} s of steps or calls."
         )
-    if time["compute"] > _NEARLY_ALL * working and not report.get("profile"):
+    if time["compute"] > _NEARLY_ALL * (working + time["idle"]) and not report.get("profile"):
         return "Nearly all the work is compute. To see its layers and ops, run with --profile."
     return ""
 

@@ -32,7 +32,7 @@ PROCESS_KILLED = "tfmetrics_process_killed"
 _HEAD = re.compile(rb"(\S+)(.*)\n# TYPE \1 (\w+)\n(?:# UNIT .*\n)?")
 
 
-class Program(NamedTuple):
+class ServingParent(NamedTuple):
     """The process that both starts the workers and serves them, under `run --children`."""
 
     pid: int
@@ -49,7 +49,7 @@ class MergedViews:
         compare: Compare,
         on_forgotten: Callable[[Worker], None],
         threads: Threads,
-        program: Program | None = None,
+        program: ServingParent | None = None,
     ) -> None:
         """`on_forgotten` is called once for each worker, when it is dropped from the roster."""
         self._threads, self._program = threads, program
