@@ -1,6 +1,7 @@
 """Counts and times the calls of each function, and the loads of each model."""
 
 import collections
+import operator
 from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
@@ -92,30 +93,34 @@ class CallStats:
     def __init__(self) -> None:
         self._by_callee: dict[Callee, CalleeStats] = {}
         self._loads: dict[Callee, Distribution] = {}
-        self._by_name: TotalsByName = {}
+        self._without_series: TotalsByName = {}
 
     def call_started(self, callee: Callee, now: float, site: CallSite | None) -> CalleeStats:
         """Returns the statistics that the call counts in, which other callees may share."""
-        key = _series_of(callee, self._by_callee)
-        if (stats := self._by_callee.get(key)) is None:
-            stats = self._by_callee[key] = CalleeStats(key, now)
+        if (stats := self._by_callee.get(callee)) is None:
+            key = _series_of(callee, self._by_callee)
+            stats = self._by_callee[key] = self._by_callee.get(key) or CalleeStats(key, now)
         stats.call_started(now, site)
         return stats
 
-    def add_to_totals(
+    def add_without_series(
         self, callee: Callee, seconds: float, error: str | None, batch_size: int | None
     ) -> None:
+        """Keeps the name of a call that has been counted in a shared series."""
         name = callee.model, callee.function
-        if name not in self._by_name and len(self._by_name) >= _MOST_NAMES:
+        if name not in self._without_series and len(self._without_series) >= _MOST_NAMES:
             name = _OVERFLOW, ""
-        calls, errors, samples, total = self._by_name.get(name, _NO_CALLS)
-        self._by_name[name] = FunctionTotals(
-            calls + 1, errors + bool(error), samples + (batch_size or 0), total + seconds
-        )
+        _add(self._without_series, name, FunctionTotals(1, bool(error), batch_size or 0, seconds))
 
     def totals_by_name(self) -> TotalsByName:
         """For tests, since a suite can call many more functions than there are series."""
-        return self._by_name.copy()
+        totals = self._without_series.copy()
+        for callee, stats in self._by_callee.items():
+            if _OVERFLOW not in callee and stats.ended:
+                errors, samples = stats.ended - stats.statuses["ok"], int(stats.batch_sizes.sum)
+                own = FunctionTotals(stats.ended, errors, samples, stats.durations.sum)
+                _add(totals, (callee.model, callee.function), own)
+        return totals
 
     def add_load(self, model: Callee, seconds: float) -> None:
         self._loads.setdefault(_series_of(model, self._loads), of_step_times()).add(seconds)
@@ -142,6 +147,10 @@ class CallStats:
             Metric(_paths.CALLS_IN_PROGRESS, _RUNNING_HELP, "gauge", "int", labels, running),
             Metric(_paths.LOAD_DURATION, _LOAD_HELP, "cumulative", "histogram", labels[:2], loads),
         ]
+
+
+def _add(totals: TotalsByName, name: tuple[str, str], more: FunctionTotals) -> None:
+    totals[name] = FunctionTotals._make(map(operator.add, totals.get(name, _NO_CALLS), more))
 
 
 def _series_of(callee: Callee, existing: Collection[Callee]) -> Callee:

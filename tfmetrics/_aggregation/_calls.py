@@ -125,7 +125,8 @@ class CallTracker:
         site: CallSite | None,
     ) -> None:
         stats.call_ended(now, seconds, event.error, event.batch_size)
-        self.stats.add_to_totals(callee, seconds, event.error, event.batch_size)
+        if stats.callee != callee:
+            self.stats.add_without_series(callee, seconds, event.error, event.batch_size)
         self.loads.call_ended(now, event.thread, callee, seconds, site)
 
     def add_work(self, thread: int, seconds: float) -> None:

@@ -33,7 +33,7 @@ _IN_EVALUATION: dict[Activity | None, Bucket] = {
     "input": "evaluation input",
 }
 CHECKPOINT_SPANS = {kind for kind, activity in _ACTIVITIES.items() if activity == "checkpoint"}
-EVALUATION_SPANS = {_events.EvaluateSpan, _events.PredictSpan}
+_EVALUATION_SPANS = {_events.EvaluateSpan, _events.PredictSpan}
 _KERAS_SPANS = {span.phase: span for span in _events.KerasSpan.__subclasses__()}
 
 
@@ -102,8 +102,9 @@ class TrackedThread:
         spans = by_thread.get(loop.thread if loop else self._caller, ())
         activity = _activity_of(spans, loop.activity if loop else None)
         # In a job that does not train, evaluate and predict are the work, and are divided as such.
-        is_evaluating = (loop and loop.is_evaluation) or not EVALUATION_SPANS.isdisjoint(spans)
-        if is_evaluating and self._loops.last_training:
+        if self._loops.last_training and (
+            (loop and loop.is_evaluation) or not _EVALUATION_SPANS.isdisjoint(spans)
+        ):
             return _IN_EVALUATION.get(activity) or activity or "evaluation"
         if activity:
             return activity
@@ -113,7 +114,7 @@ class TrackedThread:
             return "compute gap" if self._calls.running else "python gap"
         # Outside a training loop, the process is working if any thread is.
         for each in by_thread.values():
-            if self._loops.last_training and not EVALUATION_SPANS.isdisjoint(each):
+            if self._loops.last_training and not _EVALUATION_SPANS.isdisjoint(each):
                 return "evaluation"
             if (activity := _activity_of(each, None)) and activity != "input":
                 return activity
