@@ -8,7 +8,8 @@ from support import TFMETRICS
 # What `run` prints for every job: its address and the final summary.
 _ROUTINE = re.compile(
     r"tfmetrics: (serving http|\w+ after \d|  |Time breakdown |Calls \(|Findings|Blind "
-    r"|No problems were found|The run is too short|Largest loss|Nearly all|Main problem)"
+    r"|No problems were found|There is nothing to judge"
+    r"|The run is too short|Largest loss|Nearly all|Main problem)"
 )
 
 

@@ -45,7 +45,7 @@ def test_each_way_to_end(pair, tmp_path, ending, code, status, how, outcome, sum
     assert (ending()["how"], ending()["outcome"]) == (how, outcome)
     assert ending()["status"] == (status if status >= 0 else None)
     assert re.search(summary, re.search(r"tfmetrics: \w+ after .*", jobs.hosting.stderr)[0])
-    assert ("too short to judge" in jobs.hosting.stderr) <= (outcome == "success")
+    assert ("nothing to judge" in jobs.hosting.stderr) <= (outcome == "success")
     found = series((tmp_path / "job.prom").read_bytes())
     assert {key: n for key, n in found.items() if "run_ended" in key} == {
         f"tfmetrics_run_ended{{how={how},outcome={outcome},textfile=job.prom}}": 1

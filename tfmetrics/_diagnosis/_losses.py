@@ -5,7 +5,7 @@ states the share and the line.
 """
 
 import dataclasses
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfmetrics._diagnosis._check import Check
@@ -13,7 +13,7 @@ from tfmetrics._diagnosis._window import SustainedShare, Window, common_location
 from tfmetrics._diagnosis.checks import _gpus, cpu_starved
 from tfmetrics._types._findings import LARGE_LOSS, Finding, Location
 from tfmetrics._types._formatting import duration
-from tfmetrics._types._observations import Activity, BlindSpot
+from tfmetrics._types._observations import Activity
 from tfmetrics._types._status import Line
 
 _SPANS = (30, 20, 12)  # the longest that fits after the first step is used
@@ -70,20 +70,15 @@ LOSSES: dict[Activity, _Loss] = {
 
 
 def unexplained(
-    window: Window,
-    checks: Mapping[str, Check],
-    findings: Collection[Finding],
-    blind: Collection[BlindSpot],
-    lines: Sequence[Line] = (),
+    window: Window, checks: Iterable[Check], explained: Collection[Activity], lines: Sequence[Line]
 ) -> Iterator[Finding]:
-    """A finding for each large loss that none of these findings explains.
+    """A finding for each large loss in an activity that is not `explained`.
 
-    `checks` is by kind. `lines` has the lines of the whole run, for one that has ended.
+    `checks` are those that no blind spot prevents. `lines` is empty unless the run has ended.
     """
-    explained = {activity for each in findings for activity in checks[each.kind].explains}
+    by_kind = {check.kind: check for check in checks}
     for activity, loss in LOSSES.items():
-        check = checks.get(loss.kind)
-        if check is None or activity in explained or not {*check.needs}.isdisjoint(blind):
+        if activity in explained or (check := by_kind.get(loss.kind)) is None:
             continue
         if finding := _finding(window, activity, lines):
             titled = dataclasses.replace(finding, title=loss.title or check.title)

@@ -5,16 +5,12 @@ import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tfmetrics._diagnosis import _blind_spots, _losses, _status
-from tfmetrics._diagnosis._active_findings import (
-    HYSTERESIS,
-    ActiveFindings,
-    dated,
-    severity_rank,
-)
+from tfmetrics._diagnosis import _losses, _status
+from tfmetrics._diagnosis._active_findings import ActiveFindings, dated, severity_rank
 from tfmetrics._diagnosis._check import NO_MUTES, Check, Mutes
 from tfmetrics._diagnosis._history import History
 from tfmetrics._diagnosis._lines import Lines
+from tfmetrics._diagnosis._runner import CheckRunner
 from tfmetrics._diagnosis._status import Verdict
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._runtime import _clock, _fork
@@ -24,9 +20,8 @@ from tfmetrics._types._ending import Ending
 from tfmetrics._types._findings import MIN_JUDGED_SECONDS, Finding
 from tfmetrics._types._observations import JobSnapshot, Observation, never_falling
 from tfmetrics._types._snapshot import Cells, Metric
-from tfmetrics._types._status import Json, Line, Run, Status
+from tfmetrics._types._status import Json, Run, Status
 
-_MAX_PER_KIND = 5
 _FAULTS = "/tfmetrics/monitor_faults"
 _FAULTS_HELP = "Number of internal errors in tfmetrics's checks and data sources."
 
@@ -52,7 +47,7 @@ class Monitor:
         `clock` returns the age of the process. The `costly` sources are read only by `tick`.
         """
         self._checks, self._sources, self._clock, self._costly = checks, sources, clock, costly
-        self._by_kind = {check.kind: check for check in checks}
+        self._runner = CheckRunner(checks, self._fault)
         self._lock = _fork.Lock()
         self._history = History()
         self._lines = Lines()
@@ -90,7 +85,13 @@ class Monitor:
             window, active, past = self._now(mutes)
             lines = self._lines.until(window.now.job)
         if ending and window.working_seconds >= MIN_JUDGED_SECONDS:
-            active, past = self._with_whole_run(window, lines, active, past, mutes)
+            active = list(filter(_has_lasting_use, active))
+            found = self._runner.whole_run(window, lines, active, past)
+            kinds = {each.kind for each in found}
+            active = [each for each in active if each.kind not in kinds]
+            active += [dated(each, None, _clock.wall_time()) for each in found]
+            active = _most_severe_first(active, mutes)
+            past = [each for each in past if each.kind not in kinds]
         state = self._verdict.state(window, active)
         return _status.status(window, state, active, past, run, ending, lines)
 
@@ -140,81 +141,12 @@ class Monitor:
         return observation
 
     def _advanced(self, window: Window, is_tick: bool) -> ActiveFindings:
-        """Run the checks that are due. The findings of all other checks are carried over."""
-        blind, active = _blind_spots.of(window.now), self._active.held.values()
-        is_stale = "job" in self._failing  # its figures would look like a stall
-        checks = [each for each in self._checks if (is_tick or each.is_immediate) and not is_stale]
-        run = {check.kind for check in checks}
-        found = [each for each in active if each.kind not in run]
-        for check in checks:
-            if blind.keys().isdisjoint(check.needs):
-                is_active = any(
-                    each.kind == check.kind and not _losses.has_unknown_cause(each)
-                    for each in active
-                )
-                found += self._run(
-                    check, dataclasses.replace(window, hysteresis=HYSTERESIS if is_active else 1)
-                )
-        if is_tick and not is_stale:
-            known = [*found, *(each for each in active if not _losses.has_unknown_cause(each))]
-            found += self._unexplained(window, known)
-        explained = self._explained_by([*found, *active])
-        found = [_as_info(each) if each.kind in explained else each for each in found]
-        lingering = {check.kind for check in self._checks if not check.is_immediate} - explained
+        found = active = list(self._active.held.values())
+        if "job" not in self._failing:  # stale figures would look like a stall
+            found = self._runner.recent(window, active, is_tick)
+        lingering = self._runner.lingering([*found, *active])
         date = _clock.wall_time() - (self._clock() - window.now.time)
         return self._active.advanced(found, _clearing_time(window.now), date, lingering)
-
-    def _with_whole_run(
-        self,
-        window: Window,
-        lines: Sequence[Line],
-        active: list[Finding],
-        past: list[Finding],
-        mutes: Mutes,
-    ) -> tuple[list[Finding], list[Finding]]:
-        """Adds the losses of a run that has ended before they could be confirmed."""
-        window, blind = dataclasses.replace(window, is_final=True), _blind_spots.of(window.now)
-        active = [each for each in active if _has_lasting_use(each)]
-        warnings = [each for each in (*active, *past) if each.severity != "info"]
-        settled = {activity for each in warnings for activity in self._by_kind[each.kind].explains}
-        is_remembered = window.observations[0].time <= (window.now.job.started or 0)
-        found = [
-            finding
-            for check in self._checks
-            if is_remembered and not settled.issuperset(check.explains)
-            if blind.keys().isdisjoint(check.needs)
-            for finding in self._run(check, window)
-        ]
-        found += self._unexplained(window, [*found, *active, *warnings], lines)
-        explained = self._explained_by([*found, *warnings])
-        now, kinds = _clock.wall_time(), {each.kind for each in found}
-        found = [dated(_as_info(e) if e.kind in explained else e, None, now) for e in found]
-        active = [*found, *(each for each in active if each.kind not in kinds)]
-        return _most_severe_first(active, mutes), [e for e in past if e.kind not in kinds]
-
-    def _explained_by(self, findings: Iterable[Finding]) -> set[str]:
-        """The kinds that are only info beside these findings."""
-        serious = {each.kind for each in findings if each.severity != "info"}
-        return {check.kind for check in self._checks if serious & {*check.yields_to}}
-
-    def _run(self, check: Check, window: Window) -> list[Finding]:
-        try:
-            found = sorted(check.run(window), key=severity_rank)[:_MAX_PER_KIND]
-            found = [_losses.with_gain(each) if check.explains else each for each in found]
-            return [dataclasses.replace(each, title=check.title) for each in found]
-        except Exception as error:
-            self._fault(check.kind, error)
-            return []
-
-    def _unexplained(
-        self, window: Window, findings: Collection[Finding], lines: Sequence[Line] = ()
-    ) -> list[Finding]:
-        try:
-            blind = _blind_spots.of(window.now)
-            return list(_losses.unexplained(window, self._by_kind, findings, blind, lines))
-        except Exception as error:
-            self._fault("losses", error)
-            return []
 
     def _fault(self, part: str, error: Exception) -> None:
         log_fault(f"monitor {part}", f"the monitor's {part} check or source failed", error)
@@ -263,10 +195,6 @@ def _clearing_time(observation: Observation) -> float:
 def _has_lasting_use(finding: Finding) -> bool:
     """False for a finding that only says how one stretch went, such as a save."""
     return finding.severity != "info" or not _losses.has_unknown_cause(finding)
-
-
-def _as_info(finding: Finding) -> Finding:
-    return dataclasses.replace(finding, severity="info")
 
 
 def _most_severe_first(findings: Iterable[Finding], mutes: Mutes) -> list[Finding]:

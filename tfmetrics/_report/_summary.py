@@ -148,6 +148,8 @@ def remark(report: Json) -> str:
     """Returns what there is to say about the time of a run that has no warning, if anything."""
     if (loss := _largest_loss(report)) or "time" not in report:  # workers' totals have no time
         return loss
+    if not _work_counts(report):
+        return "There is nothing to judge without steps or repeated calls."
     time = report["time"]
     working = sum(time.values()) - time["startup"] - time["idle"]
     if working < MIN_JUDGED_SECONDS and working + time["idle"] < EVIDENCE_SECONDS:

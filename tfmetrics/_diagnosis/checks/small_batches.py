@@ -87,10 +87,10 @@ def _of_calls(window: Window, seconds: float) -> Iterator[Finding]:
     if window.now.job.workload != "inference":
         return
     first = window.last(seconds)[0]
+    whole = seconds - window.now.job.time["startup"] if window.is_final else seconds
     for total in window.now.job.calls:
         before = _earlier(first, total)
         calls, spent = total.calls - before.calls, total.seconds - before.seconds
-        whole = window.working_seconds if window.is_final else seconds
         if not total.is_in_loop or not calls or spent < _MIN_COMPUTE_SHARE * whole:
             continue
         samples = (total.samples - before.samples) / calls
