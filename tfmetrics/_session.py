@@ -182,6 +182,8 @@ class Session:
         self._end(ending, CLOSE_SECONDS)
 
     def _on_sigterm(self) -> None:
+        # A signal that arrives during os.fork() is handled while this thread has the fork's locks.
+        self.after_fork_in_parent()
         self._end(_exit.by_sigterm(), _SIGTERM_SECONDS)
 
     def _end(self, ending: Ending, seconds: float) -> None:

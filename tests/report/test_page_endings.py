@@ -50,7 +50,7 @@ def watch(page, child):
 @pytest.mark.parametrize(
     ("end", "title", "cause"),
     [
-        ("pass", "Finished", "No check has found a problem"),
+        ("pass", "Finished", "(The run is too short to judge|Largest loss)"),
         ("sys.exit(3)", "Failed", r"The program exited with status 3\."),
         (
             "raise OSError('<b>bad</b>')",
@@ -75,7 +75,7 @@ def test_the_open_page_and_the_report_lead_with_the_ending(page, job, tmp_path, 
             expect(reasons).to_contain_text(
                 re.compile(r"step 7[01] of 100\. No checkpoint was detected")
             )
-            assert "No check has" not in reasons.text_content()
+            assert "No problems" not in reasons.text_content()
         expect(page.locator("#rows")).to_contain_text("tfmetrics_build_info")
 
     watch(page, child := job(end))
@@ -203,7 +203,7 @@ def test_a_killed_jobs_report_is_renewed_often_and_says_when_the_next_was_due(pa
     first = page.locator("#reasons > *").first
     expect(first).to_contain_text(re.compile(r"Training reached step 70 of 100. No checkpoint"))
     expect(page.locator("#run")).to_contain_text("Step 70 of 100.")
-    assert "No check has" not in page.locator("#verdict").text_content()
+    assert "No problems" not in page.locator("#verdict").text_content()
 
 
 @pytest.mark.parametrize(("warning", "interval"), [(None, 60), ("Memory was near its limit.", 2.5)])

@@ -25,6 +25,8 @@ def run_until_timeout(work, seconds):
             work()
     except TimeoutError:
         return "caught"
+    except TypeError as error:  # TensorFlow wraps whatever is raised while it binds arguments
+        return "caught" if type(error.__context__) is TimeoutError else repr(error)
     return "lost"
 
 raised = 0
