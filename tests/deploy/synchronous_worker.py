@@ -14,6 +14,7 @@ from tensorflow.python.eager import context
 
 import tfmetrics
 
+LOADER_SECONDS = CALLBACK_SECONDS = 0.15
 SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 
 # So that it waits for a frozen peer, as Horovod does, and does not give up after 10 s.
@@ -53,13 +54,13 @@ def work():
 def batches():
     while True:
         if is_faulty and fault[0] == "loader":
-            time.sleep(0.15)  # the loader
+            time.sleep(LOADER_SECONDS)
         yield tf.ones([8, 4])
 
 
 def on_step_end():
     if is_faulty and fault[0] == "callback":
-        time.sleep(0.15)  # the callback
+        time.sleep(CALLBACK_SECONDS)
 
 
 def descend(x):

@@ -15,8 +15,8 @@ JOB = Path(__file__).with_name("synchronous_worker.py")
 HOLDS_UP = "Worker 1 is delaying 1 other worker"
 FROZEN = "Worker 1 is not responding, which has stalled .*"
 SAID = {
-    "loader": rf"{HOLDS_UP}\. It waits \d+ ms per step for input .*# the loader",
-    "callback": rf"{HOLDS_UP}\. It spends \d+ ms per step in Python .*# the callback",
+    "loader": rf"{HOLDS_UP}\. It waits \d+ ms per step for input .*LOADER_SECONDS\)",
+    "callback": rf"{HOLDS_UP}\. It spends \d+ ms per step in Python .*CALLBACK_SECONDS\)",
     "core": rf"{HOLDS_UP}\. It waits .* per step for a core .*",
 }
 
