@@ -169,6 +169,7 @@ def test_a_fit_in_a_callback_adds_its_steps_to_those_of_the_outer_fit(cells, hoo
     assert (cells("value")["train/epoch"], cells("active")) == (2, {"train": False})
 
 
+@only_keras_3
 def test_a_list_of_callbacks_inside_another_does_not_repeat_its_steps(cells):
     inner = keras.callbacks.CallbackList([keras.callbacks.Callback()])
     model().fit(X, X, 5, epochs=2, validation_data=(X, X), verbose=0, callbacks=[inner])
