@@ -121,6 +121,7 @@ class Replay:
     def __init__(self, checks=CHECKS):
         names = [each.name for each in dataclasses.fields(Observation) if each.name != "time"]
         sources = {name: lambda since, name=name: getattr(self.sample, name) for name in names}
+        self.sample = Observation(0.0)
         self.monitor = Monitor(checks, sources, lambda: self.sample.time)
 
     def play(self, samples):

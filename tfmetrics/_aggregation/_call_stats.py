@@ -5,16 +5,15 @@ import operator
 from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
-from tfmetrics._aggregation._distribution import Distribution, of_step_times
+from tfmetrics._aggregation._distribution import Distribution, Latencies, of_step_times
 from tfmetrics._aggregation._stack_analysis import analyze, is_in_user_loop
-from tfmetrics._types import _paths
+from tfmetrics._types import _durations, _paths
 from tfmetrics._types._events import Callee, CallSite
 from tfmetrics._types._observations import CallCount
 from tfmetrics._types._snapshot import Cells, Metric
 
-_SECONDS = tuple(0.0001 * 2**power for power in range(21))  # up to 105 s
 _BATCH_SIZES = tuple(float(2**power) for power in range(17))
-# Each callee has about 40 series, so later ones share theirs. No series is ever dropped: that would
+# Each callee has about 85 series, so later ones share theirs. No series is ever dropped: that would
 # lose its counts, and moving them to another series would count them twice in a rate.
 _MOST_CALLEES = 100
 _MOST_WITH_SHARED_VERSIONS = 150
@@ -47,7 +46,7 @@ class CalleeStats:
     def __init__(self, callee: Callee, now: float) -> None:
         self.callee = callee
         self.statuses: dict[str, int] = collections.defaultdict(int, ok=0)
-        self.durations, self.batch_sizes = Distribution(_SECONDS), Distribution(_BATCH_SIZES)
+        self.durations, self.batch_sizes = Latencies(), Distribution(_BATCH_SIZES)
         self.ended = 0
         self.last_used_at = self._first_used_at = now
         self.site: CallSite | None = None  # of a recent call
@@ -70,20 +69,22 @@ class CalleeStats:
             self.batch_sizes.add(batch_size)
 
     def count(self) -> CallCount:
-        seconds, durations = self.last_used_at - self._first_used_at, self.durations.histogram()
+        seconds, durations = self.last_used_at - self._first_used_at, self.durations.counts()
         return CallCount(
             self.callee,
             calls=self.ended,
             errors=self.ended - self.statuses["ok"],
-            seconds=durations.sum,
+            seconds=self.durations.sum,
             per_second=self.ended / seconds if self.ended > 1 and seconds else None,
-            median_seconds=durations.quantile(0.5) if self.ended else None,
-            p99_seconds=durations.quantile(0.99) if self.ended else None,
+            median_seconds=_durations.quantile(durations, 0.5),
+            p99_seconds=_durations.quantile(durations, 0.99),
             latest_error=self._last_error,
             location=analyze(self.site.stack).location if self.site else None,
             first_began=self._first_used_at,
             samples=self.batch_sizes.sum,
             is_in_loop=bool(self.site and is_in_user_loop(self.site.stack)),
+            last_used=self.last_used_at,
+            durations=durations,
         )
 
 

@@ -4,9 +4,17 @@ import bisect
 import sys
 from collections.abc import Iterable
 
+from tfmetrics._types import _durations
 from tfmetrics._types._snapshot import Histogram
 
 _LARGEST = sys.float_info.max
+# 0.1 ms to 105 s. From 0.8 ms to 13 s, no bucket is wider than 20%, and nor is the error of a
+# percentile that Prometheus estimates. The limits at the doublings are those of every release.
+_LATENCY_LIMITS = tuple(
+    float(f"{0.0001 * 2**power * step:.3g}") if step > 1 else 0.0001 * 2**power
+    for power in range(21)
+    for step in ((1, 1.19, 1.41, 1.68) if 3 <= power < 17 else (1,))
+)
 
 
 class Distribution:
@@ -36,6 +44,27 @@ class Distribution:
     def histogram(self) -> Histogram:
         counts, extremes = tuple(self._buckets), (self._min, self._max)
         return Histogram(sum(counts), self.sum, *extremes, self._squares, self._limits, counts)
+
+
+class Latencies(Distribution):
+    """The durations of calls or requests: as a histogram for Prometheus, and in finer buckets."""
+
+    def __init__(self) -> None:
+        super().__init__(_LATENCY_LIMITS)
+        self._fine: dict[int, int] = {}
+        self._copy: _durations.DurationCounts | None = None
+
+    def add(self, total: float, count: int = 1) -> None:
+        Distribution.add(self, total, count)
+        index = _durations.bucket_of(total / count)
+        self._fine[index] = self._fine.get(index, 0) + count
+        self._copy = None
+
+    def counts(self) -> _durations.DurationCounts:
+        """Unchanged counts are shared, since the monitor keeps minutes of them."""
+        if self._copy is None:
+            self._copy = self._fine.copy()
+        return self._copy
 
 
 def of_step_times() -> Distribution:

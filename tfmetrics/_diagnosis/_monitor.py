@@ -21,6 +21,7 @@ from tfmetrics._types._findings import MIN_JUDGED_SECONDS, Finding
 from tfmetrics._types._observations import JobSnapshot, Observation, never_falling
 from tfmetrics._types._snapshot import Cells, Metric
 from tfmetrics._types._status import Json, Run, Status
+from tfmetrics._types._traffic import TrafficHistory
 
 _FAULTS = "/tfmetrics/monitor_faults"
 _FAULTS_HELP = "Number of internal errors in tfmetrics's checks and data sources."
@@ -51,6 +52,8 @@ class Monitor:
         self._lock = _fork.Lock()
         self._history = History()
         self._lines = Lines()
+        self._traffic = TrafficHistory()
+        self._started_at = _clock.wall_time() - clock()  # read once, so that time never goes back
         self._active = ActiveFindings()
         self._verdict = Verdict()
         self._failing: set[str] = set()
@@ -70,6 +73,7 @@ class Monitor:
                 self._verdict.advance(window, list(self._active.held.values()))
                 self._history.keep(observation)
                 self._lines.keep(observation.job)
+                self._traffic.keep(_status.totals(observation, self._started_at))
         return observation
 
     def holds(self, kind: str) -> bool:
@@ -93,7 +97,10 @@ class Monitor:
             active = _most_severe_first(active, mutes)
             past = [each for each in past if each.kind not in kinds]
         state = self._verdict.state(window, active)
-        return _status.status(window, state, active, past, run, ending, lines)
+        with self._lock:
+            return _status.status(
+                window, state, active, past, run, ending, lines, self._traffic, self._started_at
+            )
 
     def metrics(self, mutes: Mutes = NO_MUTES) -> list[Metric]:
         """The metrics of findings and internal errors, as of the latest tick."""

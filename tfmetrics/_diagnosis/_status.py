@@ -21,6 +21,7 @@ from tfmetrics._types._status import (
     Status,
     Steady,
 )
+from tfmetrics._types._traffic import Totals, TrafficHistory
 
 _RECENT_SECONDS = 30
 _RATE_SECONDS = 5  # the shortest window for a step rate
@@ -46,8 +47,11 @@ def status(
     run: Run,
     ending: Ending | None,
     lines: tuple[Line, ...],
+    traffic: TrafficHistory,
+    started_at: float,
 ) -> Status:
     now, last = window.now, window.points[-1]
+    served = totals(now, started_at)
     timeline = _timeline(window.points)
     figures = ("step_rate", "loss", "compilations", "traces", "memory", "device_memory")
     latest = {name: timeline[name][-1] for name in (*figures, "loss_not_finite")}
@@ -71,7 +75,10 @@ def status(
         memory_warning=_exit_summary.memory_warning(window),
         workload=now.job.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
-        calls=tuple(map(_call_total, now.job.calls)),
+        calls=tuple(served.calls),
+        requests=tuple(served.requests),
+        recent=traffic.recent(served),
+        traffic=traffic.timeline(),
         lines=lines,
         profile=now.profiled.profile if now.profiled else None,
         machine=_machine(window),
@@ -105,7 +112,13 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
     return 0.0 if is_waiting else 1 / between
 
 
-def _call_total(count: CallCount) -> CallTotal:
+def totals(now: Observation, started_at: float) -> Totals:
+    """`started_at` is the Unix time at which the process started."""
+    calls = [_call_total(each, started_at) for each in now.job.calls]
+    return Totals(started_at + now.time, calls, [])
+
+
+def _call_total(count: CallCount, started_at: float) -> CallTotal:
     return CallTotal(
         **count.callee._asdict(),
         count=count.calls,
@@ -115,6 +128,8 @@ def _call_total(count: CallCount) -> CallTotal:
         median_seconds=count.median_seconds,
         p99_seconds=count.p99_seconds,
         first_call_seconds=count.first_began,
+        last_at=started_at + count.last_used,
+        durations=count.durations,
     )
 
 

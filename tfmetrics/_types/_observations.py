@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
+from tfmetrics._types._durations import DurationCounts
 from tfmetrics._types._events import Callee
 from tfmetrics._types._findings import Location
 from tfmetrics._types._gpus import Gpus
-from tfmetrics._types._mappings import Frozen
+from tfmetrics._types._mappings import Frozen, FrozenDict
 from tfmetrics._types._profile import Profiled
 
 Activity: TypeAlias = Literal[
@@ -143,6 +144,8 @@ class CallCount(NamedTuple):
     first_began: float | None = None
     samples: float = 0.0  # the sum of the batch sizes that are known
     is_in_loop: bool = False  # a recent call came from a loop in the user's code
+    last_used: float = 0.0
+    durations: DurationCounts = FrozenDict()
 
 
 class RunningCall(NamedTuple):

@@ -3,10 +3,11 @@
 import dataclasses
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tfmetrics._report import _notebook, _summary
+from tfmetrics._types._durations import DurationCounts
 from tfmetrics._types._ending import Ending, LastSeen
 from tfmetrics._types._findings import SEVERITIES, Finding, Location
 from tfmetrics._types._gpus import GpuTotal
@@ -105,8 +106,8 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class CallTotal:
-    """The calls of one function of one model, over the whole run."""
+class CallTotal(Frozen):
+    """The calls of one function of one model, over the whole run or the recent window."""
 
     model: str
     version: str
@@ -114,10 +115,41 @@ class CallTotal:
     count: int
     errors: int
     seconds: float
-    per_second: float | None = None  # from the first call to the latest
-    median_seconds: float | None = None  # an estimate, within a factor of 2
-    p99_seconds: float | None = None  # an estimate, within a factor of 2
+    per_second: float | None = None  # over the window, or from the run's first call to its latest
+    median_seconds: float | None = None
+    p99_seconds: float | None = None
     first_call_seconds: float | None = None  # the age of the process at the first call
+    last_at: float | None = None  # the Unix time of the latest call
+    durations: DurationCounts = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RequestTotal(Frozen):
+    """The completed requests of one route, over the whole run or the recent window."""
+
+    route: str
+    count: int
+    errors: int  # the server's own, such as a 500
+    seconds: float
+    median_seconds: float | None
+    p99_seconds: float | None
+    time: Mapping[str, float]  # `seconds` by part: model, python and waiting
+    per_second: float | None  # over the window, or from the run's first request to its latest
+    first_at: float | None  # the Unix time at which the run's first request began
+    last_at: float | None  # the Unix time at which the latest one ended
+    durations: DurationCounts
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The calls and requests that ended in the last `window_seconds`.
+
+    A function or a route without any is listed too, with a count of 0.
+    """
+
+    window_seconds: float = 0.0
+    calls: tuple[CallTotal, ...] = ()
+    requests: tuple[RequestTotal, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,6 +181,12 @@ class Status(Frozen):
     lines: tuple[Line, ...] = ()  # the longest first
     profile: Profile | None = None  # the latest
     last_seen: LastSeen | None = None
+    requests: tuple[RequestTotal, ...] = ()
+    requests_in_progress: int = 0
+    request_lines: tuple[Line, ...] = ()  # their activity is a part of a request
+    recent: Recent = Recent()
+    # Columns with the rate, errors and latency of calls and requests over time.
+    traffic: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict)
 
     def as_json(self) -> Json:
         """Returns the status with the keys of /api/status and of a report."""
@@ -180,7 +218,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {str(key): _plain(each) for key, each in value.items()}
     if dataclasses.is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     return value

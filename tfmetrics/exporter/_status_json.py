@@ -11,7 +11,8 @@ from tfmetrics.exporter.exposition._page import Collection, Page
 from tfmetrics.exporter.options._options import Options
 
 _STATUS_KEYS = (*Status.__dataclass_fields__, "format", "remark")
-_DETAIL_KEYS = ("timeline", "lines", "profile")  # too large to include for every worker
+# These are too large to include for every worker.
+_DETAIL_KEYS = ("timeline", "traffic", "lines", "request_lines", "profile")
 
 
 def of_process(process: Process, collection: Collection | None) -> Json:
