@@ -29,6 +29,7 @@ class Probe:
         silent_inside: int,
         emits: int,
         reads_batch_size: bool,
+        runs_model: bool,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -46,6 +47,28 @@ def enable_groups(groups: int, is_on: bool, /) -> None:
 
 def on_first_use(callback: Callable[[], object] | None, /) -> None:
     """Until None is given, every probe first calls this, whether it is enabled or not."""
+
+def around_model(enter: Callable[[], _Result], leave: Callable[[_Result], object], /) -> None:
+    """From now on, a thread's outermost probe that `runs_model` makes its call between these."""
+
+def may_emit(groups: int, /) -> bool:
+    """For a wrapper in Python: whether a probe would make an event. False in our own threads."""
+
+def call_between(
+    enter: Callable[[], _Result],
+    leave: Callable[[_Result], object],
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Calls the three in turn, and adds no frame to a traceback of `function`."""
+
+def seconds_since_received(descriptor: int, /) -> float | None:
+    """How long ago a socket last got data, or 0 for under two kernel ticks. None if not TCP."""
+
+def awaited_at(holder: object, coroutine_type: type, /) -> list[tuple[CodeType, int]] | None:
+    """Like `stacks`, for `holder.coroutine` and those that it awaits. None while it is running."""
 
 def open_groups() -> int:
     """The mask of those that this thread is inside."""

@@ -145,6 +145,22 @@ groups:
         {{ . }}{{ end }}'
       description: The job spends more time evaluating than training.
       runbook_url: docs/findings.md#evaluation_bound
+  - alert: TensorFlowEventLoopBlocked
+    expr: (last_over_time(tfmetrics_finding_active{kind="event_loop_blocked", severity!="info"}[75s])
+      unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last
+      == 1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+      or (last_over_time(tfmetrics_finding_active{kind="event_loop_blocked", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: The event loop is blocked (event_loop_blocked){{ with $labels.subject }}:
+        {{ . }}{{ end }}'
+      description: A handler holds the event loop while other requests wait.
+      runbook_url: docs/findings.md#event_loop_blocked
   - alert: TensorFlowFitInLoop
     expr: (last_over_time(tfmetrics_finding_active{kind="fit_in_loop", severity!="info"}[75s]) unless
       ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -362,7 +378,7 @@ groups:
         }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
         }} ({{ . }}){{ end }}: Too much time in Python (python_bound){{ with $labels.subject }}: {{ .
         }}{{ end }}'
-      description: The job spends a large share of its time in Python code between steps.
+      description: Python code between steps, or in requests, takes a large share of the time.
       runbook_url: docs/findings.md#python_bound
   - alert: TensorFlowRecompiling
     expr: (last_over_time(tfmetrics_finding_active{kind="recompiling", severity!="info"}[75s]) unless
@@ -380,6 +396,22 @@ groups:
         }}{{ end }}'
       description: XLA keeps recompiling a function, which takes a large share of the time.
       runbook_url: docs/findings.md#recompiling
+  - alert: TensorFlowRequestsFailing
+    expr: (last_over_time(tfmetrics_finding_active{kind="requests_failing", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
+      or (last_over_time(tfmetrics_finding_active{kind="requests_failing", severity!="info"}[75s]) unless
+      ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
+      1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: Requests are failing (requests_failing){{ with $labels.subject }}: {{ .
+        }}{{ end }}'
+      description: A route keeps answering with server errors.
+      runbook_url: docs/findings.md#requests_failing
   - alert: TensorFlowRetracing
     expr: (last_over_time(tfmetrics_finding_active{kind="retracing", severity!="info"}[75s]) unless ignoring
       (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
@@ -395,6 +427,21 @@ groups:
         }}'
       description: A tf.function keeps being retraced, which takes a large share of the time.
       runbook_url: docs/findings.md#retracing
+  - alert: TensorFlowSaturated
+    expr: (last_over_time(tfmetrics_finding_active{kind="saturated", severity!="info"}[75s]) unless ignoring
+      (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
+      (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank or (last_over_time(tfmetrics_finding_active{kind="saturated",
+      severity!="info"}[75s]) unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or
+      tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: The service is overloaded (saturated){{ with $labels.subject }}: {{ . }}{{
+        end }}'
+      description: Requests arrive faster than they are served, and wait for their turn.
+      runbook_url: docs/findings.md#saturated
   - alert: TensorFlowSlowing
     expr: (last_over_time(tfmetrics_finding_active{kind="slowing", severity!="info"}[75s]) unless ignoring
       (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
@@ -406,9 +453,8 @@ groups:
       summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
         {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
         }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Steps are slowing down (slowing){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
-      description: Steps take longer than they did earlier in the run.
+        }} ({{ . }}){{ end }}: Slower than before (slowing){{ with $labels.subject }}: {{ . }}{{ end }}'
+      description: Steps, calls or requests take longer than they did earlier in the run.
       runbook_url: docs/findings.md#slowing
   - alert: TensorFlowSmallBatches
     expr: (last_over_time(tfmetrics_finding_active{kind="small_batches", severity!="info"}[75s]) unless
@@ -456,6 +502,21 @@ groups:
         end }}'
       description: TensorFlow's thread pools are sized for far more cores than the job may use.
       runbook_url: docs/findings.md#too_many_threads
+  - alert: TensorFlowWaitBound
+    expr: (last_over_time(tfmetrics_finding_active{kind="wait_bound", severity!="info"}[75s]) unless ignoring
+      (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last == 1)) * on
+      (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank or (last_over_time(tfmetrics_finding_active{kind="wait_bound",
+      severity!="info"}[75s]) unless ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or
+      tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+    for: 3m
+    annotations:
+      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
+        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
+        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
+        }} ({{ . }}){{ end }}: Requests are waiting (wait_bound){{ with $labels.subject }}: {{ . }}{{
+        end }}'
+      description: Most of a request is a wait, such as for a store, a lock or a batch to fill.
+      runbook_url: docs/findings.md#wait_bound
   - alert: TensorFlowJobLost
     expr: ((tfmetrics_delivery_is_last == 0 and tfmetrics:page:frozen == 1 unless tfmetrics_scrape_duration_seconds
       == last_over_time(tfmetrics_scrape_duration_seconds[1h] offset 1h)) or (tfmetrics_process_killed

@@ -20,7 +20,7 @@ from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._session import current
-from tfmetrics._types import _events, _observations, _profile
+from tfmetrics._types import _events, _observations, _profile, _requests
 from tfmetrics._types._observations import Observation
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -29,6 +29,7 @@ _UNIT = 0.0001  # of a second
 _CLASSES = {
     **vars(_events),
     **vars(_profile),
+    **vars(_requests),
     **vars(_observations),
     "frozenset": lambda *items: frozenset(items),
 }

@@ -17,10 +17,12 @@ from tfmetrics._aggregation._gpu_bound import GpuBound
 from tfmetrics._aggregation._keras_loops import KerasLoops
 from tfmetrics._aggregation._loops import Loop, LoopTracker
 from tfmetrics._aggregation._overlap import DeviceOverlap
+from tfmetrics._aggregation._routes import Routes
 from tfmetrics._aggregation._spans import OpenSpans, TrackedThread
+from tfmetrics._aggregation._stack_analysis import is_in_server
 from tfmetrics._aggregation._stack_samples import StackSamples
 from tfmetrics._aggregation._stalls import QUIET_SECONDS, StallTracker, stall_location
-from tfmetrics._types import _events, _paths
+from tfmetrics._types import _events, _paths, _requests
 from tfmetrics._types._events import CallSite, Event, Span
 from tfmetrics._types._observations import (
     ACTIVITIES,
@@ -59,12 +61,14 @@ class Aggregator:
         self.samples = StackSamples(
             self.tracked, self.loops, self.spans, self.breakdown, self.overlap
         )
+        self.routes = Routes(self.breakdown, self.samples.log)
         self.keras_saves = of_step_times()
         self.last_save: tuple[float, int] | None = None  # its time, and the steps until then
         self.last_call = 0.0
         self.fetch_overhead = 0.0  # the part of all fetches that a faster pipeline would not save
         self.bucket: Bucket = "startup"  # where the time until the next event goes
         self.is_async = False
+        self.is_called_by_server = False
         self.is_stopped = False
         self.has_changed_phase = False  # since TensorFlow's counters were last read
         self._has_call_failed = False  # likewise
@@ -113,6 +117,10 @@ class Aggregator:
         self._on(_events.BatchStarted, self.keras.batch_started)
         self._on(_events.BatchEnded, self.keras.batch_ended)
         self._on(_events.BatchSizeSeen, self.batch_size.data_seen)
+
+        self._on(_requests.RequestStarted, self._request_started)
+        self._on(_requests.RequestEnded, self._request_ended)
+        self._on(_requests.RequestsSampled, self._requests_sampled)
 
         self._on(_events.StackSampled, self.samples.stack_sampled)
         self._on(_events.GilSampled, self.samples.gil_sampled)
@@ -254,6 +262,7 @@ class Aggregator:
         self.calls.call_started(now, event)
         if event.site:
             self._note_site(event.site)
+            self.is_called_by_server |= is_in_server(event.site.stack)
         if self.is_async and event.thread == self.tracked.thread:
             self.overlap.call_started(now)
 
@@ -375,6 +384,21 @@ class Aggregator:
         if not event.error:
             self.calls.stats.add_load(event.subject, seconds)
             self.calls.loads.model_loaded(event.thread, event.subject, seconds, site)
+
+    def _request_started(self, now: float, event: _requests.RequestStarted) -> None:
+        self.routes.started(now, event)
+        self.tracked.set_serving(True)
+
+    def _request_ended(self, now: float, event: _requests.RequestEnded) -> None:
+        self.routes.finished(now, event)
+        self.tracked.set_serving(self.routes.in_progress > 0)
+        if event.subject.handling and self.loops.active is None:
+            self.routes.move_python_time(event.subject)
+            if self.loops.started is None and self.routes.ended >= _RECURRING_CALLS:
+                self.loops.note_work_started(now)
+
+    def _requests_sampled(self, now: float, event: _requests.RequestsSampled) -> None:
+        self.routes.sampled(now, event, is_main_work=self.loops.active is None)
 
     def _registry_read(self, now: float, event: _events.RegistryRead) -> None:
         reading, previous = event.subject, self._last_reading

@@ -13,8 +13,9 @@ from tfmetrics._types._observations import ACTIVITIES, Activity, JobSnapshot
 
 # Time between spans. Each is named for the activity that it counts as without samples.
 Gap: TypeAlias = Literal["python gap", "idle gap", "compute gap"]
-# "evaluation input" counts as input. It is kept apart because it is no part of a training step.
-Bucket: TypeAlias = Activity | Gap | Literal["evaluation input"]
+# These two count as input. "evaluation input" is kept apart because it is no part of a training
+# step. "request" is the time in which a request is in progress and no model runs.
+Bucket: TypeAlias = Activity | Gap | Literal["evaluation input", "request"]
 SampledActivity: TypeAlias = Activity | Literal["input setup"]
 
 GAPS: dict[Gap, Activity] = {"python gap": "python", "idle gap": "idle", "compute gap": "compute"}
@@ -71,7 +72,7 @@ class TimeBreakdown:
     """The seconds of each activity."""
 
     def __init__(self) -> None:
-        buckets: tuple[Bucket, ...] = (*ACTIVITIES, *GAPS, "evaluation input")
+        buckets: tuple[Bucket, ...] = (*ACTIVITIES, *GAPS, "evaluation input", "request")
         self.timed = dict.fromkeys(buckets, 0.0)  # by events
         self._gaps = {gap: _GapShares(default) for gap, default in GAPS.items()}
         self._longest_undivided = _LONGEST_UNDIVIDED_SECONDS
@@ -115,7 +116,7 @@ class TimeBreakdown:
         totals: dict[str, float] = {
             each: self.timed[each] + self._corrections[each] for each in ACTIVITIES
         }
-        totals["input"] += self.timed["evaluation input"]
+        totals["input"] += self.timed["evaluation input"] + self.timed["request"]
         for gap, shares in self._gaps.items():
             for activity, seconds in shares.seconds(self.timed[gap]).items():
                 totals["input" if activity == "input setup" else activity] += seconds

@@ -75,6 +75,9 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         steps_per_execution=aggregator.batch_size.steps_per_execution if is_fit else None,
         latest_line=aggregator.samples.last_line,
         classified_samples=aggregator.samples.log.since(since),
+        requests=aggregator.routes.counts(),
+        requests_in_progress=aggregator.routes.in_progress,
+        serving_seconds=breakdown.timed["request"] + aggregator.routes.moved_from_compute,
     )
 
 
@@ -100,6 +103,7 @@ def metrics(aggregator: Aggregator, process_start: float) -> list[Metric]:
         _by_phase(_paths.ACTIVE, "gauge", "bool", active),
         _by_phase(_paths.OVERDUE, "gauge", "double", overdue),
         *aggregator.calls.stats.metrics(aggregator.calls.in_progress()),
+        *aggregator.routes.metrics(),
         _metric(_paths.TIME, "cumulative", "double", ("activity",), seconds),
         _metric(_paths.SAVE_DURATION, "cumulative", "histogram", (), saves),
     ]
@@ -120,7 +124,8 @@ def _by_phase(
 def _workload(aggregator: Aggregator) -> Workload | None:
     if aggregator.loops.last_training:
         return "training"
-    return "inference" if aggregator.loops.started is not None and aggregator.last_call else None
+    has_served = aggregator.last_call or aggregator.routes.ended
+    return "inference" if aggregator.loops.started is not None and has_served else None
 
 
 def _stall(aggregator: Aggregator) -> Stall:
@@ -145,5 +150,7 @@ def _blind_spots(aggregator: Aggregator) -> frozenset[BlindSpot]:
         "steps": training is not None and training.hides_steps,
         "gil": aggregator.samples.gil_waits.is_blind(aggregator.now),
         "loss": aggregator.keras.is_loss_unread,
+        "queue": aggregator.routes.is_queue_unseen,
+        "requests": aggregator.is_called_by_server and not aggregator.routes.has_any,
     }
     return frozenset(spot for spot, is_blind in spots.items() if is_blind)

@@ -74,6 +74,7 @@ class TrackedThread:
         self._main_thread = main_thread
         self._caller = main_thread
         self.is_passive = False
+        self.is_serving = False  # a request is in progress
 
     @property
     def thread(self) -> int:
@@ -81,6 +82,9 @@ class TrackedThread:
 
     def set_passive(self, is_passive: bool) -> None:
         self.is_passive = is_passive
+
+    def set_serving(self, is_serving: bool) -> None:
+        self.is_serving = is_serving
 
     def note_call(self, thread: int) -> None:
         """A caller stays tracked while it is in a span, so that its hang is seen."""
@@ -96,7 +100,9 @@ class TrackedThread:
         loop, by_thread = self._loops.active, self._spans.by_thread
         if loop is None:
             if not by_thread:
-                return "startup" if self._loops.started is None else "idle gap"
+                if self._loops.started is None:
+                    return "startup"
+                return "request" if self.is_serving else "idle gap"
             if len(by_thread) > 1 and any(_events.TraceSpan in each for each in by_thread.values()):
                 return "tracing"  # the calls of other threads wait for the trace, or for the GIL
         spans = by_thread.get(loop.thread if loop else self._caller, ())

@@ -39,6 +39,16 @@ _DISPATCHERS = ("", "CallbackList", "Callback")  # they only pass a hook on
 _RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
 _OUR_START = "tfmetrics/autostart/sitecustomize.py"  # what it imports is not the user's code
 _WAITING_IN = re.compile(r"/(threading|queue|selectors|socket|ssl|subprocess|connection|pool)\.py$")
+# The functions with which web servers and frameworks handle one request.
+_SERVERS = re.compile(
+    r"/(uvicorn/protocols/|gunicorn/workers/\w+\.py:handle_request|hypercorn/|waitress/task"
+    r"|(http/server|wsgiref/handlers|cheroot/wsgi|bottle|tornado/web)\.py|aiohttp/web_protocol"
+    r"|(sanic|falcon|quart|litestar)/(asgi/)?app\.py)"
+)
+_WEB_FRAMEWORKS = re.compile(
+    r"-packages/(starlette|fastapi|anyio|uvicorn|flask|werkzeug|django|asgiref|grpc)/"
+)
+_REQUEST_START = re.compile(r"tfmetrics/_instrumentation/requests/|/asyncio/(events|runners)\.py$")
 
 
 class LoopExtent(NamedTuple):
@@ -99,6 +109,20 @@ def analyze(stack: Stack) -> StackInfo:
 
 def is_in_user_loop(stack: Stack) -> bool:
     return any(frame.loops for frame in stack if frame.origin == "user")
+
+
+@functools.lru_cache(maxsize=512)
+def request_frames(stack: Stack) -> tuple[Location, ...]:
+    """The user's lines in a request, without the one that has started the server."""
+    starts = [i for i, frame in enumerate(stack) if _REQUEST_START.search(frame.file)]
+    inside = stack[: max(starts, default=None)]
+    own = tuple(frame for frame in inside if not _WEB_FRAMEWORKS.search(frame.file))
+    return analyze(own).classified.frames
+
+
+@functools.lru_cache(maxsize=64)
+def is_in_server(stack: Stack) -> bool:
+    return any(_SERVERS.search(f"{frame.file}:{frame.function}") for frame in stack)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -80,6 +80,8 @@ class StackSamples:
             self.in_op_since = now if stack.is_in_op else None
         self._last_stack = sample.stack
         bucket, spans = self._tracked.bucket(), self._spans.of(thread)
+        if bucket == "request":  # the requests are sampled themselves
+            return
         # The stack can be read only once the thread gives up the GIL, as it does for an op. So a
         # gap that ended while the sampler waited was Python code that the stack no longer shows.
         was_in_gap = self._last_gap_end > now - sample.waited and not self.are_others_running(now)

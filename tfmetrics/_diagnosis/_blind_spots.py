@@ -45,6 +45,15 @@ _SENTENCES: dict[BlindSpot, str] = {
         "Child processes use TensorFlow, and their work is not included in these figures. Pass "
         "--children to tfmetrics run to measure them too."
     ),
+    "requests": (
+        "Only the model's part of each request is measured, so errors and delays outside it are "
+        "not seen. Whole requests are measured for FastAPI, Starlette, Flask, Django and gRPC."
+    ),
+    "queue": (
+        "The time that requests wait for a free worker is not measured, so clients may wait "
+        "longer than these figures show. It is measured under uvicorn, gunicorn, uWSGI and "
+        "Werkzeug when they listen on a TCP port."
+    ),
     "profile": "{}",
     "source": (
         "The monitor cannot read its {} data, so those figures are out of date. See the log for "

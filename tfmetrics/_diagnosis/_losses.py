@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from tfmetrics._diagnosis import _serving
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import SustainedShare, Window, common_location
 from tfmetrics._diagnosis.checks import _gpus, cpu_starved
@@ -76,6 +77,8 @@ def unexplained(
 
     `checks` are those that no blind spot prevents. `lines` is empty unless the run has ended.
     """
+    if _serving.is_serving(window):  # its share of the time says nothing about its requests
+        explained = {*explained, "input", "python"}
     by_kind = {check.kind: check for check in checks}
     for activity, loss in LOSSES.items():
         if activity in explained or (check := by_kind.get(loss.kind)) is None:

@@ -4,18 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from tfmetrics._diagnosis import _blind_spots, _exit_summary
+from tfmetrics._diagnosis import _blind_spots, _exit_summary, _serving
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._types import _durations
 from tfmetrics._types._ending import Ending, How
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, Finding
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._observations import ACTIVITIES, CallCount, Observation
+from tfmetrics._types._requests import RouteCount
 from tfmetrics._types._status import (
     CallTotal,
     Line,
     Machine,
     Point,
     Progress,
+    RequestTotal,
     Run,
     State,
     Status,
@@ -77,6 +80,8 @@ def status(
         blind_spots=tuple(_blind_spots.of(now).values()),
         calls=tuple(served.calls),
         requests=tuple(served.requests),
+        requests_in_progress=now.job.requests_in_progress,
+        request_lines=_serving.lines(now.job.requests),
         recent=traffic.recent(served),
         traffic=traffic.timeline(),
         lines=lines,
@@ -115,7 +120,25 @@ def step_rate(points: Sequence[Point], index: int) -> float | None:
 def totals(now: Observation, started_at: float) -> Totals:
     """`started_at` is the Unix time at which the process started."""
     calls = [_call_total(each, started_at) for each in now.job.calls]
-    return Totals(started_at + now.time, calls, [])
+    requests = [_request_total(each, started_at) for each in now.job.requests if each.requests]
+    return Totals(started_at + now.time, calls, requests)
+
+
+def _request_total(count: RouteCount, started_at: float) -> RequestTotal:
+    period = count.last_ended - count.first_began
+    return RequestTotal(
+        route=count.route,
+        count=count.requests,
+        errors=count.errors,
+        seconds=count.seconds,
+        median_seconds=_durations.quantile(count.durations, 0.5),
+        p99_seconds=_durations.quantile(count.durations, 0.99),
+        time=count.time,
+        per_second=count.requests / period if count.requests > 1 and period else None,
+        first_at=started_at + count.first_began,
+        last_at=started_at + count.last_ended,
+        durations=count.durations,
+    )
 
 
 def _call_total(count: CallCount, started_at: float) -> CallTotal:
@@ -249,7 +272,8 @@ def _has_problem(findings: Sequence[Finding]) -> bool:
 
 def _is_idle(window: Window) -> bool:
     job = window.now.job
-    if job.workload == "inference" and window.now.time - job.last_call < _SERVICE_IDLE_SECONDS:
+    last_served = max([job.last_call, *(each.last_ended for each in job.requests)])
+    if job.workload == "inference" and window.now.time - last_served < _SERVICE_IDLE_SECONDS:
         return False
     return window.share(_IDLE_SECONDS, "idle") > _IDLE_SHARE
 
@@ -261,7 +285,6 @@ def _is_unsure(window: Window) -> bool:
     stall = job.stall
     is_waiting = bool(stall.place) and stall.seconds > max(_WAITING_SECONDS, 2 * stall.longest)
     has_no_step = job.workload == "training" and not any(job.steps.values())
-    lost = window.input_wait_share(_RECENT_SECONDS) + window.share(
-        _RECENT_SECONDS / 2, "tracing", "compiling"
-    )
+    lost = window.share(_RECENT_SECONDS / 2, "tracing", "compiling")
+    lost += 0 if _serving.is_serving(window) else window.input_wait_share(_RECENT_SECONDS)
     return is_young or is_waiting or has_no_step or lost > LARGE_LOSS

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 from tfmetrics._instrumentation import _call_sites, _event_queue, _keras
 from tfmetrics._instrumentation._probe_spec import GROUP_NAMES, ProbeSpec, mask, switch
 from tfmetrics._instrumentation._table import FIRST_USE, GROUPS, TABLE
+from tfmetrics._instrumentation.requests import _request
+from tfmetrics._instrumentation.requests._table import POOLS, SERVERS
 from tfmetrics._introspection._objects import fields
 from tfmetrics._runtime import _imports
 from tfmetrics._runtime._faults import debug, log_fault, raise_if_from_signal_handler
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
-from tfmetrics._types._events import CallSpan, PredictSpan, Span
+from tfmetrics._types._events import CallSpan, KerasSpan, PredictSpan, ResultSpan, Span
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
@@ -55,7 +57,8 @@ class Probes:
                 _event_queue.events, _call_sites.shape_getters, class_name, types.MethodType
             )
             switch(True, "notes")
-            self._add(TABLE)
+            _request.on_first_request = self._install_in_pools
+            self._add((*TABLE, *SERVERS))
 
     def install_for_first_use(self) -> None:
         """Adds the probe through which even an eager op passes."""
@@ -94,6 +97,11 @@ class Probes:
         }
         return sorted(self._failed | absent)
 
+    def _install_in_pools(self) -> None:
+        with self._lock:
+            if self._is_installed:
+                self._add(POOLS)
+
     def _add(self, specs: Iterable[ProbeSpec[Any]]) -> None:
         in_place = {id(patch.spec) for patch in self._patches}
         for spec in specs:
@@ -125,13 +133,23 @@ class Probes:
         owner = sys.modules[spec.module]
         for names in classes:
             owner = fields(owner)[next(filter(fields(owner).get, names.split("|")), names)]
+        original, replaced = getattr(owner, name), vars(owner).get(name)
+        if spec.wrapper:
+            probe: object = functools.wraps(original)(spec.wrapper(original))
+        else:
+            probe = self._probe(spec, original)
+        setattr(owner, name, probe)
+        self._patches.append(_Patch(spec, owner, name, probe, replaced))
+        debug(f"installed a probe on {spec.name}")
+
+    def _probe(self, spec: ProbeSpec[Any], original: Callable[..., Any]) -> object:
         context = sys.modules.get("tensorflow.python.eager.context")
         # Made of built-in parts, so that no Python of ours runs in a call.
         is_eager = functools.partial(
             operator.attrgetter("_context._thread_local_data.is_eager"), context
         )
-        probe = _native.Probe(
-            getattr(owner, name),
+        return _native.Probe(
+            original,
             spec.event,
             spec.subject,
             spec.known_subjects,
@@ -140,14 +158,11 @@ class Probes:
             self._contained(_call_sites.capture_call_site, spec) if spec.captures_site else None,
             is_eager if spec.only_eager else None,
             group=GROUP_NAMES.index(spec.group),
-            silent_inside=mask(*GROUPS[spec.group].silent_inside),
+            silent_inside=mask(*GROUPS[spec.group].silent_inside if spec.group in GROUPS else ()),
             emits=_emits(spec),
             reads_batch_size=spec.event in (CallSpan, PredictSpan),
+            runs_model=issubclass(spec.event or object, CallSpan | KerasSpan | ResultSpan),
         )
-        replaced = vars(owner).get(name)
-        setattr(owner, name, probe)
-        self._patches.append(_Patch(spec, owner, name, probe, replaced))
-        debug(f"installed a probe on {spec.name}")
 
     def _contained(
         self, hook: Callable[..., object], spec: ProbeSpec[Any]

@@ -23,6 +23,7 @@ Group: TypeAlias = Literal[
     "evaluate hooks",
     "predict hooks",
     "values",
+    "request",
 ]
 Arguments: TypeAlias = tuple[Any, ...]  # of the wrapped call; for a method, `self` comes first
 Keywords: TypeAlias = dict[str, Any] | None
@@ -33,7 +34,7 @@ _NATIVE = "tfmetrics._native"
 
 @dataclass(frozen=True)
 class ProbeSpec(Generic[Subject]):
-    """One function of TensorFlow or Keras to wrap, and the event that a call of it makes.
+    """One function of a library to wrap, and the event that a call of it makes.
 
     The hooks run in the program's thread, so they must be quick and must run none of its code.
     """
@@ -54,6 +55,8 @@ class ProbeSpec(Generic[Subject]):
     only_eager: bool = False  # skips the calls that only build a graph
     backends: tuple[str, ...] = ()  # of Keras 3 under which it is installed; by default all
     is_optional: bool = False  # not every version has this function, or imports its module
+    # Given the function, it returns a replacement in Python. No other field then applies.
+    wrapper: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.event and self.subject is None and self.get_subject is None:

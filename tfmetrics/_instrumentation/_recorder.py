@@ -9,6 +9,7 @@ from typing import Any
 from tfmetrics._aggregation import _figures
 from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._instrumentation._event_queue import emit, events
+from tfmetrics._instrumentation.requests import _request
 from tfmetrics._runtime import _clock, _fork
 from tfmetrics._runtime._faults import log_fault
 from tfmetrics._types._events import Event, RegistryRead
@@ -25,6 +26,7 @@ class Recorder:
     def __init__(self, birth: float, main_thread: int) -> None:
         """`birth` is the start of the process, by the monotonic clock."""
         events.clear()  # any that are there belong to a parent process
+        _request.in_progress.clear()
         self.main_thread = main_thread
         self._lock = _fork.Lock()
         self._aggregator = Aggregator(birth, main_thread)

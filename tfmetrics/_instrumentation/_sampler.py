@@ -11,6 +11,7 @@ from typing import Any
 from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._instrumentation._event_queue import emit, events
 from tfmetrics._instrumentation._recorder import Recorder
+from tfmetrics._instrumentation.requests import _sampling
 from tfmetrics._introspection import _stacks
 from tfmetrics._runtime import _clock, _unpatched
 from tfmetrics._runtime._clock import CpuBudgeted
@@ -134,6 +135,7 @@ class StackSampler:
         has_moved_on = _last_event() is not last_event
         if not has_moved_on and not self._is_passive:
             events.append(_events.StackSampled(sample, thread, now))
+        _sampling.sample(seconds, self._random)
         self._mean_cost += (_clock.thread_time() - cpu_before - self._mean_cost) / 20
 
     def _feed_events(self) -> None:

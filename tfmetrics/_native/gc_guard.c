@@ -115,3 +115,5 @@ int InitGcGuard(void) {
   Py_XDECREF(gc);
   return set_threshold != NULL;
 }
+
+int IsOurThread(void) { return own_slot >= 0; }

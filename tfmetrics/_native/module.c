@@ -5,7 +5,7 @@
 #include "native.h"
 
 extern PyMethodDef atfork_functions[], exit_code_functions[], gc_guard_functions[], gil_functions[],
-    probe_functions[], sampling_functions[], schedstat_functions[];
+    probe_functions[], request_functions[], sampling_functions[], schedstat_functions[];
 int InitGcGuard(void), InitGil(void), InitProbe(PyObject*), InitSampling(void);  // 0 on failure
 void CloseDescriptorsInChild(void), ForgetThreadsInChild(void), StopProbesInChild(void);
 
@@ -19,7 +19,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._native", NUL
 
 PyMODINIT_FUNC PyInit__native(void) {
   PyMethodDef* tables[] = {atfork_functions, exit_code_functions, gc_guard_functions, gil_functions,
-                           probe_functions,  sampling_functions,  schedstat_functions, NULL};
+                           probe_functions,  request_functions,   sampling_functions,
+                           schedstat_functions, NULL};
   PyObject* module = PyModule_Create(&definition);
   for (PyMethodDef** table = tables; module && *table; table++) {
     if (PyModule_AddFunctions(module, *table) < 0) Py_CLEAR(module);

@@ -16,3 +16,6 @@ static inline double SleepFor(double seconds) {
   nanosleep(&span, NULL);
   return Now();
 }
+
+int IsOurThread(void);
+PyObject* Leave(PyObject* leave, PyObject* token, PyObject* result);

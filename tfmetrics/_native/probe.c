@@ -15,17 +15,17 @@ typedef struct {
   PyObject_HEAD
   PyObject *original, *event_type, *subject, *subjects, *get_subject, *on_return, *capture_site,
       *is_eager, *weak_refs;
-  int group, silent_inside, emits, reads_batch_size;
+  int group, silent_inside, emits, reads_batch_size, runs_model;
 } Probe;
 
 static PyObject *queue, *append, *shape_getters, *class_name, *method_type;
-static PyObject* on_first_use;
+static PyObject *on_first_use, *enter_model, *leave_model;
 static int enabled_groups;
 static double site_due[kSiteSlots], site_cost[kSiteSlots];
 
 // Counts instead of a stack, since greenlets end their calls in any order.
 static _Thread_local struct {
-  int depth[kGroups], groups;
+  int depth[kGroups], groups, is_in_model;
 } inside;
 
 // Borrowed. By address, since hashing the program's object could run its code.
@@ -159,6 +159,17 @@ static PyObject* CallInside(Probe* self, PyObject* args, PyObject* kwargs) {
   return result;
 }
 
+// Tells the request, if there is one, how long the model took.
+static PyObject* CallModel(Probe* self, PyObject* args, PyObject* kwargs) {
+  if (!self->runs_model || !enter_model || inside.is_in_model) return CallInside(self, args, kwargs);
+  PyObject* token = PyObject_CallNoArgs(enter_model);
+  if (!token) return NULL;
+  inside.is_in_model = 1;
+  PyObject* result = CallInside(self, args, kwargs);
+  inside.is_in_model = 0;
+  return Leave(leave_model, token, result);
+}
+
 static void EmitExit(Probe* self, PyObject* subject, double start, PyObject* args,
                      PyObject* kwargs) {
   PyObject *type, *exception, *traceback;
@@ -199,7 +210,7 @@ static PyObject* Call(Probe* self, PyObject* args, PyObject* kwargs) {
   if (site) {
     const double start = Now();
     if (self->emits & kOnEntry) Emit(self, subject, start, Py_NewRef(Py_None), site, NULL, NULL);
-    result = CallInside(self, args, kwargs);
+    result = CallModel(self, args, kwargs);
     if (self->emits & kOnExit) EmitExit(self, subject, start, args, kwargs);
   }
   if (result && self->on_return != Py_None) {
@@ -237,13 +248,13 @@ static PyObject* Reduce(Probe* self, PyObject* protocol) {
 static PyObject* New(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   static char* names[] = {"original", "event_type", "subject", "subjects", "get_subject",
                           "on_return", "capture_site", "is_eager", "group", "silent_inside",
-                          "emits", "reads_batch_size", NULL};
+                          "emits", "reads_batch_size", "runs_model", NULL};
   Probe given;
   if (!PyArg_ParseTupleAndKeywords(
-          args, kwargs, "OOOOOOOOiiip", names, &given.original, &given.event_type, &given.subject,
+          args, kwargs, "OOOOOOOOiiipp", names, &given.original, &given.event_type, &given.subject,
           &given.subjects, &given.get_subject, &given.on_return, &given.capture_site,
           &given.is_eager, &given.group, &given.silent_inside, &given.emits,
-          &given.reads_batch_size)) {
+          &given.reads_batch_size, &given.runs_model)) {
     return NULL;
   }
   if (!queue || given.group < 0 || given.group >= kGroups) {
@@ -263,6 +274,7 @@ static PyObject* New(PyTypeObject* type, PyObject* args, PyObject* kwargs) {
   self->silent_inside = given.silent_inside;
   self->emits = given.emits;
   self->reads_batch_size = given.reads_batch_size;
+  self->runs_model = given.runs_model;
   return Py_NewRef((PyObject*)self);  // never freed: the program may keep it for any time
 }
 
@@ -288,6 +300,20 @@ static PyObject* OnFirstUse(PyObject* module, PyObject* callback) {
   on_first_use = callback == Py_None ? NULL : Py_NewRef(callback);
   Py_XDECREF(replaced);
   Py_RETURN_NONE;
+}
+
+static PyObject* AroundModel(PyObject* module, PyObject* args) {
+  if (!PyArg_ParseTuple(args, "OO", &enter_model, &leave_model)) return enter_model = NULL;
+  Py_INCREF(args);  // keeps them alive
+  Py_RETURN_NONE;
+}
+
+static PyObject* MayEmit(PyObject* module, PyObject* argument) {
+  const long groups = PyLong_AsLong(argument);
+  if (PyErr_Occurred()) return NULL;
+  if (IsOurThread()) Py_RETURN_FALSE;
+  if (on_first_use && !ReportFirstUse()) return NULL;
+  return PyBool_FromLong(enabled_groups & groups && PyObject_Size(queue) <= kLongestQueue);
 }
 
 // A child has no thread to empty the queue. Group 0 only takes notes, and makes no events.
@@ -321,6 +347,8 @@ PyMethodDef probe_functions[] = {
     {"connect_probes", Connect, METH_VARARGS, NULL},
     {"enable_groups", Enable, METH_VARARGS, NULL},
     {"on_first_use", OnFirstUse, METH_O, NULL},
+    {"around_model", AroundModel, METH_VARARGS, NULL},
+    {"may_emit", MayEmit, METH_O, NULL},
     {"open_groups", OpenGroups, METH_NOARGS, NULL},
     {NULL},
 };

@@ -69,7 +69,11 @@ def warn_once(topic: str, message: str | Callable[[], str]) -> None:
     mine = object()
     if _reported.setdefault(topic, mine) is not mine:  # atomic, so it needs no lock
         return
-    text = message() if callable(message) else message
+    warn(message() if callable(message) else message)
+
+
+def warn(text: str) -> None:
+    """Logs to the program's handlers, or to stderr if it has none."""
     # dictConfig disables every logger that it does not name, which is rarely meant to hide errors.
     if logger.hasHandlers() and not logger.disabled and not _logs_to_broken_stderr():
         with ignoring(Exception), _without_sigpipe():

@@ -10,6 +10,7 @@ from tfmetrics._types._findings import Location
 from tfmetrics._types._gpus import Gpus
 from tfmetrics._types._mappings import Frozen, FrozenDict
 from tfmetrics._types._profile import Profiled
+from tfmetrics._types._requests import RouteCount
 
 Activity: TypeAlias = Literal[
     "startup",
@@ -68,6 +69,8 @@ BlindSpot: TypeAlias = Literal[
     "steps",
     "gpus",
     "gil",
+    "requests",
+    "queue",
 ]
 
 
@@ -232,6 +235,9 @@ class JobSnapshot(Frozen):
     keras_batch_size: float | None = None  # of the latest fit, evaluate or predict
     is_fit_on_one_sample: bool = False  # in the latest fit, a whole epoch has one sample
     steps_per_execution: int | None = None  # if the latest training loop is Keras's
+    requests: tuple[RouteCount, ...] = ()
+    requests_in_progress: int = 0
+    serving_seconds: float = 0.0  # the part of input and python that was spent in requests
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,8 +33,8 @@ FINDING_ACTIVE, FINDING_HELP = "/tfmetrics/finding_active", "1 for each active f
 
 # The time in which any caller was waiting for an element, summed over the iterators on CPUs.
 INPUT_BUSY = "/tensorflow/data/iterator_busy"
-# A histogram of individual waits. A RegistryReading has their count under the first key, and their
-# sum under the second.
+# A histogram of individual waits. A RegistryReading has a histogram's count under its path, and
+# its sum under the path with ":sum".
 INPUT_WAITS = "/tensorflow/data/getnext_duration"
 INPUT_WAITS_SUM = f"{INPUT_WAITS}:sum"
 ELEMENTS = "/tensorflow/data/elements"
@@ -48,6 +48,8 @@ XLA_START_AND_END = (
 OPTIMISING_TIME = "/tensorflow/core/function_graph_optimization_time_usecs"
 # Despite its name, it rises whenever TensorFlow runs an eager op or a function.
 RUNS = "/tensorflow/core/test_counters"
+BATCHING = "/tensorflow/serving/batching/"  # a prefix
+BATCH_TIMEOUT, MAX_BATCH_SIZE = BATCHING + "batch_timeout_micros", BATCHING + "max_batch_size"
 CHECKPOINT_WRITES = "/tensorflow/core/checkpoint/write/write_durations"
 
 # The name prefix of tf.data's functions, which by design are traced again for every dataset.

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from tfmetrics._types._observations import DeviceType, Node, RegistryReading
-from tfmetrics._types._paths import INPUT_WAITS, INPUT_WAITS_SUM, PIPELINE_MODEL
+from tfmetrics._types._paths import BATCH_TIMEOUT, MAX_BATCH_SIZE, PIPELINE_MODEL
 from tfmetrics._types._snapshot import Histogram
 from tfmetrics.reader import _pipelines, _registry
 
@@ -22,8 +22,10 @@ def read(paths: Collection[str]) -> RegistryReading | None:
     # The cell of an iterator that has been freed is empty.
     texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MAX_CHARACTERS]
     counters = {path: sum(map(_amount, values)) for path, values in cells.items()}
-    if INPUT_WAITS in cells:
-        counters[INPUT_WAITS_SUM] = sum(each.sum for each in cells[INPUT_WAITS])
+    for path in (metric.name for metric in metrics if metric.value_type == "histogram"):
+        counters[f"{path}:sum"] = sum(each.sum for each in cells[path])
+    for path in cells.keys() & {BATCH_TIMEOUT, MAX_BATCH_SIZE}:  # settings, one for each op
+        counters[path] = max(cells[path], default=0)
     return RegistryReading(counters, tuple(map(_profile, texts[-_MAX_PROFILES:])), _copied_to())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tfmetrics._diagnosis import _serving
 from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._window import (
     SampleSeconds,
@@ -31,6 +32,8 @@ class InputCause(NamedTuple):
 
 
 def _run(window: Window) -> Iterator[Finding]:
+    if _serving.is_serving(window):  # wait_bound judges the waits of requests
+        return
     if not (sustained := window.sustained("input", LARGE_LOSS)):
         return
     seconds = sustained.seconds

@@ -1,8 +1,9 @@
-"""Python code between steps takes a large share of the time."""
+"""Python code between steps, or in requests, takes a large share of the time."""
 
 import collections
 from collections.abc import Iterator
 
+from tfmetrics._diagnosis import _serving
 from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._window import (
     SampleSeconds,
@@ -11,7 +12,7 @@ from tfmetrics._diagnosis._window import (
     fraction,
     with_detail,
 )
-from tfmetrics._diagnosis.checks import _gpus, _short_steps, cpu_starved
+from tfmetrics._diagnosis.checks import _gpus, _python_in_requests, _short_steps, cpu_starved
 from tfmetrics._types._findings import LARGE_LOSS, Finding, Location
 from tfmetrics._types._observations import ClassifiedSample
 
@@ -35,6 +36,12 @@ ADVICE_BY_CALLBACK = {
 
 
 def _run(window: Window) -> Iterator[Finding]:
+    yield from _python_in_requests.findings(window, CHECK.kind)
+    if not _serving.is_serving(window):
+        yield from _gpus.only_if_gpu_idle(_between_steps, LARGE_LOSS)(window)
+
+
+def _between_steps(window: Window) -> Iterator[Finding]:
     sustained = window.sustained("python", LARGE_LOSS)
     # If TensorFlow computes nothing, the Python code is the step itself.
     if not sustained or not window.share(sustained.seconds, "compute"):
@@ -96,12 +103,13 @@ CHECK = Check(
     "python_bound",
     "Too much time in Python",
     "TensorFlowPythonBound",
-    "The job spends a large share of its time in Python code between steps.",
-    _gpus.only_if_gpu_idle(_run, LARGE_LOSS),
+    "Python code between steps, or in requests, takes a large share of the time.",
+    _run,
     yields_to=(
         "retracing",
         "predict_in_loop",
         "fit_in_loop",
+        "loading_in_loop",
         "graph_growth",
         "input_ran_out",
         "eager_execution",

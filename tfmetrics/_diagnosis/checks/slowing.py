@@ -1,4 +1,4 @@
-"""Steps take longer than they did earlier in the run."""
+"""Steps, calls or requests take longer than they did earlier in the run."""
 
 import bisect
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from itertools import pairwise
 from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._recurrence import split
 from tfmetrics._diagnosis._window import Window, common_location, fraction, with_detail
-from tfmetrics._diagnosis.checks import python_bound
+from tfmetrics._diagnosis.checks import _latency, python_bound
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 from tfmetrics._types._status import Point
@@ -33,6 +33,11 @@ ADVICE = {
 
 
 def _run(window: Window) -> Iterator[Finding]:
+    yield from _latency.findings(window, CHECK.kind)
+    yield from _of_steps(window)
+
+
+def _of_steps(window: Window) -> Iterator[Finding]:
     # Steps from before a new loop, trace or compilation are not comparable.
     points, now = window.points, window.points[-1]
     same = bisect.bisect_left(points, _regime(now), key=_regime)
@@ -126,11 +131,11 @@ def _since(window: Window, first: Point, part: float, baseline: float) -> float:
 
 CHECK = Check(
     "slowing",
-    "Steps are slowing down",
+    "Slower than before",
     "TensorFlowSlowing",
-    "Steps take longer than they did earlier in the run.",
+    "Steps, calls or requests take longer than they did earlier in the run.",
     _run,
-    yields_to=("input_bound", "graph_growth", "cpu_starved"),
+    yields_to=("input_bound", "graph_growth", "saturated", "wait_bound", "cpu_starved"),
     needs=(*WHOLE_BREAKDOWN, "device"),
     explains=("compute",),
 )

@@ -1,0 +1,44 @@
+"""`python_bound` for a service: the handler's own code takes much of each request."""
+
+from collections.abc import Iterator
+
+from tfmetrics._diagnosis import _serving
+from tfmetrics._diagnosis._window import Window
+from tfmetrics._types._findings import LARGE_LOSS, Finding
+from tfmetrics._types._formatting import duration
+
+PYTHON_SECONDS = 0.005  # a request, on average; a web framework itself takes less
+SERIOUS_SHARE = 0.5
+# While Python holds the GIL for this share of the time, calls in other threads wait for it. They
+# then seem slow themselves, so the share of a request says too little.
+_GIL_SHARE = 0.6
+ADVICE = (
+    "If this line parses the request, have clients send bytes, such as an encoded image or a raw "
+    "array, instead of JSON numbers. If it loops over values, use NumPy or move the work into "
+    "the model. If its result is the same for every request, compute it once."
+)
+
+
+def findings(window: Window, kind: str) -> Iterator[Finding]:
+    for route in (each.route for each in window.now.job.requests if each.model):
+        if not (parts := _serving.halves(window, route)):
+            continue
+        counts = [each.of(route) for each in parts]
+        if not all(window.exceeds(each.python / each.requests, PYTHON_SECONDS) for each in counts):
+            continue
+        period = _serving.whole(parts)
+        count, share = period.of(route), min(n.python / (n.seconds - n.queue) for n in counts)
+        holds_gil = window.exceeds(count.python / period.seconds, _GIL_SHARE)
+        if holds_gil or window.exceeds(share, LARGE_LOSS):
+            yield Finding(
+                kind,
+                "warning" if holds_gil or window.exceeds(share, SERIOUS_SHARE) else "info",
+                route,
+                f"Requests to {route} took {duration(count.seconds / count.requests)} on average "
+                f"in the last {duration(period.seconds)}, and ran Python code for "
+                f"{duration(count.python / count.requests)} of that. The model took "
+                f"{duration(count.model / count.requests)}.",
+                ADVICE,
+                _serving.line_of_part(period, route, "python"),
+                {"python_seconds": count.python / count.requests},
+            )
