@@ -88,6 +88,9 @@ def check_gil_after(seconds: float, descriptor: int, /) -> float:
 def was_waiting_for_gil() -> bool | None:
     """Whether the thread waited for the GIL at the latest check. None if that is not known."""
 
+def is_blocked(thread: int, /) -> bool | None:
+    """Whether the thread with this kernel id sleeps on anything but the GIL. None if unknown."""
+
 def thread_ids() -> list[int]:
     """The kernel's ids of this process's threads."""
 

@@ -6,6 +6,8 @@ import weakref
 from dataclasses import dataclass
 
 from tfmetrics._aggregation import _counters
+from tfmetrics._diagnosis._check import Mutes
+from tfmetrics._diagnosis._finding_log import FindingLog
 from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._instrumentation import _keras
@@ -16,7 +18,7 @@ from tfmetrics._instrumentation._sampler import StackSampler, sample_final_stack
 from tfmetrics._runtime import _clock, _rank
 from tfmetrics._runtime._clock import CpuBudgeted
 from tfmetrics._runtime._descriptors import KernelFiles
-from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._faults import log_fault, warn
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
 from tfmetrics._runtime._threads import Flag, Threads
@@ -54,6 +56,7 @@ class Settings:
     reports_keras: bool = False  # as if every fit, evaluate and predict had the callback
     wants_profiles: bool = False
     are_children_watched: bool = False
+    logs_findings_with: Mutes | None = None  # set once anything exports them, unlike in a test
 
 
 class Watcher:
@@ -82,6 +85,7 @@ class Watcher:
             lambda: self.recorder.observe(math.inf), self._obstacle_to_profiles, threads
         )
         self.monitor = self._new_monitor()
+        self._finding_log = FindingLog()
 
     @property
     def is_running(self) -> bool:
@@ -218,6 +222,10 @@ class Watcher:
             if is_resting and not job.stall.place and not self._has_tensorflow_children:
                 self._has_tensorflow_children = bool(self._look_for_children())
             self.profiler.follow(sample, is_slowing=self.monitor.holds("slowing"))
+            # A service runs for weeks, so its findings cannot wait for the summary at its exit.
+            if job.workload == "inference" and (mutes := self._settings.logs_findings_with):
+                for line in self._finding_log.changes(map(mutes.apply, self.monitor.active())):
+                    warn(line)
             with self._lock:
                 episodes = list(self._episodes)
             for each in episodes:

@@ -62,6 +62,8 @@ def process(options: Options, delivers: bool = False) -> Process:
     session, failures = current(), Failures()
     session.configure(passive=options.passive, profile=options.profile)
 
+    session.settings.logs_findings_with = mutes(options)
+
     def from_watcher(name: str) -> MetricSource:
         # Looked up at each scrape, since a router may have been made before a fork.
         return lambda: session.watch_unless_stopped().sources()[name]()

@@ -9,7 +9,7 @@ from support import TFMETRICS
 _ROUTINE = re.compile(
     r"tfmetrics: (serving http|\w+ after \d|  |Time breakdown |Calls \(|Findings|Blind "
     r"|No problems were found|There is nothing to judge"
-    r"|The run is too short|Largest loss|Nearly all|Main problem)"
+    r"|The run is too short|Largest loss|Nearly all|Main problem|Found: |Cleared: )"
 )
 
 

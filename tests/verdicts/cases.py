@@ -12,7 +12,7 @@ class Case(NamedTuple):
     file: Path
     lines: set  # marked "# here", one of which the finding must name
     expect: str = ""  # the kind; a healthy job has none, and may get only info
-    also: str = ""  # another kind that is true of it
+    also: str = ""  # other kinds that are true of it
     says: str = ""
     severity: str = "warning"  # the minimum severity
     fixes: tuple = ()  # each is the job's argument for following one piece of the advice

@@ -28,13 +28,13 @@ STAYS_SECONDS = 8
 FIXED_SECONDS = 26  # after the start-up
 FASTER = 1.15
 CORRECTNESS = ("stalled", "loss_not_finite", "memory_growth", "input_ran_out", "not_learning")
-CORRECTNESS += ("calls_failing", "cold_start")
+CORRECTNESS += ("calls_failing", "cold_start", "requests_failing")
 
 
 def grade(case, findings):
     """("right", "false" or "silent", and why) for the findings of one moment."""
     for each in findings:
-        if each["kind"] not in (case.expect, case.also) and each["severity"] != "info":
+        if each["kind"] not in (case.expect, *case.also.split()) and each["severity"] != "info":
             return "false", f"{each['kind']}: {each['summary']}"
     if not case.expect:
         return "right", ""
@@ -82,7 +82,7 @@ def statuses(case, fix="", env=None):
                 time.sleep(1)
                 said = os.pread(errors.fileno(), 10**6, 0).decode()
                 assert job.poll() is None, f"{case.name} {fix} has ended:\n{said[-2000:]}"
-                assert said.count("tfmetrics:") <= 1, said
+                assert len(re.findall("tfmetrics: (?!Found: |Cleared: )", said)) <= 1, said
                 if address := re.search(r"(http://\S+/)metrics", said):
                     with contextlib.suppress(requests.ConnectionError):  # the next round says why
                         yield direct.get(f"{address[1]}api/status", timeout=30).json()
@@ -119,14 +119,16 @@ def judge_fix(case, fix, faulty):
     left = [e for e in status["findings"] if e["severity"] != "info" or e["kind"] == gone]
     if left:
         return "not fixed", f"{left[0]['kind']}: {left[0]['summary']}"
-    if case.expect in CORRECTNESS:
+    if case.expect in CORRECTNESS or case.severity == "critical":
         return ("fixed", "") if _rate(status) else ("not fixed", "it makes no steps")
     ratio = case.fixed_step * _rate(status) / _rate(faulty)
     return "fixed" if ratio > FASTER else "not fixed", f"{ratio:.1f} times as fast"
 
 
 def _rate(status):
-    """Steps/s over the last 10 s. For a service, calls per non-idle second."""
+    """Steps/s over the last 10 s. For a service, the inverse of the mean request or call."""
+    if recent := [each for each in status["recent"]["requests"] if each["count"]]:
+        return sum(each["count"] for each in recent) / sum(each["seconds"] for each in recent)
     if status["workload"] == "inference":
         working = status["wall_seconds"] - status["time"]["startup"] - status["time"]["idle"]
         calls = sum(each["count"] for each in status["calls"])

@@ -72,6 +72,9 @@ class _Route:
         if sample.age > (self.oldest.age if self.oldest else 0):
             self.oldest = sample
 
+    def forget_oldest(self) -> None:
+        self.oldest = None
+
     def count(self) -> RouteCount:
         errors = (n for status, n in self.statuses.items() if is_server_error(self.name, status))
         waits_at = request_frames(self.oldest.stack) if self.oldest else ()
@@ -176,7 +179,7 @@ class Routes:
 
     def _forget_oldest(self) -> None:
         while self._with_oldest:
-            self._with_oldest.pop().oldest = None
+            self._with_oldest.pop().forget_oldest()
 
     def _move(self, bucket: Bucket, source: Activity, wanted: float, within: float) -> float:
         """Moves as much of `wanted` to python as the bucket has recently got. Returns that."""

@@ -52,7 +52,7 @@ _SENTENCES: dict[BlindSpot, str] = {
     "queue": (
         "The time that requests wait for a free worker is not measured, so clients may wait "
         "longer than these figures show. It is measured under uvicorn, gunicorn, uWSGI and "
-        "Werkzeug when they listen on a TCP port."
+        "Werkzeug when they listen on a TCP port, and in gRPC servers that use threads."
     ),
     "profile": "{}",
     "source": (

@@ -76,9 +76,13 @@ class Monitor:
                 self._traffic.keep(_status.totals(observation, self._started_at))
         return observation
 
+    def active(self) -> list[Finding]:
+        """The findings as of the latest tick."""
+        return list(self._active.held.values())
+
     def holds(self, kind: str) -> bool:
         """Whether a finding of this kind was active at the latest tick."""
-        return any(each.kind == kind for each in self._active.held.values())
+        return any(each.kind == kind for each in self.active())
 
     def findings(self, mutes: Mutes = NO_MUTES) -> tuple[list[Finding], list[Finding]]:
         """The active findings and the past findings."""

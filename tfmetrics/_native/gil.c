@@ -5,18 +5,21 @@
 // holding it would make the thread wait.
 #include "native.h"
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 
 static uintptr_t runtime;
 static size_t runtime_size;
-static _Thread_local int was_waiting = -1;
 
-// 1 or 0, or -1 if that is not known.
-static int IsWaiting(int file) {
+enum State { kUnknown, kRunning, kWaitingForGil, kAsleep };
+static _Thread_local enum State latest_state;
+
+static enum State StateOf(int file) {
   char text[64] = "";  // "running", or the number of a system call and its arguments
   unsigned long long address;
-  if (!runtime_size || pread(file, text, sizeof text - 1, 0) <= 0) return -1;
-  return sscanf(text, "%*d %llx", &address) == 1 && address - runtime < runtime_size;
+  if (!runtime_size || pread(file, text, sizeof text - 1, 0) <= 0) return kUnknown;
+  if (sscanf(text, "%*d %llx", &address) != 1) return kRunning;
+  return address - runtime < runtime_size ? kWaitingForGil : kAsleep;
 }
 
 static PyObject* LookAfter(PyObject* module, PyObject* args) {
@@ -26,18 +29,34 @@ static PyObject* LookAfter(PyObject* module, PyObject* args) {
   double woken;
   Py_BEGIN_ALLOW_THREADS
   woken = SleepFor(seconds);
-  was_waiting = IsWaiting(file);
+  latest_state = StateOf(file);
   Py_END_ALLOW_THREADS
   return PyFloat_FromDouble(woken);
 }
 
 static PyObject* WasWaiting(PyObject* module, PyObject* unused) {
-  return Py_NewRef(was_waiting < 0 ? Py_None : was_waiting ? Py_True : Py_False);
+  if (latest_state == kUnknown) Py_RETURN_NONE;
+  return PyBool_FromLong(latest_state == kWaitingForGil);
+}
+
+// This one keeps the GIL, so a thread that was running Python is now waiting for it.
+static PyObject* IsBlocked(PyObject* module, PyObject* argument) {
+  const long thread = PyLong_AsLong(argument);
+  if (PyErr_Occurred()) return NULL;
+  char path[64];
+  snprintf(path, sizeof path, "/proc/self/task/%ld/syscall", thread);
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) Py_RETURN_NONE;
+  const enum State state = StateOf(file);
+  close(file);
+  if (state == kUnknown) Py_RETURN_NONE;
+  return PyBool_FromLong(state == kAsleep);
 }
 
 PyMethodDef gil_functions[] = {
     {"check_gil_after", LookAfter, METH_VARARGS, NULL},
     {"was_waiting_for_gil", WasWaiting, METH_NOARGS, NULL},
+    {"is_blocked", IsBlocked, METH_O, NULL},
     {NULL},
 };
 

@@ -56,6 +56,12 @@ def note_mount(arguments: Arguments, keywords: Keywords) -> None:
         request.prefix += fields(arguments[0]).get("path", "")
 
 
+def enter_loop(request: OpenRequest) -> None:
+    request.loop_thread = get_ident()
+    request.enter_thread(request.loop_thread)
+    note_task(request)
+
+
 def note_task(request: OpenRequest) -> None:
     """Middleware may run the handler in a task of its own."""
     asyncio = sys.modules.get("asyncio")
@@ -68,9 +74,7 @@ def _begin(scope: Any, receive: object, send: object) -> OpenRequest | None:
         if scope["type"] != "http" or not _request.is_new_request():
             return None
         request = OpenRequest(_queue_seconds(receive, send))
-        request.loop_thread = get_ident()
-        request.enter_thread(request.loop_thread)
-        note_task(request)
+        enter_loop(request)
         return request
     except Exception as error:
         log_fault("asgi", "cannot watch a request", error)

@@ -12,7 +12,9 @@ from tfmetrics._runtime._clock import wall_time
 from tfmetrics._types._events import NoSubject
 
 _by_state = ByIdentity[OpenRequest]()  # gRPC has one state object for each request
-_BEHAVIORS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+BEHAVIORS = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
+# The client's deadline passes a little before the server's copy of it, and the client then cancels.
+DEADLINE_SLACK_SECONDS = 0.05
 
 
 def note_arrival(subject: NoSubject, arguments: Arguments, handler: object) -> None:
@@ -23,20 +25,20 @@ def note_arrival(subject: NoSubject, arguments: Arguments, handler: object) -> N
     request = _by_state.set(state, OpenRequest(0.0))
     if handler is not None:
         name = fields(method).get("_name") or event.call_details.method.decode(errors="replace")
-        behaviors = (getattr(handler, each) for each in _BEHAVIORS if isinstance(handler, tuple))
+        behaviors = (getattr(handler, each) for each in BEHAVIORS if isinstance(handler, tuple))
         request.set_route(name, next(filter(None, behaviors), None))
 
 
 def note_rejection(arguments: Arguments, keywords: Keywords) -> None:
     """For `_reject_rpc`."""
     if request := _by_state.get(arguments[1]):
-        request.finish(_name_of(arguments[2]))
+        request.finish(name_of(arguments[2]))
 
 
 def note_abort(arguments: Arguments, keywords: Keywords) -> None:
     """For `_abort`, which is called while the handler's exception is handled."""
     if request := _by_state.get(arguments[0]):
-        request.status = _name_of(arguments[2])
+        request.status = name_of(arguments[2])
         request.note_exception(sys.exc_info()[1])
 
 
@@ -58,13 +60,15 @@ def watched(respond: Callable[..., None]) -> Callable[..., None]:
 
 def _status(request: OpenRequest, state: dict[str, Any], event: Any) -> str:
     if not state.get("statused") and state.get("client") == "cancelled":
-        is_late = event.call_details.deadline <= wall_time()
+        is_late = event.call_details.deadline - wall_time() < DEADLINE_SLACK_SECONDS
         return "DEADLINE_EXCEEDED" if is_late else "CANCELLED"
     if (code := state.get("code")) is not None:  # the handler has set it
-        return str(code.name) if type(code) is sys.modules["grpc"].StatusCode else "UNKNOWN"
+        return name_of(code)
     return request.status or "OK"
 
 
-def _name_of(number: object) -> str:
+def name_of(code: object) -> str:
+    """`code` is a StatusCode, or its number."""
     codes = sys.modules["grpc"].StatusCode
-    return next((each.name for each in codes if each.value[0] == number), "UNKNOWN")
+    number = code if issubclass(type(code), int) else None
+    return next((each.name for each in codes if each is code or each.value[0] == number), "UNKNOWN")

@@ -11,6 +11,7 @@ import contextvars
 import functools
 import sys
 from collections.abc import Callable
+from threading import get_native_id
 from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
@@ -79,6 +80,7 @@ class OpenRequest:
         if latest and latest.is_open and thread in latest.threads:
             latest._add_python(thread, cpu - since)
         _readings[thread] = cpu, self
+        kernel_ids[thread] = get_native_id()
         self.threads.append(thread)
 
     def read_cpu(self, thread: int) -> None:
@@ -135,6 +137,7 @@ current: contextvars.ContextVar[OpenRequest | None] = contextvars.ContextVar(
 )
 in_progress: dict[int, OpenRequest] = {}  # the oldest first
 threads_in_model: set[int] = set()
+kernel_ids: dict[int, int] = {}  # by thread
 on_first_request: Callable[[], object] | None = None
 
 # By thread: its CPU clock at the latest reading, and the request that it then worked for.

@@ -4,12 +4,12 @@ import random
 import sys
 from types import CoroutineType
 
+from tfmetrics._aggregation._stack_analysis import analyze
 from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation.requests import _request
 from tfmetrics._instrumentation.requests._request import OpenRequest
 from tfmetrics._introspection import _stacks
 from tfmetrics._runtime import _clock
-from tfmetrics._runtime._threads import block_on
 from tfmetrics._types._events import Stack
 from tfmetrics._types._requests import RequestSample, RequestsSampled, RequestState
 
@@ -17,8 +17,6 @@ if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
 
 _MOST_REQUESTS = 8
-# A thread is running if it uses a good part of this time, for which we give up the GIL.
-_TRIAL_SECONDS, _RUNNING_SECONDS = 0.0005, 0.0001
 
 
 def sample(seconds: float, generator: random.Random) -> None:
@@ -26,35 +24,30 @@ def sample(seconds: float, generator: random.Random) -> None:
     if not (every := list(_request.in_progress.values())):
         return
     # The oldest is always among them, since it may hang.
-    chosen = [every[0], *generator.sample(every[1:], min(len(every), _MOST_REQUESTS) - 1)]
-    weights = [seconds] + [seconds * (len(every) - 1) / max(1, len(chosen) - 1)] * len(chosen)
-    now, found = _clock.monotonic(), []
-    for request, weight in zip(chosen, weights, strict=False):
-        if request.route and (place := _place(request)):
-            found.append((request, weight, 0.0 if request.status else now - request.start, *place))
-    threads = {thread for *_, thread, _ in found if thread}
-    stacks, running = _read_threads(threads) if threads else ({}, set())
-    samples = []
-    for request, weight, age, thread, stack in found:
-        state: RequestState = "blocking" if thread and thread == request.loop_thread else "waiting"
-        state = "python" if thread in running else state
-        samples.append(RequestSample(request.route, state, stacks.get(thread, stack), weight, age))
+    others = generator.sample(every[1:], min(len(every), _MOST_REQUESTS) - 1)
+    weighted = [(each, seconds * (len(every) - 1) / len(others)) for each in others]
+    now, samples = _clock.monotonic(), []
+    for request, weight in [(every[0], seconds), *weighted]:
+        if request.route and (found := _state_of(request)):
+            age = 0.0 if request.status else now - request.start
+            samples.append(RequestSample(request.route, *found, weight, age))
     emit(RequestsSampled, tuple(samples))
 
 
-def _place(request: OpenRequest) -> tuple[int, Stack] | None:
-    """The thread that is working for it, or else 0 and where it awaits. None in the model."""
-    thread = next(reversed(request.threads.copy()), 0)
-    is_on_loop = thread and thread == request.loop_thread
-    if is_on_loop and (positions := _native.awaited_at(request, CoroutineType)) is not None:
-        return 0, _stacks.stack_of(positions)
-    return None if thread in _request.threads_in_model else (thread, ())
-
-
-def _read_threads(threads: set[int]) -> tuple[dict[int, Stack], set[int]]:
-    """Their stacks, and those among them that are running."""
-    positions, before = _native.stacks(threads), _native.cpu_times(threads)
-    block_on(_native.sleep, _TRIAL_SECONDS)
-    after = _native.cpu_times(threads)
-    running = {each for each in before if after.get(each, 0) - before[each] > _RUNNING_SECONDS}
-    return {thread: _stacks.stack_of(each) for thread, each in positions.items()}, running
+def _state_of(request: OpenRequest) -> tuple[RequestState, Stack] | None:
+    """None while it is in the model."""
+    thread = next(reversed(request.threads.copy()), None)
+    if thread is None:
+        return "waiting", ()
+    is_on_loop = thread == request.loop_thread
+    if is_on_loop and (awaited := _native.awaited_at(request, CoroutineType)) is not None:
+        return "waiting", _stacks.stack_of(awaited)
+    if thread in _request.threads_in_model:
+        return None
+    is_blocked = _native.is_blocked(_request.kernel_ids[thread])
+    stack = _stacks.stack_of(_native.stacks([thread]).get(thread, ()))
+    if is_blocked is None:  # as in gVisor
+        is_blocked = bool(analyze(stack).classified.waits_on)
+    if not is_blocked:
+        return "python", stack
+    return "blocking" if is_on_loop else "waiting", stack

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords, ProbeSpec
-from tfmetrics._instrumentation.requests import _asgi, _grpc, _request, _wsgi
+from tfmetrics._instrumentation.requests import _asgi, _grpc, _grpc_aio, _request, _wsgi
 from tfmetrics._types._events import NoSubject
 
 
@@ -57,6 +57,7 @@ SERVERS = (
     _before(_GRPC, "_abort", _grpc.note_abort),
     _wrap(_GRPC, "_unary_response_in_pool", _grpc.watched),
     _wrap(_GRPC, "_stream_response_in_pool", _grpc.watched),
+    _wrap("grpc.aio._server", "Server.__init__", _grpc_aio.watched),
 )
 # These are installed at the first request, so that a training job's pools are left alone.
 POOLS = (
