@@ -4,7 +4,6 @@ import math
 import os
 import random
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -135,7 +134,7 @@ class StackSampler:
         has_moved_on = _last_event() is not last_event
         if not has_moved_on and not self._is_passive:
             events.append(_events.StackSampled(sample, thread, now))
-        _sampling.sample(seconds, self._random)
+        _sampling.sample(seconds, self._random, self._recorder.main_thread)
         self._mean_cost += (_clock.thread_time() - cpu_before - self._mean_cost) / 20
 
     def _feed_events(self) -> None:
@@ -189,7 +188,9 @@ class GilWatch:
 
     def check_after(self, seconds: float, thread: int) -> tuple[float, bool | None]:
         """Sleeps first. Returns the time, and the answer or None if the kernel does not show it."""
-        if (path := f"/proc/self/task/{self._native_id(thread)}/syscall") != self._path:
+        if (
+            path := f"/proc/self/task/{_unpatched.kernel_id(thread, self._main_thread)}/syscall"
+        ) != self._path:
             self.close()
             self._path = path
             with ignoring(OSError):
@@ -202,12 +203,6 @@ class GilWatch:
         if self._file:
             self._file.close()
         self._path = self._file = None
-
-    def _native_id(self, thread: int) -> object:
-        if thread == self._main_thread:
-            return os.getpid()
-        listed = vars(threading)["_active"].get(thread)
-        return listed and vars(listed).get("_native_id")  # a property could be the program's code
 
 
 def sample_final_stacks() -> None:

@@ -38,6 +38,14 @@ else:
     Socket = _original(socket, "socket")
 
 
+def kernel_id(thread: int, main_thread: int) -> int | None:
+    """None for a thread that the threading module does not know."""
+    if thread == main_thread:
+        return os.getpid()
+    listed = vars(threading)["_active"].get(thread)
+    return vars(listed).get("_native_id") if listed else None  # a property could be the program's
+
+
 def unlist_thread() -> None:
     """Removes the current thread's dummy entry from the threading module.
 

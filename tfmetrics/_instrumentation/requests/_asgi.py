@@ -8,14 +8,17 @@ from typing import Any, TypeAlias
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
 from tfmetrics._instrumentation.requests import _request
 from tfmetrics._instrumentation.requests._request import OpenRequest
-from tfmetrics._introspection._objects import fields
+from tfmetrics._introspection._objects import ByIdentity, fields
 from tfmetrics._runtime._faults import log_fault
-from tfmetrics._runtime._unpatched import get_ident
+from tfmetrics._types._findings import Location
 
 _Send: TypeAlias = Callable[[Any], Awaitable[None]]
 _App: TypeAlias = Callable[[Any, Any, Any, _Send], Awaitable[None]]
 
 _CLIENT_LEFT = "499"  # nginx's code for this, which is in common use
+
+_templates = ByIdentity[tuple[object, Location | None]]()  # of routes, with their handlers
+fastapi_routes = ByIdentity[None]()  # the probe on their base class skips them
 
 
 def watched(call: _App) -> _App:
@@ -33,7 +36,8 @@ def watched(call: _App) -> _App:
                 request.note_exception(error)
             raise
         finally:
-            request.finish(request.status if request.status and status != "500" else status)
+            if request.is_open:
+                request.finish(request.status if request.status and status != "500" else status)
             if _request.current.get() is request:  # the collector closes coroutines elsewhere
                 _request.current.reset(token)
 
@@ -42,13 +46,25 @@ def watched(call: _App) -> _App:
 
 def note_route(arguments: Arguments, keywords: Keywords) -> None:
     """For `handle` of a route of Starlette or FastAPI."""
-    if (request := _request.open_request()) and not request.route:
-        route, scope = fields(arguments[0]), arguments[1]
-        # In newer FastAPI, only this has the prefixes of the routers that include the route.
-        included = fields(scope.get("fastapi", {}).get("effective_route_context"))
-        included = included if included.get("original_route") is arguments[0] else {}
-        note_task(request)
-        request.set_route(included.get("path") or route.get("path"), route.get("endpoint"))
+    if (request := _request.open_request()) is None:
+        return
+    route = arguments[0]
+    # In newer FastAPI, only this has the prefixes of the routers that include the route.
+    included = (extra := arguments[1].get("fastapi")) and extra.get("effective_route_context")
+    if included and fields(included).get("original_route") is route:
+        route = included
+    if (known := _templates.by_id.get(id(route))) is None:
+        attributes = fields(route)
+        known = attributes.get("path"), _request.definition(attributes.get("endpoint"))
+        _templates.set(route, known)
+    note_task(request)
+    request.set_route(*known)
+
+
+def note_fastapi_route(arguments: Arguments, keywords: Keywords) -> None:
+    if id(arguments[0]) not in fastapi_routes.by_id:
+        fastapi_routes.set(arguments[0], None)
+    note_route(arguments, keywords)
 
 
 def note_mount(arguments: Arguments, keywords: Keywords) -> None:
@@ -56,15 +72,9 @@ def note_mount(arguments: Arguments, keywords: Keywords) -> None:
         request.prefix += fields(arguments[0]).get("path", "")
 
 
-def enter_loop(request: OpenRequest) -> None:
-    request.loop_thread = get_ident()
-    request.enter_thread(request.loop_thread)
-    note_task(request)
-
-
 def note_task(request: OpenRequest) -> None:
     """Middleware may run the handler in a task of its own."""
-    asyncio = sys.modules.get("asyncio")
+    asyncio = request.loop_thread and sys.modules.get("asyncio")
     if asyncio and (loop := asyncio._get_running_loop()) and (task := asyncio.current_task(loop)):
         request.coroutine = task.get_coro()
 
@@ -74,22 +84,23 @@ def _begin(scope: Any, receive: object, send: object) -> OpenRequest | None:
         if scope["type"] != "http" or not _request.is_new_request():
             return None
         request = OpenRequest(_queue_seconds(receive, send))
-        enter_loop(request)
+        request.enter_loop()
         return request
     except Exception as error:
         log_fault("asgi", "cannot watch a request", error)
         return None
 
 
-def _queue_seconds(*channels: object) -> float | None:
+def _queue_seconds(receive: object, send: object) -> float | None:
     """ASGI has no way to ask for the socket, but uvicorn's channels lead to it."""
-    for each in channels:
-        if type(each) is MethodType and type(each.__self__).__module__.startswith("uvicorn."):
-            transport = fields(each.__self__).get("transport")
-            socket = transport and transport.get_extra_info("socket")
-            # That of a client who has left is closed, and has no descriptor.
-            return _request.queue_seconds(socket.fileno()) if socket and socket.fileno() >= 0 else 0
-    return None
+    channel = receive if type(receive) is MethodType else send
+    if type(channel) is not MethodType or not channel.__func__.__module__.startswith("uvicorn."):
+        return None
+    transport = getattr(channel.__self__, "transport", None)
+    descriptor = (
+        socket.fileno() if (socket := transport and transport.get_extra_info("socket")) else -1
+    )
+    return _request.queue_seconds(descriptor) if descriptor >= 0 else 0.0  # its client has left
 
 
 def _watched_send(request: OpenRequest, send: _Send) -> _Send:

@@ -26,7 +26,7 @@ def note_arrival(subject: NoSubject, arguments: Arguments, handler: object) -> N
     if handler is not None:
         name = fields(method).get("_name") or event.call_details.method.decode(errors="replace")
         behaviors = (getattr(handler, each) for each in BEHAVIORS if isinstance(handler, tuple))
-        request.set_route(name, next(filter(None, behaviors), None))
+        request.set_route(name, _request.definition(next(filter(None, behaviors), None)))
 
 
 def note_rejection(arguments: Arguments, keywords: Keywords) -> None:

@@ -59,9 +59,10 @@ class _Watching:
         self._context = context
         self._request = request = OpenRequest(None) if _request.is_new_request() else None
         if request:
-            _asgi.enter_loop(request)
+            request.enter_loop()
+            _asgi.note_task(request)
             _request.current.set(request)
-            request.set_route(method, behavior)
+            request.set_route(method, _request.definition(behavior))
 
     def __enter__(self) -> OpenRequest | None:
         return self._request

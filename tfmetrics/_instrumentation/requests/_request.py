@@ -11,7 +11,6 @@ import contextvars
 import functools
 import sys
 from collections.abc import Callable
-from threading import get_native_id
 from types import FunctionType, MethodType
 from typing import Any, TypeAlias
 
@@ -37,6 +36,7 @@ if sys.platform == "linux":  # it is built only there
 _GROUP = mask("request")
 _MOST_WRAPPERS = 10  # of decorators around a handler
 _LONGEST_ROUTE = 200
+_NO_ERROR = "", None
 
 
 class OpenRequest:
@@ -67,7 +67,7 @@ class OpenRequest:
         self.model = self.python = self.on_loop = 0.0
         self.prefix = self.route = self.status = ""
         self.handler: Location | None = None
-        self.error: tuple[str, Location | None] = ("", None)
+        self.error: tuple[str, Location | None] = _NO_ERROR
         self.threads: list[int] = []  # that are working for it, the latest last
         self.loop_thread = 0
         self.coroutine: object = None  # that of its task
@@ -80,8 +80,11 @@ class OpenRequest:
         if latest and latest.is_open and thread in latest.threads:
             latest._add_python(thread, cpu - since)
         _readings[thread] = cpu, self
-        kernel_ids[thread] = get_native_id()
         self.threads.append(thread)
+
+    def enter_loop(self) -> None:
+        self.loop_thread = get_ident()
+        self.enter_thread(self.loop_thread)
 
     def read_cpu(self, thread: int) -> None:
         if thread in self.threads:
@@ -89,42 +92,38 @@ class OpenRequest:
             self._add_python(thread, cpu - _readings[thread][0])
             _readings[thread] = cpu, self
 
-    def set_route(self, template: object, handler: object) -> None:
+    def set_route(self, template: object, handler: Location | None) -> None:
         """The first route counts, since a handler may call another app in this process."""
         if self.route or type(template) is not str:
             return
-        self.route, self.handler = (self.prefix + template)[:_LONGEST_ROUTE], _definition(handler)
-        if self.handler and "/tfmetrics/exporter/" in self.handler.file:
-            self._close(FinishedRequest(None))
+        self.route, self.handler = (self.prefix + template)[:_LONGEST_ROUTE], handler
+        if handler and "/tfmetrics/exporter/" in handler.file:
+            self.is_open = False
+            if in_progress.pop(id(self), None):
+                emit(RequestEnded, FinishedRequest(None))
 
     def note_exception(self, error: BaseException | None) -> None:
         if error is not None:
             self.error = _exceptions.name(error), _exceptions.location(error)
 
     def finish(self, status: str) -> None:
-        if not self.is_open:
+        self.is_open, self.coroutine = False, None
+        if not in_progress.pop(id(self), None):  # it has finished, or it began before a fork
             return
         self.read_cpu(get_ident())
         route, seconds = self.route or self.prefix or UNMATCHED, monotonic() - self.start
-        model = self.model
-        if not model and _unowned_call[0] > self.start + self.queue:
+        model, python, queue = self.model, self.python, self.queue
+        if not model and _unowned_call[0] > self.start + queue:
             model = _unowned_call[1] - _unowned_call[0]
-        # Threads that work for it in parallel can add up to more than its duration.
-        model = min(model, seconds)
-        python = min(self.python, seconds - model)
-        queue = min(self.queue, seconds - model - python)
-        error = self.error if self.error[0] and is_server_error(route, status) else ()
-        handling = Handling(route, status, self.handler, *error)
-        self._close(
-            FinishedRequest(
-                handling, seconds, model, python, queue, self.on_loop, self.is_queue_seen
-            )
-        )
-
-    def _close(self, finished: FinishedRequest) -> None:
-        self.is_open, self.coroutine = False, None
-        if in_progress.pop(id(self), None):  # not if it began before a fork
-            emit(RequestEnded, finished)
+        if model + python + queue > seconds:  # threads have worked for it in parallel
+            model = min(model, seconds)
+            python = min(python, seconds - model)
+            queue = seconds - model - python
+        error = self.error if self.error[0] and is_server_error(route, status) else _NO_ERROR
+        # The constructors of named tuples would cost as much as all the rest.
+        handling = tuple.__new__(Handling, (route, status, self.handler, *error))
+        figures = handling, seconds, model, python, queue, self.on_loop, self.is_queue_seen
+        emit(RequestEnded, tuple.__new__(FinishedRequest, figures))
 
     def _add_python(self, thread: int, seconds: float) -> None:
         self.python += seconds
@@ -137,7 +136,6 @@ current: contextvars.ContextVar[OpenRequest | None] = contextvars.ContextVar(
 )
 in_progress: dict[int, OpenRequest] = {}  # the oldest first
 threads_in_model: set[int] = set()
-kernel_ids: dict[int, int] = {}  # by thread
 on_first_request: Callable[[], object] | None = None
 
 # By thread: its CPU clock at the latest reading, and the request that it then worked for.
@@ -157,7 +155,7 @@ def open_request() -> OpenRequest | None:
 def is_new_request() -> bool:
     """False for an app inside another app, and while nothing is measured."""
     global on_first_request
-    if not _native.may_emit(_GROUP) or open_request():
+    if not _native.may_emit(_GROUP) or (current.get() and open_request()):
         return False
     if callback := on_first_request:
         on_first_request = None
@@ -219,8 +217,8 @@ def _leave_model(start: float) -> None:
         request.on_loop += end - start
 
 
-def _definition(handler: object) -> Location | None:
-    """Of the user's function inside any decorators, or else of the outermost function."""
+def definition(handler: object) -> Location | None:
+    """The first line of the user's function inside any decorators, or else of the outermost function."""
     found = None
     for _ in range(_MOST_WRAPPERS):
         handler = handler.__func__ if type(handler) is MethodType else handler

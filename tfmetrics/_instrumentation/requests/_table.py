@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords, ProbeSpec
@@ -42,9 +43,12 @@ def _watched_run_sync(original: Callable[..., Any]) -> Callable[..., Any]:
 _DJANGO, _GRPC = "django.core.handlers.", "grpc._server"
 SERVERS = (
     _wrap("starlette.applications", "Starlette.__call__", _asgi.watched),
-    _before("starlette.routing", "Route.handle", _asgi.note_route),
+    replace(
+        _before("starlette.routing", "Route.handle", _asgi.note_route),
+        known_subjects=_asgi.fastapi_routes.by_id,
+    ),
     _before("starlette.routing", "Mount.handle", _asgi.note_mount),
-    _before("fastapi.routing", "APIRoute.handle", _asgi.note_route),
+    _before("fastapi.routing", "APIRoute.handle", _asgi.note_fastapi_route),
     _wrap("flask.app", "Flask.__call__", _wsgi.watched),
     _before("flask.app", "Flask.preprocess_request", _wsgi.note_flask_route),
     _before("flask.app", "Flask.handle_user_exception", _wsgi.note_exception),

@@ -49,14 +49,16 @@ def note_flask_route(arguments: Arguments, keywords: Keywords) -> None:
         )
         if rule:
             handlers = fields(arguments[0])["view_functions"]
-            request.set_route(rule["rule"], handlers.get(rule["endpoint"]))
+            request.set_route(rule["rule"], _request.definition(handlers.get(rule["endpoint"])))
 
 
 def note_django_route(subject: NoSubject, arguments: Arguments, match: object) -> None:
     """For `resolve_request`, under WSGI and ASGI."""
     if (request := _request.open_request()) and type(route := fields(match).get("route")) is str:
         _asgi.note_task(request)
-        request.set_route("/" + route.removeprefix("^"), fields(match).get("func"))
+        request.set_route(
+            "/" + route.removeprefix("^"), _request.definition(fields(match).get("func"))
+        )
 
 
 def note_exception(arguments: Arguments, keywords: Keywords) -> None:
