@@ -22,6 +22,7 @@ _HOMES = {
     "_testing._readings": ["ANY"],
     "_loops": ["record_step", "record_values", "steps"],
     "_profiling": ["profile"],
+    "_blocks": ["Block", "compare", "watch"],
     "_types._findings": ["Finding"],
     "_types._status": ["Status"],
     "_wiring": ["findings", "snapshot", "status"],
@@ -39,6 +40,9 @@ _HOMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfmetrics import keras as keras
+    from tfmetrics._blocks import Block as Block
+    from tfmetrics._blocks import compare as compare
+    from tfmetrics._blocks import watch as watch
     from tfmetrics._loops import record_step as record_step
     from tfmetrics._loops import record_values as record_values
     from tfmetrics._loops import steps as steps
@@ -82,6 +86,8 @@ else:
 
         if name == "keras":  # not in __all__, since it imports Keras
             return load_module("tfmetrics.keras")
+        if name == "load_ipython_extension":  # for `%load_ext tfmetrics`
+            return load_module("tfmetrics._magic").load_ipython_extension
         for home, names in _HOMES.items():
             if name in names:
                 globals()[name] = getattr(load_module(f"tfmetrics.{home}"), name)

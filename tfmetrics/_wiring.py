@@ -40,15 +40,17 @@ def status() -> Status:
 
 
 def status_as(options: Options | None, ending: Ending | None) -> Status:
-    watcher = current().watch_unless_stopped()
+    return current().watch_unless_stopped().monitor.status(run(options), ending, mutes(options))
+
+
+def run(options: Options | None = None) -> Run:
     named = dict(zip(("tfmetrics", "tensorflow", "python"), versions(), strict=True))
-    started_at = _clock.wall_time() - watcher.recorder.age()
+    started_at = _clock.wall_time() - current().watcher().recorder.age()
     given = [options] if options else _options_of_servers()
     labels = {name: value for each in given for name, value in each.labels.items()}
-    run = Run(
+    return Run(
         command(), os.getpid(), socket.gethostname(), started_at, labels, named, rank() or None
     )
-    return watcher.monitor.status(run, ending, mutes(options))
 
 
 def check(options: Options) -> None:

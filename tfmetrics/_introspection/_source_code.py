@@ -21,6 +21,13 @@ def line(location: Location | None) -> str:
     )
 
 
+def forget() -> None:
+    """Has each file read again when it is next needed."""
+    linecache.checkcache()
+    read.cache_clear()
+    _shown_lines.cache_clear()
+
+
 @functools.lru_cache(maxsize=256)
 def read(file: str) -> list[str]:
     """The file's lines as first read, because the file may be edited while the job runs."""

@@ -63,8 +63,12 @@ def own_location(stack: Stack) -> Location | None:
 
 def innermost_own(lines: Iterable[tuple[str, int, str]]) -> Location | None:
     """Like own_location(), for (file, line, function) tuples with the outermost first."""
-    frames = [Frame(file, line, function, origin(file)) for file, line, function in lines]
-    return own_location(tuple(reversed(frames)))
+    return own_location(of_lines(lines))
+
+
+def of_lines(lines: Iterable[tuple[str, int, str]]) -> Stack:
+    """Builds a stack from (file, line, function) tuples with the outermost first."""
+    return tuple(Frame(file, line, function, origin(file)) for file, line, function in lines)[::-1]
 
 
 def adopt(file: str) -> None:

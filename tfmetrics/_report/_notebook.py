@@ -1,13 +1,21 @@
 """Renders a Status or a Snapshot as HTML without scripts, which any notebook can display."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from tfmetrics._report import _summary
 from tfmetrics._report._summary import Json
-from tfmetrics._report._wording import COLOURS, PARTLY_MEASURED, STATES
+from tfmetrics._report._wording import (
+    COLOURS,
+    NO_PROBLEM,
+    PARTLY_MEASURED,
+    PARTLY_MEASURED_MEANING,
+    STATES,
+    ending_title,
+)
+from tfmetrics._types._formatting import duration
 
 if TYPE_CHECKING:
     from tfmetrics._types._snapshot import Metric, Snapshot, Value
@@ -25,15 +33,25 @@ def of_status(status: Json) -> str:
     parts = [
         f"<h3>{_text(_title(status))}</h3>",
         _paragraphs(figures),
-        _paragraphs(
-            [status["remark"]] if status["state"] == "healthy" and status["remark"] else []
-        ),
+        _paragraphs(_remarks(status)),
         _breakdown(status),
         _profile_tables(status["profile"]) if status["profile"] else "",
         *(_finding_card(each, status) for each in _summary.ranked_findings(status)),
         *(f"<p><b>Blind spot:</b> {_text(each)}</p>" for each in status["blind_spots"]),
     ]
     return _container("".join(parts))
+
+
+def of_comparison(text: str, per_step: Mapping[str, Mapping[str, float]]) -> str:
+    """`per_step` has the seconds of each activity, by the name of the run. It may be empty."""
+    longest = max((sum(each.values()) for each in per_step.values()), default=0.0)
+    bars = (
+        f"<div>{name}: {duration(sum(time.values()))} per step</div>{_bar(time, longest)}"
+        for name, time in per_step.items()
+    )
+    shown = dict.fromkeys(name for time in per_step.values() for name in _summary.shares(time))
+    legend = f"<p>{' &nbsp; '.join(map(_key, shown))}</p>" if shown else ""
+    return _container(f'{"".join(bars)}{legend}<pre style="overflow:auto">{_text(text)}</pre>')
 
 
 def of_profile(profile: Json, blind_spot: str) -> str:
@@ -59,6 +77,9 @@ def _paragraphs(sentences: Iterable[str]) -> str:
 
 
 def _title(status: Json) -> str:
+    if ending := status["ending"]:
+        problem = _main_problem(status) if ending["outcome"] == "success" else None
+        return problem or ending_title(ending["how"], ending["outcome"])
     if status["state"] == "healthy" and status["blind_spots"]:
         return PARTLY_MEASURED
     active = _summary.ranked_findings({**status, "past_findings": []})
@@ -67,16 +88,40 @@ def _title(status: Json) -> str:
     return STATES[status["state"]][0]
 
 
+def _main_problem(status: Json) -> str | None:
+    serious = (each for each in _summary.ranked_findings(status) if each["severity"] != "info")
+    return next(map(_summary.finding_name, serious), None)
+
+
+def _remarks(status: Json) -> list[str]:
+    """What there is to say if no finding is the headline."""
+    if not status["ending"]:
+        return [status["remark"]] if status["state"] == "healthy" and status["remark"] else []
+    if status["ending"]["outcome"] != "success" or _main_problem(status):
+        return []
+    return [status["remark"] or (PARTLY_MEASURED_MEANING if status["blind_spots"] else NO_PROBLEM)]
+
+
 def _breakdown(status: Json) -> str:
-    shares = _summary.shares(status["time"]).items()
-    bar = (f'<div style="flex:{share:.4f};background:{COLOURS[n]}"></div>' for n, share in shares)
-    legend = (f'<span style="color:{COLOURS[n]}">■</span> {n} {share:.0%}' for n, share in shares)
+    time = status["time"]
+    legend = (f"{_key(name)} {share:.0%}" for name, share in _summary.shares(time).items())
     lines = (f"{activity}: {place}" for activity, place in _summary.top_lines(status).items())
     return (
-        "<p><b>Time breakdown (whole run)</b></p>"
-        f'<div style="display:flex;height:20px;max-width:720px">{"".join(bar)}</div>'
+        f"<p><b>Time breakdown ({_summary.period(status)})</b></p>{_bar(time, sum(time.values()))}"
         f"<p>{' &nbsp; '.join(legend)}</p>{_paragraphs(lines)}"
     )
+
+
+def _bar(time: Mapping[str, float], full_seconds: float) -> str:
+    parts = (
+        f'<div style="width:{time[name] / full_seconds:.2%};background:{COLOURS[name]}"></div>'
+        for name in _summary.shares(time)
+    )
+    return f'<div style="display:flex;height:20px;max-width:720px">{"".join(parts)}</div>'
+
+
+def _key(activity: str) -> str:
+    return f'<span style="color:{COLOURS[activity]}">■</span> {activity}'
 
 
 def _profile_tables(profile: Json) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, get_args
 
 from tfmetrics._types._mappings import Frozen
+from tfmetrics._types._notebook_cells import shown_file, shown_place
 
 Severity: TypeAlias = Literal["critical", "warning", "info"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # most severe first
@@ -24,7 +25,7 @@ class Location:
     function: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return shown_place(shown_file(self.file), self.line)
 
 
 @dataclass(frozen=True, slots=True)

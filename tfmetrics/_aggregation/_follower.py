@@ -1,0 +1,43 @@
+"""A second aggregator, for the figures of one block of the program."""
+
+from typing import Any
+
+from tfmetrics._aggregation import _figures
+from tfmetrics._aggregation._aggregator import Aggregator
+from tfmetrics._runtime._faults import log_fault
+from tfmetrics._types._events import Event
+from tfmetrics._types._observations import JobSnapshot
+
+
+class Follower:
+    """Adds up the events from now on, as if the process had just started.
+
+    Subtracting earlier totals would not do. Much of what the checks read is no total, such as a
+    NaN loss, the first step, or whether the job trains at all.
+    """
+
+    def __init__(self, leader: Aggregator, main_thread: int) -> None:
+        """`leader` is the aggregator of the whole process."""
+        self._leader = leader
+        self.birth = leader.birth + leader.now
+        self._aggregator = Aggregator(self.birth, main_thread)
+
+    def configure(self, *, is_passive: bool, counts_all_keras: bool, is_stopped: bool) -> None:
+        self._aggregator.configure(
+            is_passive=is_passive, counts_all_keras=counts_all_keras, is_stopped=is_stopped
+        )
+
+    def feed(self, event: Event[Any]) -> None:
+        """If an event cannot be handled, only that event is lost."""
+        try:
+            self._aggregator.feed(event)
+        except BaseException as error:
+            self._aggregator.recover(event)
+            if not isinstance(error, Exception):
+                raise
+            log_fault("events", "cannot handle an event", error)
+
+    def snapshot(self, since: float) -> JobSnapshot:
+        """Its figures at the leader's time, with the stack samples taken after `since`."""
+        self._aggregator.advance(self._leader.birth + self._leader.now)
+        return _figures.job_snapshot(self._aggregator, since)
