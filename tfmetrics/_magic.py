@@ -8,6 +8,7 @@ from typing import Any
 from tfmetrics._blocks import watch
 from tfmetrics._runtime._imports import load_module
 from tfmetrics._session import current
+from tfmetrics._types import _notebook_cells
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -28,10 +29,6 @@ def load_ipython_extension(shell: Any) -> None:
             exec(statements, shell.user_global_ns, shell.user_ns)
             return last and eval(last, shell.user_global_ns, shell.user_ns)
 
-    magic = load_module("IPython.core.magic")
-    magic.no_var_expand(tfmetrics)  # or IPython would replace {x} and $x in the line
-    if hasattr(magic, "output_can_be_silenced"):  # by a final semicolon; older versions lack it
-        magic.output_can_be_silenced(tfmetrics)
     shell.register_magic_function(tfmetrics, magic_kind="cell")
     current().install_probes()  # so that the lines of datasets made before a block are known
 
@@ -44,9 +41,11 @@ def _compiled(shell: Any, cell: str) -> tuple[CodeType, CodeType | None]:
     __tracebackhide__ = True
     blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")  # which IPython drops
     source = "# %%tfmetrics\n" + "\n" * blank_lines + shell.transform_cell(cell)
-    file = shell.compile.cache(source, shell.displayhook.prompt_count)
+    number = shell.displayhook.prompt_count
+    file = shell.compile.cache(source, number)
+    _notebook_cells.note_number(file, number)
     tree = shell.transform_ast(shell.compile.ast_parse(source, file))
     last = None
-    if tree.body and isinstance(tree.body[-1], ast.Expr):
+    if tree.body and isinstance(tree.body[-1], ast.Expr) and not cell.rstrip().endswith(";"):
         last = shell.compile(ast.Expression(tree.body.pop().value), file, "eval")
     return shell.compile(tree, file, "exec"), last

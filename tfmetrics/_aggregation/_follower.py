@@ -20,24 +20,19 @@ class Follower:
         """`leader` is the aggregator of the whole process."""
         self._leader = leader
         self.birth = leader.birth + leader.now
-        self._aggregator = Aggregator(self.birth, main_thread)
-
-    def configure(self, *, is_passive: bool, counts_all_keras: bool, is_stopped: bool) -> None:
-        self._aggregator.configure(
-            is_passive=is_passive, counts_all_keras=counts_all_keras, is_stopped=is_stopped
-        )
+        self.aggregator = Aggregator(self.birth, main_thread)
 
     def feed(self, event: Event[Any]) -> None:
         """If an event cannot be handled, only that event is lost."""
         try:
-            self._aggregator.feed(event)
+            self.aggregator.feed(event)
         except BaseException as error:
-            self._aggregator.recover(event)
+            self.aggregator.recover(event)
             if not isinstance(error, Exception):
                 raise
             log_fault("events", "cannot handle an event", error)
 
     def snapshot(self, since: float) -> JobSnapshot:
         """Its figures at the leader's time, with the stack samples taken after `since`."""
-        self._aggregator.advance(self._leader.birth + self._leader.now)
-        return _figures.job_snapshot(self._aggregator, since)
+        self.aggregator.advance(self._leader.birth + self._leader.now)
+        return _figures.job_snapshot(self.aggregator, since)

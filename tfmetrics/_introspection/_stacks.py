@@ -91,6 +91,8 @@ def origin(file: str) -> Literal["user", "library", "framework", "other"]:
         return "other"
     if file == "<string>" and "-c" not in sys.orig_argv:
         return "other"  # generated, as for a namedtuple
+    if re.search("/(site|dist)-packages/(ipykernel|zmq)/", file):
+        return "other"  # a notebook's kernel has threads of its own, which are not the program's
     if re.search("/(site|dist)-packages/", file) or file.startswith(_SCRIPTS):
         return "library"
     return "other" if file.startswith(_STDLIB) else "user"

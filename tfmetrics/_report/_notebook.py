@@ -51,7 +51,8 @@ def of_comparison(text: str, per_step: Mapping[str, Mapping[str, float]]) -> str
     )
     shown = dict.fromkeys(name for time in per_step.values() for name in _summary.shares(time))
     legend = f"<p>{' &nbsp; '.join(map(_key, shown))}</p>" if shown else ""
-    return _container(f'{"".join(bars)}{legend}<pre style="overflow:auto">{_text(text)}</pre>')
+    style = "font-family:monospace;white-space:pre;overflow:auto"  # JupyterLab's pre has neither
+    return _container(f'{"".join(bars)}{legend}<pre style="{style}">{_text(text)}</pre>')
 
 
 def of_profile(profile: Json, blind_spot: str) -> str:
