@@ -4,6 +4,7 @@ import re
 import threading
 import time
 
+import flask
 import pytest
 import tensorflow as tf
 from support import TFMETRICS, by_the_clock
@@ -80,6 +81,28 @@ def test_a_block_counts_the_steps_of_other_threads():
         thread.start()
         thread.join()
     assert block.status.steps == {"train": 4}
+
+
+def test_a_block_has_the_requests_that_end_in_it():
+    app, seen = flask.Flask("shop"), []
+
+    @app.get("/items/<int:number>")
+    def item(number):
+        with tfmetrics.watch() as inner:
+            seen.append(inner.status.requests_in_progress)
+        return "", 500 if number == 0 else 200
+
+    def get(*numbers):
+        with tfmetrics.watch() as block:
+            for number in numbers:
+                app.test_client().get(f"/items/{number}").close()
+        return block.status
+
+    get(0, 0)
+    status = get(1, 2, 0)
+    assert [(each.count, each.errors) for each in status.requests] == [(3, 1)]
+    assert status.metrics()["tfmetrics/requests/items_int_number/count"] == 3
+    assert (status.workload, status.requests_in_progress, set(seen)) == ("inference", 0, {1})
 
 
 def test_an_exception_passes_through_and_only_the_blocks_own_is_its_ending():

@@ -7,6 +7,7 @@ from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._runtime._faults import log_fault
 from tfmetrics._types._events import Event
 from tfmetrics._types._observations import JobSnapshot
+from tfmetrics._types._requests import RequestStarted
 
 
 class Follower:
@@ -21,6 +22,8 @@ class Follower:
         self._leader = leader
         self.birth = leader.birth + leader.now
         self.aggregator = Aggregator(self.birth, main_thread)
+        for _ in range(leader.routes.in_progress):  # their ends will come
+            self.aggregator.routes.started(0.0, RequestStarted("", main_thread, self.birth))
 
     def feed(self, event: Event[Any]) -> None:
         """If an event cannot be handled, only that event is lost."""
