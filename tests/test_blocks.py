@@ -149,6 +149,7 @@ def test_blocks_statuses_and_reports_can_be_compared(tmp_path):
     differences = tfmetrics.compare(slow, fast)
     assert differences.as_json()["step"]["percent"] < -50
     assert re.match(r"A step took .* less time", str(differences))
+    assert re.search(r"old: .* per step.*new: .*<pre.*A step took", differences._repr_html_())
     assert str(tfmetrics.compare(tmp_path / "slow.html", fast.status)) == str(differences)
     assert "the new result has fewer than two" in str(tfmetrics.compare(slow, train(0)))
 

@@ -6,8 +6,12 @@ import textwrap
 from typing import NamedTuple
 
 import pytest
+import statuses
 from jupyter_client.manager import start_new_kernel
+from playwright.sync_api import expect
 from support import by_the_clock, free_port
+
+from tfmetrics._types._findings import Finding, Location
 
 pytestmark = [pytest.mark.slow, pytest.mark.process]
 
@@ -190,3 +194,10 @@ def test_an_interrupted_fit_of_an_earlier_model_and_dataset_is_not_blamed_for_th
     }
     assert status["steps"] == {"train": 80}
     assert "ipykernel_" not in json.dumps({**status, "run": None, "processes": None})
+
+
+def test_the_page_of_a_block_names_the_cell_and_has_no_list_of_metrics(page, show):
+    finding = Finding("python_bound", "warning", "", "", "", Location("Cell In[6]", 5, "step"))
+    show(statuses.status(findings=(finding,), scope="block"))
+    expect(page.locator("body")).to_contain_text("Cell In[6], line 5 in step")
+    expect(page.locator("#metrics")).to_be_hidden()

@@ -45,13 +45,13 @@ def of_status(status: Json) -> str:
 def of_comparison(text: str, per_step: Mapping[str, Mapping[str, float]]) -> str:
     """`per_step` has the seconds of each activity, by the name of the run. It may be empty."""
     longest = max((sum(each.values()) for each in per_step.values()), default=0.0)
+    shown = dict.fromkeys(name for time in per_step.values() for name in _summary.shares(time))
     bars = (
-        f"<div>{name}: {duration(sum(time.values()))} per step</div>{_bar(time, longest)}"
+        f"<div>{name}: {duration(sum(time.values()))} per step</div>{_bar(time, shown, longest)}"
         for name, time in per_step.items()
     )
-    shown = dict.fromkeys(name for time in per_step.values() for name in _summary.shares(time))
     legend = f"<p>{' &nbsp; '.join(map(_key, shown))}</p>" if shown else ""
-    style = "font-family:monospace;white-space:pre;overflow:auto"  # JupyterLab's pre has neither
+    style = "font-family:monospace;white-space:pre-wrap"  # JupyterLab's pre has the text's font
     return _container(f'{"".join(bars)}{legend}<pre style="{style}">{_text(text)}</pre>')
 
 
@@ -105,18 +105,19 @@ def _remarks(status: Json) -> list[str]:
 
 def _breakdown(status: Json) -> str:
     time = status["time"]
+    bar = _bar(time, _summary.shares(time), sum(time.values()))
     legend = (f"{_key(name)} {share:.0%}" for name, share in _summary.shares(time).items())
     lines = (f"{activity}: {place}" for activity, place in _summary.top_lines(status).items())
     return (
-        f"<p><b>Time breakdown ({_summary.period(status)})</b></p>{_bar(time, sum(time.values()))}"
+        f"<p><b>Time breakdown ({_summary.period(status)})</b></p>{bar}"
         f"<p>{' &nbsp; '.join(legend)}</p>{_paragraphs(lines)}"
     )
 
 
-def _bar(time: Mapping[str, float], full_seconds: float) -> str:
+def _bar(time: Mapping[str, float], activities: Iterable[str], full_seconds: float) -> str:
     parts = (
         f'<div style="width:{time[name] / full_seconds:.2%};background:{COLOURS[name]}"></div>'
-        for name in _summary.shares(time)
+        for name in activities
     )
     return f'<div style="display:flex;height:20px;max-width:720px">{"".join(parts)}</div>'
 
