@@ -6,6 +6,7 @@ import weakref
 from dataclasses import dataclass
 
 from tfmetrics._aggregation import _counters
+from tfmetrics._block_watching import BlockWatcher
 from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis._finding_log import FindingLog
 from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
@@ -71,7 +72,7 @@ class Watcher:
         self._stopped_at: float | None = None
         self._stopped_seconds = 0.0
         self._has_tensorflow_children = False
-        self._episodes: weakref.WeakSet[FindingsRecorder] = weakref.WeakSet()
+        self._episodes: weakref.WeakSet[FindingsRecorder | BlockWatcher] = weakref.WeakSet()
 
         self._files = KernelFiles()
         self._usage = _machine.UsageReader(self._files)
@@ -126,11 +127,12 @@ class Watcher:
         settings = self._settings
         self.profiler.is_wanted = settings.wants_profiles
         with self.recorder.aggregator() as aggregator:
-            aggregator.configure(
-                is_passive=settings.is_passive,
-                counts_all_keras=settings.reports_keras,
-                is_stopped=self._stopped_at is not None,
-            )
+            for each in aggregator, *(follower.aggregator for follower in self.recorder.followers):
+                each.configure(
+                    is_passive=settings.is_passive,
+                    counts_all_keras=settings.reports_keras,
+                    is_stopped=self._stopped_at is not None,
+                )
         self._probes.record(self.is_running and not settings.is_passive, settings.reports_keras)
 
     def sources(self) -> dict[str, MetricSource]:
@@ -159,6 +161,20 @@ class Watcher:
         with self._lock:
             self._episodes.add(begun)
         return begun
+
+    def begin_block(self) -> BlockWatcher:
+        """Like an episode, but with a whole status. The caller must call `end_block`."""
+        self.recorder.restart_sampling()
+        begun = BlockWatcher(self.recorder, self.monitor, self._read_runtime)
+        self.apply_settings()
+        with self._lock:
+            self._episodes.add(begun)
+        return begun
+
+    def end_block(self, block: BlockWatcher) -> None:
+        block.close()
+        with self._lock:
+            self._episodes.discard(block)
 
     def time_estimate(self) -> dict[str, float]:
         """The time breakdown, with TensorFlow's counters as they stand now."""

@@ -59,9 +59,17 @@ class Monitor:
         self._failing: set[str] = set()
         self._faults: collections.Counter[tuple[str, ...]] = collections.Counter()
 
-    def branch(self, **sources: ObservationSource) -> "Monitor":
+    @property
+    def sources(self) -> Mapping[str, ObservationSource]:
+        return self._sources
+
+    def branch(
+        self, clock: Callable[[], float] | None = None, /, **sources: ObservationSource
+    ) -> "Monitor":
         """A new monitor with the same checks and no history, with these sources replaced."""
-        return Monitor(self._checks, {**self._sources, **sources}, self._clock, self._costly)
+        return Monitor(
+            self._checks, {**self._sources, **sources}, clock or self._clock, self._costly
+        )
 
     def tick(self) -> Observation:
         """Take an observation, run all checks, and add it to the history."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from tfmetrics._aggregation import _figures
 from tfmetrics._aggregation._aggregator import Aggregator
+from tfmetrics._aggregation._follower import Follower
 from tfmetrics._instrumentation._event_queue import emit, events
 from tfmetrics._instrumentation.requests import _request
 from tfmetrics._runtime import _clock, _fork
@@ -30,6 +31,7 @@ class Recorder:
         self.main_thread = main_thread
         self._lock = _fork.Lock()
         self._aggregator = Aggregator(birth, main_thread)
+        self.followers: tuple[Follower, ...] = ()
         self._is_feeding = False
         self._sampling_restarted_at = -math.inf
 
@@ -77,7 +79,7 @@ class Recorder:
             events.insert(position, event)
 
     def add_registry_reading(self, reading: RegistryReading) -> None:
-        emit(RegistryRead, dataclasses.replace(reading, profiles=()))
+        emit(RegistryRead, dataclasses.replace(reading, profiles=(), iterators=()))
 
     def restart_sampling(self) -> None:
         """For a short stretch, such as a test. It is sampled as often as the start of a run, and
@@ -85,6 +87,16 @@ class Recorder:
         with self.aggregator() as aggregator:
             aggregator.breakdown.restart_sampling()
         self._sampling_restarted_at = self.age()
+
+    def add_follower(self) -> Follower:
+        """It gets every later event. Use it only inside `with self.aggregator()`."""
+        with self.aggregator() as aggregator:
+            self.followers += (follower := Follower(aggregator, self.main_thread),)
+        return follower
+
+    def remove_follower(self, follower: Follower) -> None:
+        with self._lock:
+            self.followers = tuple(each for each in self.followers if each is not follower)
 
     def metrics(self) -> list[Metric]:
         with self.aggregator() as aggregator:
@@ -120,6 +132,8 @@ class Recorder:
                 # It stays in the queue meanwhile, since a signal handler may raise at any point.
                 event = events[0]
                 try:
+                    for follower in self.followers:
+                        follower.feed(event)
                     self._aggregator.feed(event)
                     events.popleft()
                 except BaseException as error:

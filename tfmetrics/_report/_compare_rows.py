@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from tfmetrics._runtime._secrets import hide_in_source
 from tfmetrics._types._formatting import callee, duration, rate
+from tfmetrics._types._notebook_cells import is_cell, shown_place
 
 WIDTH = 16  # of the first column
 
@@ -176,7 +177,8 @@ def _by_line(lines: list[dict[str, Any]], scales: Mapping[str, float]) -> dict[s
     for each in lines:
         file, number = os.path.basename(each["location"]["file"]), each["location"]["line"]
         (code,) = hide_in_source([each["code"]])  # older reports did not hide string literals
-        name = f"{file}: {code}" if code else f"{file}:{number}"
+        where = "Cell" if is_cell(file) else file  # a cell gets a new number at each run
+        name = f"{where}: {code}" if code else shown_place(file, number)
         seconds[name] += amount(each["seconds"] * scales.get(each["activity"], 0.0))
     return seconds
 

@@ -12,6 +12,7 @@ from tfmetrics._report import _wording
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, MIN_JUDGED_SECONDS, SEVERITIES
 from tfmetrics._types._formatting import callee, counted, duration, energy, rate
+from tfmetrics._types._notebook_cells import shown_place
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -108,6 +109,14 @@ def _is_unfinished(report: Json) -> bool:
     return "processes" in report and not _ending(report)
 
 
+def _is_block(report: Json) -> bool:
+    return report.get("scope") == "block"
+
+
+def period(report: Json) -> str:
+    return "this block" if _is_block(report) else "whole run"
+
+
 def _is_cut_short(report: Json) -> bool:
     if ending := _ending(report):
         return bool(ending["how"] != "exit" or ending["outcome"] == "failure")
@@ -157,7 +166,8 @@ def remark(report: Json) -> str:
             f"The run is too short to judge. That needs {MIN_JUDGED_SECONDS} s of steps or calls."
         )
     if time["compute"] > _NEARLY_ALL * (working + time["idle"]) and not report.get("profile"):
-        return "Nearly all the work is compute. To see its layers and ops, run with --profile."
+        how = "add tfmetrics.profile()" if _is_block(report) else "run with --profile"
+        return f"Nearly all the work is compute. To see its layers and ops, {how}."
     return ""
 
 
@@ -172,7 +182,7 @@ def call_lines(report: Json) -> Iterator[str]:
     calls = report["calls"] if report.get("workload") == "inference" else ()
     ranked = sorted((each for each in calls if each["count"]), key=lambda each: -each["count"])
     if ranked:
-        yield "Calls (whole run):"
+        yield f"Calls ({period(report)}):"
     for call in ranked[:_MAX_FUNCTIONS]:
         name = callee(call["model"], call["version"], call["function"])
         yield f"  {name}: {', '.join(_call_figures(call))}"
@@ -200,7 +210,7 @@ def _call_figures(call: Json) -> Iterator[str]:
 def _breakdown_lines(report: Json) -> Iterator[str]:
     time, lines = report["time"], top_lines(report)
     if activities := shares(time):
-        yield "Time breakdown (whole run):"
+        yield f"Time breakdown ({period(report)}):"
     for name, share in activities.items():
         row = f"  {name:<10} {share:>4.0%} {duration(time[name]):>8}  {lines.get(name, '')}"
         yield row.rstrip()
@@ -239,7 +249,7 @@ def _is_informative(line: Json) -> bool:
 
 def place(entry: Json) -> str:
     """Returns the file, line number and source of a finding or of an entry of `lines`."""
-    location = f"{entry['location']['file']}:{entry['location']['line']}"
+    location = shown_place(entry["location"]["file"], entry["location"]["line"])
     return f"{location}: {entry['code']}" if entry.get("code") else location
 
 

@@ -337,6 +337,7 @@ class RegistryReading(Frozen):
     counters: Mapping[str, float] = field(default_factory=dict)  # by path, summed over the cells
     profiles: tuple[tuple[Node, ...], ...] = ()  # of the live iterators, source first
     copied_to: tuple[DeviceType, ...] = ()  # that of the training Pipeline
+    iterators: tuple[str, ...] = ()  # TensorFlow's id for each of `profiles`
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from tfmetrics._report import _notebook, _summary
+from tfmetrics._report import _flat_metrics, _notebook, _summary
 from tfmetrics._types._durations import DurationCounts
 from tfmetrics._types._ending import Ending, LastSeen
 from tfmetrics._types._findings import SEVERITIES, Finding, Location
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._mappings import Frozen
+from tfmetrics._types._notebook_cells import shown_file
 from tfmetrics._types._observations import Workload
 from tfmetrics._types._profile import Profile
 
@@ -181,6 +182,7 @@ class Status(Frozen):
     lines: tuple[Line, ...] = ()  # the longest first
     profile: Profile | None = None  # the latest
     last_seen: LastSeen | None = None
+    scope: Literal["run", "block"] = "run"  # "block" if it covers one `with watch()`
     requests: tuple[RequestTotal, ...] = ()
     requests_in_progress: int = 0
     request_lines: tuple[Line, ...] = ()  # their activity is a part of a request
@@ -192,6 +194,10 @@ class Status(Frozen):
         """Returns the status with the keys of /api/status and of a report."""
         report = {"format": FORMAT, **_plain(self)}
         return {**report, "remark": _summary.remark(report)}
+
+    def metrics(self) -> dict[str, float]:
+        """Returns the time breakdown, the rates and the findings, for an experiment tracker."""
+        return _flat_metrics.of_status(self.as_json())
 
     def all_findings(self) -> list[Finding]:
         """Returns each finding of the run once, at its highest severity, most severe first."""
@@ -219,6 +225,8 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, Location):
+        return {"file": shown_file(value.file), "line": value.line, "function": value.function}
     if dataclasses.is_dataclass(value):
         return {each.name: _plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     return value

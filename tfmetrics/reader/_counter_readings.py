@@ -20,13 +20,16 @@ def read(paths: Collection[str]) -> RegistryReading | None:
         return None
     cells = {metric.name: metric.cells.values() for metric in metrics}
     # The cell of an iterator that has been freed is empty.
-    texts = [text for text in cells.pop(PIPELINE_MODEL, ()) if 0 < len(text) < _MAX_CHARACTERS]
+    texts = next((each.cells for each in metrics if each.name == PIPELINE_MODEL), {})
+    live = [key for key, text in texts.items() if 0 < len(text) < _MAX_CHARACTERS][-_MAX_PROFILES:]
+    cells.pop(PIPELINE_MODEL, None)
     counters = {path: sum(map(_amount, values)) for path, values in cells.items()}
     for path in (metric.name for metric in metrics if metric.value_type == "histogram"):
         counters[f"{path}:sum"] = sum(each.sum for each in cells[path])
     for path in cells.keys() & {BATCH_TIMEOUT, MAX_BATCH_SIZE}:  # settings, one for each op
         counters[path] = max(cells[path], default=0)
-    return RegistryReading(counters, tuple(map(_profile, texts[-_MAX_PROFILES:])), _copied_to())
+    profiles = tuple(_profile(texts[key]) for key in live)
+    return RegistryReading(counters, profiles, _copied_to(), tuple(key[0] for key in live))
 
 
 def _copied_to() -> tuple[DeviceType, ...]:

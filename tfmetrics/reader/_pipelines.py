@@ -13,6 +13,7 @@ from typing import Any
 from tfmetrics._introspection import _stacks
 from tfmetrics._introspection._objects import ByIdentity, fields, is_a, is_frameworks
 from tfmetrics._runtime import _fork
+from tfmetrics._types._events import Stack
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import DeviceType, Pipeline, Stage
 from tfmetrics.reader._devices import is_eager
@@ -52,10 +53,21 @@ def kind_of(name: str) -> str:
 
 def note_origin(_: object, arguments: tuple[Any, ...], result: object) -> None:
     """Records where a dataset was created. A probe calls it after the dataset's __init__."""
-    stack = _stacks.here()
+    _origins.set(arguments[0], _origin_in(_stacks.here()))
+
+
+def _traced_origin(own: dict[str, Any]) -> tuple[Location | None, str]:
+    """For a dataset from before the probes. TensorFlow keeps the stack that traced its function."""
+    wrapper: Any = own.get("_map_func") or own.get("_predicate")
+    inputs = wrapper.function.graph.inputs if is_a(wrapper, "StructuredFunctionWrapper") else ()
+    lines = (inputs[0].op.traceback or ()) if inputs else ()
+    return _origin_in(_stacks.of_lines((each.filename, each.lineno, each.name) for each in lines))
+
+
+def _origin_in(stack: Stack) -> tuple[Location | None, str]:
     files = [frame.file.rpartition("/")[2] for frame in stack[:20] if frame.origin == "framework"]
     makers = [_MAKERS[file] for file in files if file in _MAKERS]
-    _origins.set(arguments[0], (_stacks.own_location(stack), "".join(makers[-1:])))
+    return _stacks.own_location(stack), "".join(makers[-1:])
 
 
 def note_opening(_: object, arguments: tuple[Any, ...], result: object) -> None:
@@ -102,7 +114,7 @@ def _upstream(dataset: Any) -> Iterator[Any]:
 
 def _stage(dataset: Any) -> Stage:
     name, own = type(dataset).__name__, fields(dataset)
-    location, maker = _origins.get(dataset) or (None, "")
+    location, maker = _origins.get(dataset) or _traced_origin(own)
     kind = kind_of(name)
     if maker and kind == "interleave":
         return Stage(kind, maker, location, does="python")

@@ -22,7 +22,8 @@ function showLines({ lines = [], time = {}, wall_seconds: all }) {
 }
 
 const detailsOf = (activity) => find(`#activities [data-key="${activity}"]`);
-const shortPlace = ({ file, line }) => `${file.split("/").pop()}:${line}`;
+const fullPlace = ({ file, line }) => (/^Cell In\[\d+\]$/.test(file) ? `${file}, line ${line}` : `${file}:${line}`);
+const shortPlace = ({ file, line }) => fullPlace({ file: file.split("/").pop(), line });
 
 function openActivity({ target }) {
   const details = detailsOf(target.closest(".key li, .bar span")?.dataset.key);
@@ -32,7 +33,7 @@ function openActivity({ target }) {
 }
 
 function lineRow({ location, code: source, seconds, callers = [] }, total) {
-  const place = `${location.file}:${location.line}`;
+  const place = fullPlace(location);
   const from = callers.map((each) => `${shortPlace(each)} in ${each.function}`).join(", from ");
   return keyed(`${place} ${location.function}`, element(
     "div", "line",

@@ -28,6 +28,7 @@ function show(status, isReport) {
   showCalls(status);
   showCharts(status);
   listed = withMetrics(status)?.metrics ?? [];
+  find("#metrics").hidden = status.scope === "block"; // they would be those of the whole process
   showAgeOfMetrics(withMetrics(status));
   showMetrics();
 }

@@ -27,7 +27,7 @@ function findingCard(finding, hasEnded) {
     "article", `finding ${isSerious(finding) ? "bad" : "plain"}`,
     element("h3", "", element("b", "", ...(title ? [`${title} (`, code("", kind), ")"] : [code("", kind)])), " ", element("small", "", facts.filter(Boolean).join(" · "))),
     element("p", "", finding.summary),
-    location && keyed("place", element("p", "", code("", `${location.file}:${location.line}`), ` in ${location.function}`)),
+    location && keyed("place", element("p", "", code("", fullPlace(location)), ` in ${location.function}`)),
     finding.code && keyed("code", element("pre", "", finding.code)),
     keyed("advice", element("p", "", element("b", "", "Fix: "), finding.advice)),
   );
