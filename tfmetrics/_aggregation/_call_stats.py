@@ -28,7 +28,7 @@ _LOAD_HELP = "The time taken to load a model."
 
 
 class FunctionTotals(NamedTuple):
-    """The completed calls of all versions of one function."""
+    """The completed calls of one function of one model."""
 
     calls: int = 0
     errors: int = 0
@@ -36,7 +36,7 @@ class FunctionTotals(NamedTuple):
     seconds: float = 0.0
 
 
-TotalsByName: TypeAlias = dict[tuple[str, str], FunctionTotals]  # by model and function
+TotalsByName: TypeAlias = dict[Callee, FunctionTotals]
 _NO_CALLS = FunctionTotals()
 
 
@@ -51,6 +51,7 @@ class CalleeStats:
         self.last_used_at = self._first_used_at = now
         self.site: CallSite | None = None  # of a recent call
         self._last_error = ""
+        self._overlapping_errors = 0
 
     def call_started(self, now: float, site: CallSite | None) -> None:
         self.last_used_at = now
@@ -67,6 +68,9 @@ class CalleeStats:
             self._last_error = error
         if batch_size is not None:
             self.batch_sizes.add(batch_size)
+
+    def note_overlapping_error(self) -> None:
+        self._overlapping_errors += 1
 
     def count(self) -> CallCount:
         seconds, durations = self.last_used_at - self._first_used_at, self.durations.counts()
@@ -85,6 +89,7 @@ class CalleeStats:
             is_in_loop=bool(self.site and is_in_user_loop(self.site.stack)),
             last_used=self.last_used_at,
             durations=durations,
+            overlapping_errors=self._overlapping_errors,
         )
 
 
@@ -108,10 +113,9 @@ class CallStats:
         self, callee: Callee, seconds: float, error: str | None, batch_size: int | None
     ) -> None:
         """Keeps the name of a call that has been counted in a shared series."""
-        name = callee.model, callee.function
-        if name not in self._without_series and len(self._without_series) >= _MOST_NAMES:
-            name = _OVERFLOW, ""
-        _add(self._without_series, name, FunctionTotals(1, bool(error), batch_size or 0, seconds))
+        if callee not in self._without_series and len(self._without_series) >= _MOST_NAMES:
+            callee = Callee(_OVERFLOW, "", "")
+        _add(self._without_series, callee, FunctionTotals(1, bool(error), batch_size or 0, seconds))
 
     def totals_by_name(self) -> TotalsByName:
         """For tests, since a suite can call many more functions than there are series."""
@@ -120,7 +124,7 @@ class CallStats:
             if _OVERFLOW not in callee and stats.ended:
                 errors, samples = stats.ended - stats.statuses["ok"], int(stats.batch_sizes.sum)
                 own = FunctionTotals(stats.ended, errors, samples, stats.durations.sum)
-                _add(totals, (callee.model, callee.function), own)
+                _add(totals, callee, own)
         return totals
 
     def add_load(self, model: Callee, seconds: float) -> None:
@@ -150,7 +154,7 @@ class CallStats:
         ]
 
 
-def _add(totals: TotalsByName, name: tuple[str, str], more: FunctionTotals) -> None:
+def _add(totals: TotalsByName, name: Callee, more: FunctionTotals) -> None:
     totals[name] = FunctionTotals._make(map(operator.add, totals.get(name, _NO_CALLS), more))
 
 

@@ -1,7 +1,7 @@
 """Follows the calls that are in progress, and passes those that end to their statistics."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ _KERAS_STEPS = {
     "test_function",
 }
 _ONE_CALL = ("evaluate", "predict")  # each counts as one call, however many steps it makes
+_SLOW_SECONDS = 2  # a shorter call is never a stall
 
 
 @dataclass(slots=True)
@@ -34,6 +35,7 @@ class OpenCall:
     stats: CalleeStats | None  # None for a step of Keras, and inside `evaluate` or `predict`
     site: CallSite | None
     graph: Graph | None = None
+    rows: int | None = None  # of the input that an interpreter was given beforehand
 
 
 @dataclass(slots=True)
@@ -45,6 +47,7 @@ class _OpenKerasCall:
     site: CallSite | None
     is_repeat: bool  # this method of this model has been called before
     is_in_call: bool  # it, or a call that encloses it, has `stats`
+    last_step_at: float  # the end of its latest execution, or else its own start
     executions: int = 0
     working_seconds: float = 0.0  # all its other time is set-up
 
@@ -59,12 +62,29 @@ class CallTracker:
         self.graph_growth = GraphGrowth()
         self._keras_calls: dict[int, list[_OpenKerasCall]] = {}  # by thread, the outermost first
         self._locations: dict[ModelCall, Location | None] = {}  # of the latest call of each
+        self._input_sites: dict[int, CallSite] = {}  # by thread, until that input has been set
+        self._input_rows: dict[int, int] = {}  # by thread, until its next call
 
     def call_started(self, now: float, event: _events.CallSpan) -> None:
         callee, enclosing = event.subject, self._keras_calls.get(event.thread)
         is_part = enclosing and (enclosing[-1].is_in_call or callee.function in _KERAS_STEPS)
         stats = None if is_part else self.stats.call_started(callee, now, event.site)
-        self.running[event.thread] = OpenCall(now, callee, stats, event.site)
+        rows = self._input_rows.pop(event.thread, None)
+        self.running[event.thread] = OpenCall(now, callee, stats, event.site, rows=rows)
+
+    def input_started(self, event: _events.InputSpan) -> None:
+        if event.site:
+            put_latest(self._input_sites, event.thread, event.site)
+
+    def input_ended(self, now: float, event: _events.InputSpan, seconds: float) -> None:
+        """An input that is refused counts as a failed call, as it does for a tf.function."""
+        site = self._input_sites.pop(event.thread, None)
+        if event.error:
+            rows = self._input_rows.pop(event.thread, None)
+            stats = self.stats.call_started(event.subject, now, site)
+            self._count(now, event, seconds, OpenCall(now, event.subject, stats, site, rows=rows))
+        elif event.batch_size is not None and event.thread not in self._input_rows:
+            put_latest(self._input_rows, event.thread, event.batch_size)
 
     def graph_run(self, event: _events.GraphRun) -> None:
         graph = event.subject
@@ -77,10 +97,11 @@ class CallTracker:
 
     def call_ended(self, now: float, event: _events.CallSpan, seconds: float) -> OpenCall | None:
         call = self.running.pop(event.thread, None)
-        if call and call.stats:
-            self._count(now, event, seconds, call.callee, call.stats, call.site)
+        if call:
+            self._count(now, event, seconds, call)
         if enclosing := self._keras_calls.get(event.thread):
             enclosing[-1].executions += 1
+            enclosing[-1].last_step_at = now
             enclosing[-1].working_seconds += seconds
         return call
 
@@ -94,7 +115,7 @@ class CallTracker:
         enclosing = self._keras_calls.setdefault(event.thread, [])
         is_in_call = stats is not None or any(each.stats for each in enclosing)
         is_repeat = not self.is_new(subject)
-        enclosing.append(_OpenKerasCall(subject, stats, site, is_repeat, is_in_call))
+        enclosing.append(_OpenKerasCall(subject, stats, site, is_repeat, is_in_call, now))
         location = analyze(site.stack).location if site else self._locations.get(subject)
         put_latest(self._locations, subject, location)
 
@@ -102,10 +123,12 @@ class CallTracker:
         if not (enclosing := self._keras_calls.get(event.thread)):
             return  # its start could not be handled
         call = enclosing.pop()
-        if call.stats:
-            self._count(now, event, seconds, call.subject.callee, call.stats, call.site)
+        whole = OpenCall(now - seconds, call.subject.callee, call.stats, call.site)
+        self._count(now, event, seconds, whole)
         self.add_work(event.thread, seconds)
-        if not enclosing:
+        if enclosing:
+            enclosing[-1].last_step_at = now
+        else:
             del self._keras_calls[event.thread]
         if call.is_repeat and (total := self.repeats.get(event.phase)):
             self.repeats[event.phase] = total._replace(
@@ -115,19 +138,20 @@ class CallTracker:
                 setup_seconds=total.setup_seconds + max(0.0, seconds - call.working_seconds),
             )
 
-    def _count(
-        self,
-        now: float,
-        event: _events.Span[Any],
-        seconds: float,
-        callee: Callee,
-        stats: CalleeStats,
-        site: CallSite | None,
-    ) -> None:
-        stats.call_ended(now, seconds, event.error, event.batch_size)
-        if stats.callee != callee:
-            self.stats.add_without_series(callee, seconds, event.error, event.batch_size)
-        self.loads.call_ended(now, event.thread, callee, seconds, site)
+    def _count(self, now: float, event: _events.Span[Any], seconds: float, call: OpenCall) -> None:
+        if (stats := call.stats) is None:
+            return
+        rows = call.rows if event.batch_size is None else event.batch_size
+        if event.error and self._has_overlapped(call, stats):
+            stats.note_overlapping_error()
+        stats.call_ended(now, seconds, event.error, rows)
+        if stats.callee != call.callee:
+            self.stats.add_without_series(call.callee, seconds, event.error, rows)
+        self.loads.call_ended(now, event.thread, call.callee, seconds, call.site)
+
+    def _has_overlapped(self, call: OpenCall, stats: CalleeStats) -> bool:
+        is_still_running = any(other.stats is stats for other in self.running.values())
+        return is_still_running or stats.last_used_at > call.start
 
     def add_work(self, thread: int, seconds: float) -> None:
         """Marks this time of the enclosing fit or predict as work, and not as set-up."""
@@ -151,13 +175,20 @@ class CallTracker:
         stats += [call.stats for calls in self._keras_calls.values() for call in calls]
         return collections.Counter(each.callee for each in stats if each)
 
-    def oldest(self, now: float, tracing_threads: set[int]) -> RunningCall | None:
-        """A call that is tracing is left out, since a trace can take any time without hanging."""
-        for thread, call in self.running.items():
-            enclosing = (each.stats for each in self._keras_calls.get(thread, ()))
-            stats = call.stats or next(filter(None, enclosing), None)
-            if stats and thread not in tracing_threads:
-                site = call.site if call.stats and call.site else stats.site
+    def slow_calls(self, now: float, excused_threads: Container[int]) -> tuple[RunningCall, ...]:
+        """The calls in progress that might have hung, the slowest first."""
+        threads = self.running.keys() | self._keras_calls.keys()
+        calls = (self._slow_call(now, each) for each in threads if each not in excused_threads)
+        return tuple(sorted(filter(None, calls), key=lambda call: -call.seconds))
+
+    def _slow_call(self, now: float, thread: int) -> RunningCall | None:
+        execution, enclosing = self.running.get(thread), self._keras_calls.get(thread, [])
+        seconds = now - (execution.start if execution else enclosing[-1].last_step_at)
+        if seconds < _SLOW_SECONDS:
+            return None
+        for call in (execution, *enclosing):
+            if call and call.stats:
+                site, longest = call.site or call.stats.site, call.stats.durations.max
                 location = analyze(site.stack).location if site else None
-                return RunningCall(stats.callee, now - call.start, stats.durations.max, location)
+                return RunningCall(call.stats.callee, seconds, longest, location, not execution)
         return None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tfmetrics._aggregation._stack_analysis import analyze, is_in_user_loop
-from tfmetrics._types._events import Callee, CallSite, FirstCall
+from tfmetrics._types._events import UNNAMED, Callee, CallSite, FirstCall
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import put_latest
 from tfmetrics._types._observations import ColdStart, Reloads
@@ -53,7 +53,8 @@ class LoadTracker:
         if thread in self._reloaded:
             model, load_seconds = self._reloaded.pop(thread)
             loads, total = self.reloads.loads + 1, self.reloads.seconds + load_seconds
-            self.reloads = Reloads(loads, total, model.model, self._locations.get(model))
+            name = "" if model.model == UNNAMED else model.model
+            self.reloads = Reloads(loads, total, name, self._locations.get(model))
         if first_site := self._first_call_sites.pop(thread, None):
             # A call from a loop of the user's is batch work, for which no request waits.
             if not is_in_user_loop(first_site.stack):

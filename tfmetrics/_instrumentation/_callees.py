@@ -4,19 +4,20 @@ import itertools
 import os
 import pathlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tfmetrics._instrumentation import _call_sites
 from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
 from tfmetrics._introspection._objects import ByIdentity, fields, is_a
-from tfmetrics._types._events import Callee, FirstCall, ModelCall
+from tfmetrics._types._events import UNNAMED, Callee, FirstCall, ModelCall
 
 SESSION = Callee("", "", "Session.run")
+UNKNOWN_SOURCE = Callee(UNNAMED, "", "")  # of a model whose file is not known
 
 _GENERATED = re.compile(r"(?:__inference_)(.*?)_\d+")
-_KERAS_SUFFIX = re.compile(r"\.(keras|h5|hdf5)$")
+_SUFFIX = re.compile(r"\.(keras|h5|hdf5|tflite|lite)$")
 # File names that many models share. Such a model is known by its folder.
 _GENERIC = re.compile(r"((saved|keras|best|final|last|latest)[-_]?)?(model|checkpoint)?|export")
 _MOST_OBJECTS = 2000  # of a loaded SavedModel, that are searched for functions
@@ -33,9 +34,24 @@ class _Model(NamedTuple):
     is_loaded: bool = False
 
 
+class _SavedModels:
+    """The loads of SavedModels that have been dealt with."""
+
+    loads = 0
+    source_of_others = UNKNOWN_SOURCE  # for a loaded function that was not found in its model
+
+    def note_load(self) -> None:
+        self.loads += 1
+        self.source_of_others = UNKNOWN_SOURCE
+
+    def note_unseen(self, loads: int, source: Callee) -> None:
+        self.loads, self.source_of_others = loads, source
+
+
+saved_models = _SavedModels()
 functions: ByIdentity[Callee] = ByIdentity()
 plain_layers: ByIdentity[None] = ByIdentity()
-_loaded_functions: ByIdentity[Callee] = ByIdentity()
+_named_functions: ByIdentity[Callee] = ByIdentity()  # by a load, or by the user
 _models: ByIdentity[_Model] = ByIdentity()
 _instances = itertools.count()
 
@@ -43,18 +59,28 @@ _instances = itertools.count()
 def of_function(arguments: Arguments, _: Keywords) -> Callee:
     """Runs at the first call of a tf.function or a concrete function."""
     function = arguments[0]
-    if loaded := _loaded_functions.get(function):
-        emit(FirstCall, loaded, _call_sites.capture_call_site())
-        return functions.set(function, loaded)
-    own = fields(function)
-    if is_a(wrapped := own.get("_python_function"), "Model"):
+    is_loaded = is_a(function, "RestoredFunction", "_WrapperFunction")
+    if named := _named_functions.get(function):
+        if is_loaded or is_a(function, "WrappedFunction"):  # a signature from TensorFlow 1
+            emit(FirstCall, named, _call_sites.capture_call_site())
+        return functions.set(function, named)
+    if is_a(wrapped := fields(function).get("_python_function"), "Model"):
         model = _model(wrapped)
         return functions.set(function, Callee(model.name, model.version, "__call__"))
+    source = saved_models.source_of_others if is_loaded else Callee("", "", "")
+    return functions.set(function, source._replace(function=function_name(function)))
+
+
+def function_name(function: object) -> str:
+    if named := _named_functions.get(function):
+        return named.function
+    own = fields(function)
+    if is_a(own.get("_python_function"), "Model"):
+        return "__call__"
     name = str(own["_name"] if "_name" in own else own["_func_graph"].name)
     if generated := _GENERATED.fullmatch(name):
         name = generated[1]
-    name = name.removeprefix("signature_wrapper_").replace("restored_function_body", "loaded")
-    return functions.set(function, Callee("", "", name))
+    return name.removeprefix("signature_wrapper_").replace("restored_function_body", "loaded")
 
 
 def of_layer(arguments: Arguments, keywords: Keywords) -> Callee | None:
@@ -85,12 +111,16 @@ def of_loop_method(method: str) -> Callable[[Arguments, Keywords], ModelCall]:
 
 
 def of_path(arguments: Arguments, keywords: Keywords) -> Callee:
+    """For a function that loads the path in its first argument."""
+    return source_at(next(iter([*arguments[:1], *(keywords or {}).values()]), None))
+
+
+def source_at(path: Any) -> Callee:
     """`ranker/3`, `ranker/3/model.keras` and `3/ranker.keras` are all version 3 of ranker."""
-    path: Any = next(iter([*arguments[:1], *(keywords or {}).values()]), None)
-    if type(path) not in (str, bytes, pathlib.PosixPath):  # a file in memory
-        return Callee("", "", "")
+    if type(path) not in (str, bytes, pathlib.PosixPath) or not path:  # a file in memory
+        return UNKNOWN_SOURCE
     path = pathlib.PurePath(os.path.abspath(os.fsdecode(path)))
-    name, folder = _KERAS_SUFFIX.sub("", path.name), path.parent
+    name, folder = _SUFFIX.sub("", path.name), path.parent
     if name.isdecimal():
         return Callee(folder.name, name, "")
     version = folder.name if folder.name.isdecimal() else ""
@@ -108,29 +138,53 @@ def _is_current(folder: pathlib.PurePath) -> bool:
 
 
 def name_keras_model(source: Callee, _: Arguments, model: object) -> None:
-    if source.model and is_a(model, "Model"):
+    if source != UNKNOWN_SOURCE and is_a(model, "Model"):
         _models.set(model, _Model(source.model, source.version, next(_instances), {}, {}, True))
-    name_saved_model(source, (), {"root": model})
+    name_functions(source, functions_in(fields(model)))
 
 
 def name_saved_model(source: Callee, _: Arguments, loaded: dict[str, object]) -> None:
     """The graphs of a SavedModel have generated names, so the user's are noted now."""
+    saved_models.note_load()
     for root in loaded.values():
-        for name, function in _functions_in(root):
-            if _loaded_functions.get(function) is None:
-                _loaded_functions.set(function, source._replace(function=name))
+        name_functions(source, functions_in(fields(root)))
 
 
-def _functions_in(root: object) -> Iterator[tuple[str, object]]:
-    yield from fields(fields(root).get("signatures")).get("_signatures", {}).items()
+def name_functions(source: Callee, found: Iterable[tuple[str, object]]) -> None:
+    for name, function in found:
+        if not is_named(function):
+            rename_function(function, source._replace(function=name))
+
+
+def is_named(function: object) -> bool:
+    return _named_functions.get(function) is not None
+
+
+def rename_function(function: object, callee: Callee) -> None:
+    _named_functions.set(function, callee)
+    if functions.get(function):
+        functions.set(function, callee)
+
+
+def rename_keras_model(model: object, source: Callee) -> None:
+    known = _model(model)
+    _models.set(model, _Model(source.model, source.version, known.instance, {}, {}))
+    for key, callee in list(functions.by_id.items()):  # as for tf.function(model)
+        if callee == (known.name, known.version, "__call__") and key not in _named_functions.by_id:
+            functions.by_id.pop(key, None)
+
+
+def functions_in(root: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    """The loaded functions under an object that has these attributes, each with its name."""
+    yield from fields(root.get("signatures")).get("_signatures", {}).items()
     found, seen = [("", root)], {id(root)}
-    for prefix, owner in itertools.islice(found, _MOST_OBJECTS):  # grows meanwhile
-        for name, value in list(fields(owner).items()):
+    for prefix, attributes in itertools.islice(found, _MOST_OBJECTS):  # grows meanwhile
+        for name, value in list(attributes.items()):
             if is_a(value, "RestoredFunction", "ConcreteFunction"):
                 yield f"{prefix}{name}", value
-            elif is_a(value, "_UserObject") and id(value) not in seen:
-                seen.add(id(value))
-                found.append((f"{prefix}{name}.", value))
+            elif is_a(value, "_UserObject") and id(inner := fields(value)) not in seen:
+                seen.add(id(inner))
+                found.append((f"{prefix}{name}.", inner))
 
 
 def _model(model: Any) -> _Model:

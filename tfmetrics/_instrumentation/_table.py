@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias, cast
 
-from tfmetrics._instrumentation import _callees, _graphs, _keras
+from tfmetrics._instrumentation import _callees, _graphs, _keras, _lite
 from tfmetrics._instrumentation._callback_lists import CallbackLists
 from tfmetrics._instrumentation._probe_spec import Arguments, Group, Keywords, ProbeSpec
 from tfmetrics._types import _events
@@ -122,8 +122,30 @@ def _tensorflow() -> _Specs:
     yield _save(_TF + "saved_model.save", "save_and_return_nodes")
     yield _restore(checkpoints, "TrackableSaver.restore")
     yield _restore(_TF + "training.saver", "Saver.restore")
-    load = _load(_TF + "saved_model.load", "load_partial")
-    yield replace(load, on_return=_callees.name_saved_model)
+    yield from _load(_TF + "saved_model.load", "load_partial", _callees.name_saved_model)
+
+
+def _interpreters(module: str) -> _Specs:
+    yield from _load(module, "Interpreter.__init__", _lite.name_interpreter, _lite.of_load)
+    yield _lite_call(module, "Interpreter.invoke", _lite.of_invoke)
+    yield _lite_call(module, "SignatureRunner.__call__", _lite.of_signature)
+    given = _lite_call(module, "Interpreter.set_tensor", _lite.of_input)
+    yield replace(given, event=_events.InputSpan, known_subjects=_lite.inputs.by_id)
+
+
+def _compiled_models(module: str) -> _Specs:
+    # Not CompiledModel.from_file, since a probe cannot stand in for a class method.
+    native = "_cm.CreateCompiledModelFromFile"
+    yield from _load(module, native, _lite.note_compiled_file, _lite.of_load)
+    yield _note(module, "CompiledModel.__init__", _lite.name_compiled_model)
+    for method in ("run_by_name", "run_by_index"):
+        yield _lite_call(module, f"CompiledModel.{method}", _lite.of_compiled_run)
+
+
+def _lite_runtimes() -> _Specs:
+    specs = [spec for module in _lite.INTERPRETERS for spec in _interpreters(module)]
+    for spec in (*specs, *_compiled_models(_lite.COMPILED_MODELS)):
+        yield replace(cast(ProbeSpec[Any], spec), is_optional=True)
 
 
 def _keras_3() -> _Specs:
@@ -165,9 +187,9 @@ def _keras_3() -> _Specs:
     yield _restore("keras.src.models.model", "Model.load_weights")
     yield _save("keras.src.saving.saving_lib", "save_model", "keras")
     yield _save("keras.src.saving.saving_lib", "save_weights_only", "keras")
-    yield _load("keras.src.saving.saving_lib", "load_model")
+    yield from _load("keras.src.saving.saving_lib", "load_model")
     yield _save("keras.src.legacy.saving.legacy_h5_format", "save_model_to_hdf5", "keras")
-    yield _load("keras.src.legacy.saving.legacy_h5_format", "load_model_from_hdf5")
+    yield from _load("keras.src.legacy.saving.legacy_h5_format", "load_model_from_hdf5")
 
 
 def _tf_keras() -> _Specs:
@@ -186,7 +208,7 @@ def _tf_keras() -> _Specs:
     for module, weights in (("saving_lib", "save_weights_only"), ("legacy.save", "save_weights")):
         yield _save(f"tf_keras.src.saving.{module}", "save_model", "keras")
         yield _save(f"tf_keras.src.saving.{module}", weights, "keras")
-        yield _load(f"tf_keras.src.saving.{module}", "load_model")
+        yield from _load(f"tf_keras.src.saving.{module}", "load_model")
 
 
 def _model_methods(module: str, owner: str) -> _Specs:
@@ -269,6 +291,12 @@ def _call(
     )
 
 
+def _lite_call(
+    module: str, name: str, callee: Callable[[Arguments, Keywords], Callee]
+) -> ProbeSpec[Callee]:
+    return replace(_call(module, name, callee), known_subjects=_lite.calls.by_id, only_eager=False)
+
+
 def _result(module: str, name: str) -> ProbeSpec[NoSubject]:
     return _without_subject(module, name, "result", _events.ResultSpan)
 
@@ -286,9 +314,15 @@ def _restore(module: str, name: str) -> ProbeSpec[NoSubject]:
     return _without_subject(module, name, "files", _events.RestoreSpan)
 
 
-def _load(module: str, name: str) -> ProbeSpec[Callee]:
-    spec = ProbeSpec(module, name, "files", _events.LoadSpan, get_subject=_callees.of_path)
-    return replace(spec, on_return=_callees.name_keras_model, captures_site=True)
+def _load(
+    module: str,
+    name: str,
+    give_name: Callable[[Callee, Arguments, Any], object] = _callees.name_keras_model,
+    source: Callable[[Arguments, Keywords], Callee] = _callees.of_path,
+) -> _Specs:
+    yield ProbeSpec(module, name, "files", _events.LoadSpan, get_subject=source, captures_site=True)
+    # A note of its own, so that a model gets its name even while nothing is being measured.
+    yield ProbeSpec(module, name, "notes", get_subject=source, on_return=give_name)
 
 
 def _values(
@@ -297,6 +331,8 @@ def _values(
     return ProbeSpec(module, name, "values", _events.ValuesRecorded, get_subject=read)
 
 
-TABLE = cast(tuple[ProbeSpec[Any], ...], (*_tensorflow(), *_keras_3(), *_tf_keras()))
+TABLE = cast(
+    tuple[ProbeSpec[Any], ...], (*_tensorflow(), *_keras_3(), *_tf_keras(), *_lite_runtimes())
+)
 # `run --children` watches a child from its first call of any probe. Every eager op makes this call.
 FIRST_USE: ProbeSpec[Any] = ProbeSpec(_TF + "eager.context", "Context.ensure_initialized", "notes")

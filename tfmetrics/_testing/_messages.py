@@ -4,9 +4,10 @@ import warnings
 from collections.abc import Iterable, Mapping
 
 from tfmetrics._introspection import _source_code
-from tfmetrics._testing import _readings
+from tfmetrics._testing import _calls_made, _exported, _readings
 from tfmetrics._testing._readings import CellKey
 from tfmetrics._types import _paths
+from tfmetrics._types._events import Callee
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._observations import Function
 from tfmetrics._types._snapshot import Labels, Metric, Snapshot, Value
@@ -14,6 +15,7 @@ from tfmetrics.reader import _label_values
 from tfmetrics.reader.cells._definitions import is_defined
 
 _MAX_CELLS_SHOWN = 20
+_OF_CALLS = (_paths.CALLS, _paths.CALL_DURATION, _paths.CALL_ROWS)
 _NOT_COUNTING_KERAS = ("/tensorflow/core/checkpoint/write/", "/tensorflow/core/saved_model/write/")
 
 
@@ -24,14 +26,21 @@ def warn_if_blind(
 
     `depth` is the number of tfmetrics frames between this function and the test.
     """
+    __tracebackhide__ = True
+    path = _exported.path_of_metric(metric)
+    if path in _OF_CALLS:
+        wanted = {n: v for n, v in zip(Callee._fields, key, strict=False) if isinstance(v, str)}
+        called = [Callee(*labels[:3]) for labels in _readings.moved(before, metric)]
+        known = [Callee(*labels[:3]) for labels in metric.cells]
+        _calls_made.check_names(wanted, called, known, depth + 1)
     is_missing = not _readings.matching(metric, key)
-    saves = now.get(_paths.SAVE_DURATION) if metric.name.startswith(_NOT_COUNTING_KERAS) else None
+    saves = now.get(_paths.SAVE_DURATION) if path.startswith(_NOT_COUNTING_KERAS) else None
     saved = _readings.amount(_readings.change(before, saves, ())) if saves else 0
     moved = _readings.moved(before, metric) if is_missing or saved else {}
     if is_missing and moved:
         message = (
             f"{metric.name}{shown(metric, key)} has never existed, so it reads as zero. Check the "
-            f"label values, or sum over a label with tfmetrics.ANY.{_hint(metric.name)}\n"
+            f"label values, or sum over a label with tfmetrics.ANY.{_hint(path)}\n"
             + listed(metric, moved)
         )
     elif saved and not moved:

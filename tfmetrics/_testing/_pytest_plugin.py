@@ -1,5 +1,6 @@
 """The `streamz` fixture. Every pytest run loads this file, so it imports tfmetrics lazily."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -20,6 +21,21 @@ def pytest_configure(config: pytest.Config) -> None:
         from tfmetrics._testing._tally import TraceReport
 
         config.pluginmanager.register(TraceReport())
+
+
+def pytest_collectstart(collector: pytest.Collector) -> None:
+    # A test file may load a model as it is imported, and only a probe sees the model's path.
+    if isinstance(collector, pytest.Module) and _mentions_streamz(collector.path):
+        from tfmetrics._session import current
+
+        current().install_probes()
+
+
+def _mentions_streamz(file: Path) -> bool:
+    try:
+        return b"streamz" in file.read_bytes()
+    except OSError:  # pytest reports it
+        return False
 
 
 @pytest.fixture

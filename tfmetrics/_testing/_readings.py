@@ -3,12 +3,10 @@
 import enum
 import functools
 import operator
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from tfmetrics._aggregation._call_stats import TotalsByName
+from tfmetrics._testing import _exported
 from tfmetrics._types import _validation
 from tfmetrics._types._errors import WrongTypeError
 from tfmetrics._types._snapshot import (
@@ -44,6 +42,10 @@ class Readings:
         self.baseline = baseline
         self._at_last_delta: dict[tuple[str, CellKey], Value] = {}
 
+    def include(self, name: str) -> None:
+        """Adds an exported name to the baseline."""
+        self.baseline = _exported.including(self.baseline, name)
+
     def read(self, metric: Metric, key: CellKey) -> Value:
         return (
             change(self.baseline, metric, key) if metric.kind == "cumulative" else at(metric, key)
@@ -55,7 +57,7 @@ class Readings:
         cell, now = (metric.name, key), at(metric, key)
         before = self._at_last_delta.get(cell, earlier(self.baseline, metric, key))
         self._at_last_delta[cell] = now
-        return now - before
+        return _difference(metric, now, before)
 
 
 def matching(metric: Metric, key: CellKey) -> list[Value]:
@@ -82,7 +84,13 @@ def earlier(baseline: Snapshot, metric: Metric, key: CellKey) -> Value:
 
 
 def change(baseline: Snapshot, metric: Metric, key: CellKey) -> Value:
-    return at(metric, key) - earlier(baseline, metric, key)
+    return _difference(metric, at(metric, key), earlier(baseline, metric, key))
+
+
+def _difference(metric: Metric, now: Value, before: Value) -> Value:
+    """A conversion to seconds must not make an exact change inexact."""
+    is_converted = isinstance(metric, _exported.ExportedMetric) and metric.value_type == "double"
+    return round(now - before, 9) if is_converted else now - before
 
 
 def moved(baseline: Snapshot, metric: Metric) -> dict[Labels, Value]:
@@ -109,6 +117,16 @@ def require_subtractable(metric: Metric) -> None:
         )
 
 
+def with_any(
+    metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str, object]
+) -> Mapping[str, object]:
+    """The named label values, with ANY for each label that has been left out."""
+    rest = dict.fromkeys(metric.label_names[len(by_position) :], ANY)
+    if by_name.keys() - rest.keys() or metric.value_type in ("string", "bool"):
+        return by_name  # so that the error shows the labels as they were given
+    return {**rest, **by_name}
+
+
 def key_of(
     metric: Metric, by_position: tuple[object, ...], by_name: Mapping[str, object]
 ) -> CellKey:
@@ -122,29 +140,3 @@ def key_of(
     if ANY in key and metric.value_type in ("string", "bool"):
         raise WrongTypeError(f"{metric.name} is a {metric.value_type} gauge, which ANY cannot sum")
     return key
-
-
-@dataclass(frozen=True)
-class CallsMade:
-    """Totals for the completed model calls. `rows` is the number of samples in them."""
-
-    count: int
-    errors: int
-    rows: int
-    seconds: float
-
-
-def calls_since(
-    before: TotalsByName, now: TotalsByName, model: str | None, function: str | None
-) -> CallsMade:
-    names = [name for name in now if model in (None, name[0]) and function in (None, name[1])]
-    if (model, function) != (None, None) and not names:
-        known = ", ".join(f"model={a!r} function={b!r}" for a, b in sorted(now)) or "none"
-        message = f"no call matches model={model!r} function={function!r}. Known calls: {known}"
-        warnings.warn(message, stacklevel=3)  # a misspelled name would read as zero calls
-
-    def increase(field: str) -> Any:
-        earlier = sum(getattr(before[name], field) for name in names if name in before)
-        return sum(getattr(now[name], field) for name in names) - earlier
-
-    return CallsMade(*map(increase, ("calls", "errors", "samples", "seconds")))

@@ -12,7 +12,7 @@ from tfmetrics import _wiring
 from tfmetrics._aggregation._call_stats import TotalsByName
 from tfmetrics._diagnosis._monitor import FindingsRecorder
 from tfmetrics._session import current
-from tfmetrics._testing import _messages, _readings
+from tfmetrics._testing import _calls_made, _exported, _messages, _readings
 from tfmetrics._testing._readings import CellKey, Readings
 from tfmetrics._types import _validation
 from tfmetrics._types._errors import ConfigError, UnsupportedError, WrongTypeError
@@ -44,16 +44,19 @@ class CellReader:
     def read(self, /, *labels: Any, **named: Any) -> Value:
         """The increase of a cumulative metric since the reader was created, or a gauge's value."""
         __tracebackhide__ = True
-        return self._readings.read(*_cell(self._readings.baseline, self._path, labels, named))
+        return self._readings.read(*_cell(self._readings, self._path, labels, named))
 
     def delta(self, /, *labels: Any, **named: Any) -> Value:
         """The change since the last delta() of this cell, or since the reader was created."""
         __tracebackhide__ = True
-        return self._readings.delta(*_cell(self._readings.baseline, self._path, labels, named))
+        return self._readings.delta(*_cell(self._readings, self._path, labels, named))
 
 
 class Streamz:
-    """Reads and asserts on any metric, counting from when this object was created."""
+    """Reads and asserts on any metric, counting from when this object was created.
+
+    A metric goes by its path or its exported name. A label that is left out is summed over.
+    """
 
     def __init__(self) -> None:
         self._restart()
@@ -67,12 +70,14 @@ class Streamz:
     def read(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
         """The increase of a cumulative metric, or the value of a gauge."""
         __tracebackhide__ = True
-        return self._readings.read(*_cell(self._readings.baseline, _path(path), labels, named))
+        cell = _cell(self._readings, _path(path), labels, named, sums_omitted=True)
+        return self._readings.read(*cell)
 
     def delta(self, path: str | Defined, /, *labels: Any, **named: Any) -> Value:
         """The change since the last delta() of this cell, or since counting began."""
         __tracebackhide__ = True
-        return self._readings.delta(*_cell(self._readings.baseline, _path(path), labels, named))
+        cell = _cell(self._readings, _path(path), labels, named, sums_omitted=True)
+        return self._readings.delta(*cell)
 
     def changes(self) -> dict[str, dict[Labels, Value]]:
         """Every changed cell, as {path: {labels: change}}. Strings and bools give their value."""
@@ -85,10 +90,17 @@ class Streamz:
         return self._time.read()
 
     def calls(
-        self, *, model: str | None = None, function: str | None = None
-    ) -> _readings.CallsMade:
+        self,
+        *,
+        model: str | None = None,
+        version: str | int | None = None,
+        function: str | None = None,
+    ) -> _calls_made.CallsMade:
         """The `count`, `errors`, `rows` and `seconds` of the completed model calls."""
-        return _readings.calls_since(self._calls_before, _call_totals(), model, function)
+        __tracebackhide__ = True
+        return _calls_made.calls_since(
+            self._calls_before, _call_totals(), model=model, version=version, function=function
+        )
 
     def expect(
         self,
@@ -107,7 +119,7 @@ class Streamz:
         def failure(before: Snapshot) -> str:
             __tracebackhide__ = True
             now, metric = _current(name)
-            key = _readings.key_of(metric, labels, named)
+            key = _readings.key_of(metric, labels, _readings.with_any(metric, labels, named))
             _readings.require_subtractable(metric)
             actual = _readings.amount(_readings.change(before, metric, key))
             if low <= actual <= high:
@@ -191,7 +203,10 @@ def _path(metric: object) -> str:
 
 
 def _read(path: str) -> Snapshot:
-    return _wiring.read({path, SAVE_DURATION})
+    found = _wiring.read({path, SAVE_DURATION})
+    if path in found or path.startswith("/"):
+        return found
+    return _exported.including(_wiring.snapshot(), path)  # a name may depend on the other metrics
 
 
 def _current(path: str) -> tuple[Snapshot, Metric]:
@@ -200,16 +215,25 @@ def _current(path: str) -> tuple[Snapshot, Metric]:
         return found, found[path]
     if path == TRACES:
         raise UnsupportedError("tfmetrics cannot count traces in this version of TensorFlow")
-    return found, _wiring.snapshot()[path]  # raises, with the nearest names
+    if path.startswith("/"):
+        return found, _wiring.snapshot()[path]  # raises, with the nearest paths
+    raise _exported.unknown(found, path)
 
 
 def _cell(
-    baseline: Snapshot, path: str, labels: tuple[object, ...], named: Mapping[str, object]
+    readings: Readings,
+    path: str,
+    labels: tuple[object, ...],
+    named: Mapping[str, object],
+    sums_omitted: bool = False,
 ) -> tuple[Metric, CellKey]:
     __tracebackhide__ = True
     now, metric = _current(path)
+    readings.include(path)
+    if sums_omitted:
+        named = _readings.with_any(metric, labels, named)
     key = _readings.key_of(metric, labels, named)
-    _messages.warn_if_blind(baseline, now, metric, key, depth=2)
+    _messages.warn_if_blind(readings.baseline, now, metric, key, depth=2)
     return metric, key
 
 

@@ -11,6 +11,7 @@ from tfmetrics._types._observations import (
     ACTIVITIES,
     LONGEST_COMPILATION_SECONDS,
     ClassifiedSample,
+    RunningCall,
     Stall,
 )
 
@@ -49,18 +50,27 @@ _LATEST = SECONDS / 2  # the stack samples of this window show where the job is 
 
 
 def _run(window: Window) -> Iterator[Finding]:
-    if finding := _hung_call(window):
-        yield finding
+    calls = (each for each in window.now.job.slow_calls if not _is_stall_of_job(window, each))
+    if found := [finding for call in calls if (finding := _hung_call(window, call))]:
+        yield next((each for each in found if each.severity == "critical"), found[0])
     else:
         yield from _stalled_job(window)
 
 
-def _hung_call(window: Window) -> Finding | None:
+def _is_stall_of_job(window: Window, call: RunningCall) -> bool:
+    """Whether the whole job stopped with this call, in a place where stacks say more than calls."""
+    job = window.now.job
+    if call.is_between_steps and "backend" in window.now.blind:
+        return True  # no call marks the steps of JAX or PyTorch
+    have_others_answered = job.last_call > window.now.time - call.seconds + _LATEST
+    if have_others_answered or not job.stall.place:
+        return False
+    return job.workload == "training" or call.is_between_steps
+
+
+def _hung_call(window: Window, call: RunningCall) -> Finding | None:
     """Detect a call that does not return, even while a service's other threads keep working."""
     job = window.now.job
-    call = job.oldest_call
-    if not call or job.workload == "training":
-        return None
     if call.seconds < max(SECONDS, WAIT_FACTOR * (call.longest or 0)):
         return None
     # While other calls complete, CPU use does not show that this call is working.
