@@ -20,6 +20,7 @@ _HOMES = {
     "_types._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
     "_testing._streamz": ["CellReader", "Streamz"],
     "_testing._readings": ["ANY"],
+    "_instrumentation._name_model": ["name_model"],
     "_loops": ["record_step", "record_values", "steps"],
     "_profiling": ["profile"],
     "_types._findings": ["Finding"],
@@ -39,6 +40,7 @@ _HOMES = {
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfmetrics import keras as keras
+    from tfmetrics._instrumentation._name_model import name_model as name_model
     from tfmetrics._loops import record_step as record_step
     from tfmetrics._loops import record_values as record_values
     from tfmetrics._loops import steps as steps

@@ -84,6 +84,7 @@ class Aggregator:
     def _register_handlers(self) -> None:
         """Every kind of event needs a line here."""
         self._on_span(_events.CallSpan, self._call_started, self._call_ended)
+        self._on_span(_events.InputSpan, self._input_started, self.calls.input_ended)
         self._on_span(_events.FetchSpan, self._open_span, self._fetch_ended)
         self._on_span(_events.ResultSpan, self._open_span, self._result_ended)
         self._on_span(_events.GradientSpan, self._update_started, self._gradient_ended)
@@ -265,6 +266,10 @@ class Aggregator:
             self.is_called_by_server |= is_in_server(event.site.stack)
         if self.is_async and event.thread == self.tracked.thread:
             self.overlap.call_started(now)
+
+    def _input_started(self, now: float, event: _events.InputSpan) -> None:
+        self._open_span(now, event)
+        self.calls.input_started(event)
 
     def _graph_run(self, now: float, event: _events.GraphRun) -> None:
         if event.subject.fetches:

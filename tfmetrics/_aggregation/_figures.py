@@ -31,6 +31,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
     loop = loops.running.get("train") or loops.active
     epoch = train.values.get("epoch", 0)
     tracing = {thread for thread, kinds in aggregator.spans.by_thread.items() if TraceSpan in kinds}
+    training = {loops.running["train"].thread} if "train" in loops.running else set()
     is_fit = last_training is not None and last_training.source == "keras"
     breakdown = aggregator.breakdown
     input_setup = breakdown.input_setup()
@@ -61,7 +62,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         location=loops.location,
         stall=_stall(aggregator),
         calls=calls.stats.counts(),
-        oldest_call=calls.oldest(aggregator.now, tracing),
+        slow_calls=calls.slow_calls(aggregator.now, tracing | training),
         reloads=calls.loads.reloads,
         cold_start=calls.loads.cold_start,
         fits=calls.repeats["train"],

@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from tfmetrics._instrumentation import _call_sites, _event_queue, _keras
+from tfmetrics._instrumentation import _call_sites, _earlier_loads, _event_queue, _keras
 from tfmetrics._instrumentation._probe_spec import GROUP_NAMES, ProbeSpec, mask, switch
 from tfmetrics._instrumentation._table import FIRST_USE, GROUPS, TABLE
 from tfmetrics._instrumentation.requests import _request
@@ -17,7 +17,7 @@ from tfmetrics._runtime import _imports
 from tfmetrics._runtime._faults import debug, log_fault, raise_if_from_signal_handler
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
-from tfmetrics._types._events import CallSpan, KerasSpan, PredictSpan, ResultSpan, Span
+from tfmetrics._types._events import CallSpan, InputSpan, KerasSpan, PredictSpan, ResultSpan, Span
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
@@ -59,6 +59,10 @@ class Probes:
             switch(True, "notes")
             _request.on_first_request = self._install_in_pools
             self._add((*TABLE, *SERVERS))
+            try:
+                _earlier_loads.recover_names()
+            except Exception as error:
+                log_fault("names", "cannot name the models that are already loaded", error)
 
     def install_for_first_use(self) -> None:
         """Adds the probe through which even an eager op passes."""
@@ -160,7 +164,7 @@ class Probes:
             group=GROUP_NAMES.index(spec.group),
             silent_inside=mask(*GROUPS[spec.group].silent_inside if spec.group in GROUPS else ()),
             emits=_emits(spec),
-            reads_batch_size=spec.event in (CallSpan, PredictSpan),
+            reads_batch_size=spec.event in (CallSpan, InputSpan, PredictSpan),
             runs_model=issubclass(spec.event or object, CallSpan | KerasSpan | ResultSpan),
         )
 

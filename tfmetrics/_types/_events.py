@@ -25,6 +25,7 @@ Library: TypeAlias = Literal["keras", "tensorflow"]
 # For an event that carries no data. A subject of None would make its probe skip the call.
 NoSubject: TypeAlias = Literal[""]
 Subject = TypeVar("Subject")
+UNNAMED = "unnamed"  # the name of a loaded model whose file is not known
 
 
 class Frame(NamedTuple):
@@ -97,6 +98,12 @@ class Callee(NamedTuple):
 
     def __str__(self) -> str:
         return _formatting.callee(*self)
+
+
+class LiteCallee(Callee):
+    """A function of a model that runs in TensorFlow Lite or LiteRT."""
+
+    __slots__ = ()
 
 
 class ModelCall(NamedTuple):
@@ -195,7 +202,11 @@ class Span(Event[Subject]):
 
 
 class CallSpan(Span[Callee]):
-    """A call of a tf.function, a signature, a Keras model or `Session.run`."""
+    """A call of a tf.function, a signature, a Keras model, an interpreter or `Session.run`."""
+
+
+class InputSpan(Span[Callee]):
+    """An interpreter's `set_tensor`, which gives an input to the thread's next call."""
 
 
 class FetchSpan(Span[NoSubject]):

@@ -149,15 +149,17 @@ class CallCount(NamedTuple):
     is_in_loop: bool = False  # a recent call came from a loop in the user's code
     last_used: float = 0.0
     durations: DurationCounts = FrozenDict()
+    overlapping_errors: int = 0  # of `errors`, those during another call of the same function
 
 
 class RunningCall(NamedTuple):
     """A call that has not returned yet."""
 
     callee: Callee
-    seconds: float
+    seconds: float  # since it started, or for `predict` and `evaluate` since their latest step
     longest: float | None  # the seconds of the function's slowest completed call
     location: Location | None
+    is_between_steps: bool = False  # of `predict` or `evaluate`
 
 
 class Reloads(NamedTuple):
@@ -218,7 +220,7 @@ class JobSnapshot(Frozen):
     location: Location | None = None  # of that loop
     stall: Stall = field(default_factory=Stall)
     calls: tuple[CallCount, ...] = ()
-    oldest_call: RunningCall | None = None  # across all threads
+    slow_calls: tuple[RunningCall, ...] = ()  # outside the training thread, the slowest first
     reloads: Reloads = field(default_factory=Reloads)
     cold_start: ColdStart | None = None  # the latest
     fits: RepeatedCalls = field(default_factory=RepeatedCalls)

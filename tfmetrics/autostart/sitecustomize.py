@@ -12,6 +12,7 @@ _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _PACKAGE = os.path.dirname(_FOLDER)
 _FIRST_PID = os.getpid()
 _LIBRARIES = ("tensorflow", "keras", "tf_keras")
+_LITE_LIBRARIES = ("ai_edge_litert", "tflite_runtime")  # these need no TensorFlow
 _ON = ("1", "on", "true", "yes")
 _SourceFileLoader = type(globals()["__loader__"])  # without importing importlib
 
@@ -72,15 +73,12 @@ def _start_after_imports() -> None:
     def on_import(finished: str) -> None:
         nonlocal has_started
         others = [name for name in _LIBRARIES if name != finished and sys.modules.get(name)]
-        if (
-            "tensorflow" in sys.modules
-            and all(map(imports["imported"], others))
-            and not has_started
-        ):
+        is_used = "tensorflow" in sys.modules or finished in _LITE_LIBRARIES
+        if is_used and all(map(imports["imported"], others)) and not has_started:
             has_started = True
             _start_in_worker()
 
-    for name in _LIBRARIES:
+    for name in _LIBRARIES + _LITE_LIBRARIES:
         imports["after_import"](name, on_import)
 
 

@@ -146,7 +146,8 @@ def _cpu_time(thread: int) -> int | None:
 def has_tensorflow_child(files: KernelFiles) -> bool:
     for child in islice(_descendants(files), _MAX_CHILDREN):
         with ignoring(OSError):  # the child has ended, or belongs to another user
-            if b"/libtensorflow_framework" in Path(f"/proc/{child}/maps").read_bytes():
+            maps = Path(f"/proc/{child}/maps").read_bytes()
+            if b"/libtensorflow_framework" in maps or b"_interpreter_wrapper." in maps:
                 return True
     return False
 

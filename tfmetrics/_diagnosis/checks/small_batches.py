@@ -6,6 +6,7 @@ from tfmetrics._diagnosis._check import WHOLE_BREAKDOWN, Check
 from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window, common_location
 from tfmetrics._diagnosis.checks import _short_steps
+from tfmetrics._types._events import LiteCallee
 from tfmetrics._types._findings import Finding, Location, Severity
 from tfmetrics._types._formatting import duration, rate
 from tfmetrics._types._observations import CallCount, Observation
@@ -89,6 +90,8 @@ def _of_calls(window: Window, seconds: float) -> Iterator[Finding]:
     first = window.last(seconds)[0]
     whole = seconds - window.now.job.time["startup"] if window.is_final else seconds
     for total in window.now.job.calls:
+        if isinstance(total.callee, LiteCallee):  # its calls have almost no fixed cost
+            continue
         before = _earlier(first, total)
         calls, spent = total.calls - before.calls, total.seconds - before.seconds
         if not total.is_in_loop or not calls or spent < _MIN_COMPUTE_SHARE * whole:
