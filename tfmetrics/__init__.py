@@ -20,6 +20,7 @@ _HOMES = {
     "_types._snapshot": ["Histogram", "Metric", "Percentiles", "Snapshot"],
     "_testing._streamz": ["CellReader", "Streamz"],
     "_testing._readings": ["ANY"],
+    "_instrumentation._name_model": ["name_model"],
     "_loops": ["record_step", "record_values", "steps"],
     "_profiling": ["profile"],
     "_blocks": ["Block", "compare", "watch"],
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from tfmetrics._blocks import Block as Block
     from tfmetrics._blocks import compare as compare
     from tfmetrics._blocks import watch as watch
+    from tfmetrics._instrumentation._name_model import name_model as name_model
     from tfmetrics._loops import record_step as record_step
     from tfmetrics._loops import record_values as record_values
     from tfmetrics._loops import steps as steps
