@@ -162,7 +162,7 @@ class Probes:
             self._contained(_call_sites.capture_call_site, spec) if spec.captures_site else None,
             is_eager if spec.only_eager else None,
             group=GROUP_NAMES.index(spec.group),
-            silent_inside=mask(*GROUPS[spec.group].silent_inside if spec.group in GROUPS else ()),
+            silent_inside=mask(*GROUPS[spec.group].silent_inside),
             emits=_emits(spec),
             reads_batch_size=spec.event in (CallSpan, InputSpan, PredictSpan),
             runs_model=issubclass(spec.event or object, CallSpan | KerasSpan | ResultSpan),

@@ -1,4 +1,4 @@
-"""Every function that tfmetrics wraps. `make generate` copies the list to docs/host.md."""
+"""The functions of TensorFlow and Keras that are wrapped. docs/host.md is made from this."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -38,6 +38,7 @@ GROUPS: dict[Group, GroupInfo] = {
     "evaluate hooks": GroupInfo("Keras's steps", ()),
     "predict hooks": GroupInfo("Keras's steps", ()),
     "values": GroupInfo("Keras's loss and metrics", ()),
+    "request": GroupInfo("Requests", ()),  # see requests/_table.py
     "notes": GroupInfo("The lines and names that findings and profiles show", ()),
 }
 HOOK_GROUPS: dict[PhaseName, Group] = {

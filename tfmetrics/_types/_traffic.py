@@ -43,7 +43,7 @@ class _Traffic(NamedTuple):
         return _Traffic(self.errors + other.errors, durations)
 
 
-class _Interval:
+class _TrafficInterval:
     def __init__(self, start: float, end: float, calls: _Traffic, requests: _Traffic) -> None:
         self.start, self.end, self.calls, self.requests = start, end, calls, requests
         self.row: dict[str, float | None] = {"time": round(end, 2)}
@@ -56,9 +56,9 @@ class _Interval:
             }
             self.row |= {f"{name}_{key}": n and float(f"{n:.3g}") for key, n in figures.items()}
 
-    def joined(self, later: "_Interval") -> "_Interval":
+    def joined(self, later: "_TrafficInterval") -> "_TrafficInterval":
         calls, requests = self.calls.plus(later.calls), self.requests.plus(later.requests)
-        return _Interval(self.start, later.end, calls, requests)
+        return _TrafficInterval(self.start, later.end, calls, requests)
 
 
 class TrafficHistory:
@@ -66,7 +66,7 @@ class TrafficHistory:
 
     def __init__(self) -> None:
         self._recent: collections.deque[Totals] = collections.deque()
-        self._intervals: list[_Interval] = []
+        self._intervals: list[_TrafficInterval] = []
 
     def keep(self, totals: Totals) -> None:
         if self._recent:
@@ -76,7 +76,7 @@ class TrafficHistory:
             if totals.calls or totals.requests:
                 change = _between(before, totals)
                 calls, requests = _Traffic.of(change.calls), _Traffic.of(change.requests)
-                self._add(_Interval(before.time, totals.time, calls, requests))
+                self._add(_TrafficInterval(before.time, totals.time, calls, requests))
         self._recent.append(totals)
         while len(self._recent) > 2 and self._recent[1].time <= totals.time - RECENT_SECONDS:
             self._recent.popleft()
@@ -93,7 +93,7 @@ class TrafficHistory:
         rows = [each.row for each in self._intervals]
         return {name: tuple(row[name] for row in rows) for name in rows[0]} if rows else {}
 
-    def _add(self, interval: _Interval) -> None:
+    def _add(self, interval: _TrafficInterval) -> None:
         """Joins older intervals when there are too many. The latest keep their detail."""
         intervals = self._intervals
         intervals.append(interval)

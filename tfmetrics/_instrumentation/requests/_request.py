@@ -218,7 +218,7 @@ def _leave_model(start: float) -> None:
 
 
 def definition(handler: object) -> Location | None:
-    """The first line of the user's function inside any decorators, or else of the outermost function."""
+    """The first line of the user's function inside any decorators, or else of the outermost."""
     found = None
     for _ in range(_MOST_WRAPPERS):
         handler = handler.__func__ if type(handler) is MethodType else handler
