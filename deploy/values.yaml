@@ -16,6 +16,9 @@ rules:
   # Latency objectives for TensorFlowCallsSlow: the 99th percentile of each model's calls, in
   # seconds. For example, {ranker: 0.05}.
   latencyObjectives: {}
+  # Latency objectives for TensorFlowRequestsSlow: the 99th percentile of a route's requests. For
+  # example, [{run: ranker, route: /rank, seconds: 0.2}]. Leave out run or route to match all.
+  requestObjectives: []
 
 dashboards:
   enabled: true

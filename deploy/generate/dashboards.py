@@ -5,7 +5,7 @@ from string import ascii_uppercase
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
-from grafana_foundation_sdk.models.common import DataSourceRef
+from grafana_foundation_sdk.models.common import DataSourceRef, StackingMode
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from deploy.generate import fleet
@@ -13,6 +13,7 @@ from deploy.generate.panels import Panel, checkpoints, compilation, inference, i
 from deploy.generate.queries import INFO, PROCESS, VARIABLES, chosen
 
 _DATASOURCE = DataSourceRef(type_val="prometheus", uid="$datasource")
+_SCHEMA_VERSION = 41  # that of the Grafana in compose.yaml; the SDK defaults to a later one
 _GRAPHS = {
     "overview": ("Overview", overview.PANELS),
     "inference": ("Inference", inference.PANELS),
@@ -32,7 +33,10 @@ def as_json() -> dict[str, str]:
             span = 24 if panel.wide else 8 if len(panels) > 8 else 12
             built[name].with_panel(_graph(panel).id(number).span(span).height(8))
     encoder = JSONEncoder(sort_keys=True, indent=2)
-    return {name: encoder.encode(each.build()) + "\n" for name, each in built.items()}
+    finished = {name: each.build() for name, each in built.items()}
+    for model in finished.values():
+        model.schema_version = _SCHEMA_VERSION
+    return {name: encoder.encode(model) + "\n" for name, model in finished.items()}
 
 
 def _dashboard(name: str, title: str) -> dashboard.Dashboard:
@@ -100,6 +104,8 @@ def _graph(panel: Panel) -> timeseries.Panel:
         .axis_soft_min(0)
         .legend(common.VizLegendOptions().show_legend(True))
     )
+    if panel.stacked:
+        built.stacking(common.StackingConfig().mode(StackingMode.NORMAL)).fill_opacity(40)
     for letter, (ending, query) in zip(ascii_uppercase, panel.queries.items(), strict=False):
         target = prometheus.Dataquery().expr(query).legend_format(panel.legend(ending))
         built.with_target(target.ref_id(letter).datasource(_DATASOURCE))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from deploy.generate.queries import (
+    ACCURACY,
+    CALL_BUCKETS,
     CALLS,
     CPU_WAIT,
     ENDED,
@@ -13,19 +15,23 @@ from deploy.generate.queries import (
     INFO,
     IS_LAST,
     KILLED,
+    PORT,
     PROCESS,
     PROCESS_WITHOUT_RANK,
+    REQUEST_BUCKETS,
+    REQUESTS,
     RUN,
     TIME,
     WORKER,
-    call_time,
     chosen,
     failing_share,
     gauge,
     over_elapsed,
     per_run,
+    percentile,
     rate,
     run_rate,
+    server_error_share,
     silent,
     while_alive,
     with_rank,
@@ -130,7 +136,7 @@ def _top(query: str) -> str:
 
 
 def _services() -> str:
-    """The processes that call models and do not train, and a parent process on the same port.
+    """The processes that serve or call models and do not train, and a parent on the same port.
 
     An evaluator also calls a model, but is excluded because its run trains.
     """
@@ -140,8 +146,8 @@ def _services() -> str:
 
     trains, trains_in_run = seen(_STEPS, _TRAIN), seen(_STEPS, _TRAIN, 'run!=""')
     others = f"unless on ({PROCESS}) {trains} unless on ({RUN}) {trains_in_run}"
-    port = f"{RUN}, instance, rank, textfile"
-    return f"({seen(INFO)} and on ({port}) ({seen(CALLS)} {others}) {others})"
+    serves = f"({seen(CALLS)} or {seen(REQUESTS)})"
+    return f"({seen(INFO)} and on ({PORT}) ({serves} {others}) {others})"
 
 
 def _of_runs(combine: str, query: Callable[[str], str], by: str = "") -> str:
@@ -169,7 +175,7 @@ def _workers_share(title: str, activities: str) -> Column:
     return Column(title, _of_workers(over_elapsed(seconds)), "percentunit")
 
 
-def _calls_column(title: str, query: str, unit: str) -> Column:
+def _service_column(title: str, query: str, unit: str) -> Column:
     return Column(title, f"{query} and {_of_services('group', _was_active)}", unit)
 
 
@@ -225,16 +231,19 @@ TABLES = [
     ),
     Table(
         "Services",
-        "One row for each run or process that called a model but ran no training step. The "
-        "values cover all of its models, at the end of the time range. Latencies are estimated "
-        "from histogram buckets and can be off by a factor of 2. Click a run or an instance to "
-        "see each model. Normal: running, with no failed calls and no findings.",
+        "One row for each run or process that served a request or called a model, but ran no "
+        "training step. The values cover all of its routes and models, at the end of the time "
+        f"range. {ACCURACY} Click a run or an instance to see each route and model. Normal: "
+        "running, with no errors and no findings.",
         {
             "state": Column("State", _of_services("max", _state), meanings=STATES),
-            "calls": _calls_column("Calls/s", run_rate(CALLS), "ops"),
-            "failing": _calls_column("Error rate", failing_share(), "percentunit"),
-            "median": _calls_column("Median latency", call_time(0.5), "s"),
-            "p99": _calls_column("p99 latency", call_time(0.99), "s"),
+            "requests": _service_column("Requests/s", run_rate(REQUESTS), "reqps"),
+            "errors": _service_column("Request errors", server_error_share(), "percentunit"),
+            "slowest": _service_column("Request p99", percentile(0.99, REQUEST_BUCKETS), "s"),
+            "calls": _service_column("Calls/s", run_rate(CALLS), "ops"),
+            "failing": _service_column("Call errors", failing_share(), "percentunit"),
+            "median": _service_column("Call median", percentile(0.5, CALL_BUCKETS), "s"),
+            "p99": _service_column("Call p99", percentile(0.99, CALL_BUCKETS), "s"),
             **_findings_columns(_of_services),
         },
         sorted_by="state",

@@ -6,6 +6,8 @@ from collections.abc import Callable
 RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
 PROCESS_WITHOUT_RANK = PROCESS.replace(" rank,", "")
+PORT = PROCESS.replace(" process,", "")  # shared by the workers behind one server
+NAMED, UNNAMED = 'run!=""', 'run=""'
 
 TIME = "tfmetrics_time_seconds_total"
 CALLS = "tfmetrics_calls_total"
@@ -17,7 +19,12 @@ GPU_BUSY = "tfmetrics_gpu_utilization_ratio"
 INFO = "tfmetrics_build_info"
 IS_LAST = "tfmetrics_delivery_is_last"
 KILLED = "tfmetrics_process_killed"
+REQUESTS = "tfmetrics_requests_total"
+REQUEST_BUCKETS = "tfmetrics_request_duration_seconds_bucket"
+RESIDENT = "process_resident_memory_bytes"
 WORKER = "tfmetrics_worker_info"
+WORKER_EXITS = "tfmetrics_worker_exits_total"
+FROZEN = "tfmetrics:page:frozen"  # a recording rule, which only other rules may use
 # A Pushgateway or a text file repeats a dead job's last metrics. This metric changes for as long as
 # the job is alive.
 HEARTBEAT = "tfmetrics_scrape_duration_seconds"
@@ -28,6 +35,11 @@ SILENCE = "3m"
 # The dashboard variables, each with its regex for "All". A series may have no namespace or run.
 VARIABLES = {"job": ".+", "namespace": ".*", "run": ".*", "instance": ".+"}
 RECENT = "$__rate_interval"
+# HTTP's codes, and gRPC's.
+SERVER_ERROR = (
+    'status=~"5..|UNKNOWN|INTERNAL|UNAVAILABLE|DATA_LOSS|UNIMPLEMENTED|DEADLINE_EXCEEDED"'
+)
+ACCURACY = "Percentiles are estimated from histogram buckets, within 20% from 0.8 ms to 13 s."
 
 
 def chosen(metric: str, *matchers: str, variables: str = "job instance namespace run") -> str:
@@ -99,7 +111,7 @@ def share(*activities: str) -> str:
 
 def per_run(combine: str, query: Callable[[str], str], by: str = "") -> str:
     """Aggregates the workers of each run. A process without a `run` label is kept separate."""
-    named, unnamed = query('run!=""'), query('run=""')
+    named, unnamed = query(NAMED), query(UNNAMED)
     labels = f"{RUN}, {by}" if by else RUN
     return f"({combine} by ({labels}) ({named}) or {combine} {_by(by)} ({unnamed}))"
 
@@ -117,10 +129,20 @@ def failing_share(by: str = "") -> str:
     return f"(1 - {succeeding} / ({run_rate(CALLS, by)} > 0))"
 
 
-def call_time(quantile: float, by: str = "") -> str:
-    """Without a recent call, the quantile is NaN, which the comparison drops."""
-    buckets = run_rate(CALL_BUCKETS, f"{by}, le" if by else "le")
-    return f"(histogram_quantile({quantile}, {buckets}) > 0)"
+def server_error_share(by: str = "") -> str:
+    """The error rate of requests. It is 0 while no series of errors exists."""
+    total = run_rate(REQUESTS, by)
+    return f"(({run_rate(REQUESTS, by, SERVER_ERROR)} or 0 * {total}) / ({total} > 0))"
+
+
+def percentile(quantile: float, buckets: str, by: str = "") -> str:
+    """Without a recent sample, the quantile is NaN, which the comparison drops."""
+    rates = run_rate(buckets, f"{by}, le" if by else "le")
+    return f"(histogram_quantile({quantile}, {rates}) > 0)"
+
+
+def run_mean(histogram: str, by: str) -> str:
+    return f"{run_rate(f'{histogram}_sum', by)} / ({run_rate(f'{histogram}_count', by)} > 0)"
 
 
 def of_process(query: Callable[[str], str], metric: str) -> str:
@@ -133,3 +155,24 @@ def of_process(query: Callable[[str], str], metric: str) -> str:
         f" and on (job, instance, process, textfile) {alive}"
         f" unless on ({PROCESS}) {others}"
     )
+
+
+def cores_in_use() -> str:
+    return of_process(lambda series: f"rate({series}[{RECENT}])", "process_cpu_seconds_total")
+
+
+def resident_by_run(runs: str) -> str:
+    """Each process's resident memory, with the labels that the job gives its other metrics."""
+    anywhere = "job instance"
+    own = f"group by ({PROCESS}) ({gauge(HEARTBEAT, runs)})"
+    heartbeat = chosen(HEARTBEAT, variables=anywhere)
+
+    def matched(labels: str, *matchers: str) -> str:
+        resident = chosen(RESIDENT, *matchers, variables=anywhere)
+        mislabelled = f"({resident} unless on ({PROCESS}) {heartbeat})"
+        return f"{mislabelled} * on ({labels}, instance, process, textfile) group_right () {own}"
+
+    # The series has the right run, or none, or the one that the PodMonitor gives to its pod.
+    labelled = f"{own} * on ({PROCESS}) {chosen(RESIDENT, variables=anywhere)}"
+    in_no_namespace = matched("job", 'namespace=""')
+    return f"({labelled} or {matched('job, namespace')} or {in_no_namespace})"

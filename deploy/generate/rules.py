@@ -7,10 +7,11 @@ its death causes.
 
 from typing import Any
 
+from deploy.generate import services
 from deploy.generate.queries import (
-    CALL_BUCKETS,
     ENDED,
     FINDINGS,
+    FROZEN,
     HEARTBEAT,
     INFO,
     IS_LAST,
@@ -31,18 +32,15 @@ DOCS = "docs"
 _INPUT_WAIT = "tfmetrics:input_wait:ratio_rate2m"
 _DELAY = "tfmetrics:input_or_python:ratio_rate2m"
 _STEPS = "tfmetrics:steps:rate2m"
-_FROZEN = "tfmetrics:page:frozen"
 _FAILED = "tfmetrics:run:failed"
 _KNOWN = "tfmetrics:process:known"
 _RANK = "tfmetrics:process:rank"
-_OBJECTIVE = "tfmetrics:call_p99_objective:seconds"  # recorded by the user, for each model
-_FIRST_BUCKET = 0.0001  # the first bound of the call duration histogram; each next bound doubles
 _OF_FINDING = "kind, severity, subject"
 _TARGET = "on (job, namespace, instance)"
 _WORKER = "on (job, namespace, instance, process)"
 # Expands to text such as "resnet-7 on node1:10606, worker 1". A rank is "1" or "chief-0".
 _WHO = (
-    "{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}"
+    "{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance }}"
     '{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}'
     '{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank }}'
     "{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}"
@@ -71,7 +69,7 @@ _RECORDS = {
     _DELAY: _share("input|python"),
     "tfmetrics:evaluating:ratio_rate2m": _share("evaluation"),
     _STEPS: "rate(tfmetrics_model_steps_total[2m])",
-    _FROZEN: f"1 + 0 * {silent(HEARTBEAT)} or 0 * {HEARTBEAT}",
+    FROZEN: f"1 + 0 * {silent(HEARTBEAT)} or 0 * {HEARTBEAT}",
     # `up` lacks the job's own labels, such as run. This rule keeps them while the job is down.
     _KNOWN: f"group without (version, tensorflow, python) ({INFO} unless ignoring"
     f" (version, tensorflow, python) {IS_LAST}) or {_UNANSWERED}",
@@ -89,16 +87,16 @@ _RECORDS = {
         f" unless ignoring (how, outcome) changes({HEARTBEAT}[1h]) > 0)",
         _RANK,
     ),
+    **services.RECORDS,
 }
 
 
 def _alert(
     name: str, expression: str, wait: str, severity: str, summary: str, description: str
 ) -> dict[str, Any]:
-    has_rank = _FAILED in expression
     return {
         "alert": name,
-        "expr": expression if has_rank else with_rank(expression, _RANK),
+        "expr": expression,
         "for": wait,
         **({"labels": {"severity": severity}} if severity else {}),
         "annotations": {
@@ -109,12 +107,17 @@ def _alert(
     }
 
 
+def _with_rank(alert: dict[str, Any]) -> dict[str, Any]:
+    has_rank = _FAILED in alert["expr"]
+    return alert if has_rank else alert | {"expr": with_rank(alert["expr"], _RANK)}
+
+
 def _unless_over(labels: str) -> str:
     """Excludes jobs that have ended.
 
     The alert's `for` must be at least SILENCE, which is how long it takes to detect a killed job.
     """
-    return f" unless ignoring ({labels}) ({_FROZEN} == 1 or {IS_LAST} == 1)"
+    return f" unless ignoring ({labels}) ({FROZEN} == 1 or {IS_LAST} == 1)"
 
 
 def _is_active(check: Check, severity: str = 'severity!="info"') -> str:
@@ -168,23 +171,13 @@ def _stalling_worker() -> str:
     return f"({_unless_muted(found, 'critical')}) unless on ({PROCESS_WITHOUT_RANK}) {dead}"
 
 
-def _over_objective() -> str:
-    """Rounds the objective up to a bucket bound, because a quantile is exact only at a bound."""
-    # The 1e-6 keeps a rounding error from moving an objective that equals a bound to the next one.
-    doublings = f"ceil(log2(min by (model) ({_OBJECTIVE}) / {_FIRST_BUCKET}) - 1e-6)"
-    return (
-        f"histogram_quantile(0.99, rate({CALL_BUCKETS}[5m]))"
-        f" > on (model) group_left () {_FIRST_BUCKET} * 2 ^ {doublings}"
-    )
-
-
 def _fleet_alerts() -> list[dict[str, Any]]:
     return [
         _alert(
             "TensorFlowJobLost",
             # Both conditions expire after an hour; otherwise the alert would fire until someone
             # cleaned up. The second allows a minute for a new worker to replace the killed one.
-            f"({IS_LAST} == 0 and {_FROZEN} == 1"
+            f"({IS_LAST} == 0 and {FROZEN} == 1"
             f" unless {HEARTBEAT} == last_over_time({HEARTBEAT}[1h] offset 1h))"
             f" or ({KILLED} and {KILLED} offset 1m"
             f" unless last_over_time({KILLED}[5m] offset 1h))",
@@ -223,15 +216,6 @@ def _fleet_alerts() -> list[dict[str, Any]]:
             "outside its step. Check its log and its machine.",
         ),
         _alert(
-            "TensorFlowCallsSlow",
-            _over_objective(),
-            "10m",  # longer than the rate's range, so that one burst of slow calls is not enough
-            "warning",
-            f"Calls to {_CALLEE} exceed their latency objective",
-            "The 99th percentile of the call duration over 5 minutes has been above the model's "
-            "objective for 10 minutes. See the Inference dashboard.",
-        ),
-        _alert(
             "TfmetricsDown",
             f'({_KNOWN}{{job="tensorflow"}} and {_TARGET} up == 0)'
             f' or {_TARGET} up{{job="tensorflow"}} == 0'
@@ -255,10 +239,52 @@ def _fleet_alerts() -> list[dict[str, Any]]:
     ]
 
 
+def _service_alerts() -> list[dict[str, Any]]:
+    slow_for = "10m"  # longer than the rate's range, so that one slow burst is not enough
+    return [
+        _alert(
+            "TensorFlowRequestsSlow",
+            services.requests_slow(),
+            slow_for,
+            "warning",
+            "Requests{{ with $labels.route }} to {{ . }}{{ end }} exceed their latency objective",
+            "For 10 minutes, more than 1% of this route's requests over all workers have taken "
+            "longer than its objective. See the Inference dashboard.",
+        ),
+        _alert(
+            "TensorFlowCallsSlow",
+            services.calls_slow(),
+            slow_for,
+            "warning",
+            f"Calls to {_CALLEE} exceed their latency objective",
+            "For 10 minutes, more than 1% of this function's calls over all workers have taken "
+            "longer than the model's objective. See the Inference dashboard.",
+        ),
+        _alert(
+            "TensorFlowTrafficLost",
+            services.traffic_lost(),
+            "2m",
+            "warning",
+            "Service has lost its traffic",
+            "The service is running, but its requests have fallen by more than 90%, or its model "
+            "is no longer called. Check its clients, its load balancer and its readiness probe.",
+        ),
+        _alert(
+            "TensorFlowWorkersDying",
+            services.workers_dying(),
+            "0s",
+            "critical",
+            "Workers keep dying",
+            "Workers have failed or been killed at least 3 times in 15 minutes. Check the "
+            "server's log for exceptions and timeouts, and dmesg for out-of-memory kills.",
+        ),
+    ]
+
+
 def groups(docs_url: str = DOCS) -> dict[str, Any]:
     records = [{"record": name, "expr": expression} for name, expression in _RECORDS.items()]
     alerts = [_finding_alert(each) for each in CHECKS if each is not straggler.CHECK]
-    alerts += _fleet_alerts()
+    alerts = [*map(_with_rank, alerts + _fleet_alerts()), *_service_alerts()]
     for annotations in (alert["annotations"] for alert in alerts):
         annotations["runbook_url"] = f"{docs_url.rstrip('/')}/{annotations['runbook_url']}"
     return {"groups": [{"name": "tfmetrics", "rules": records + alerts}]}

@@ -23,12 +23,20 @@ spec:
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_node_name]
           targetLabel: node
-        # The run is the Job, TFJob or other controller that made the pod...
+        # The run is the Job, TFJob or other controller that made the pod.
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_controller_name]
           targetLabel: run
+        # A Deployment's ReplicaSet is NAME-HASH, and each rollout changes the hash.
+        - action: replace
+          sourceLabels:
+            - __meta_kubernetes_pod_controller_kind
+            - __meta_kubernetes_pod_controller_name
+            - __meta_kubernetes_pod_label_pod_template_hash
+          regex: ReplicaSet;(.+)-[^-]+;.+
+          targetLabel: run
       metricRelabelings:
-        # ...unless the job names its run itself. honorLabels would let it replace every label.
+        # A job's own run label wins. honorLabels would let it replace every label.
         - action: replace
           sourceLabels: [exported_run]
           regex: (.+)

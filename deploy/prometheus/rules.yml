@@ -35,6 +35,42 @@ groups:
       (tfmetrics_run_ended{outcome="failure"} unless (last_over_time(tfmetrics_run_ended{outcome="failure"}[1h]
       offset 1h) unless ignoring (how, outcome) changes(tfmetrics_scrape_duration_seconds[1h]) > 0)) unless
       on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
+  - record: tfmetrics:call_p99_at_least:seconds
+    expr: histogram_quantile(1e-9, (sum by (job, namespace, run, model, version, function, le) (rate(tfmetrics_call_duration_seconds_bucket{run!="",
+      le="+Inf"}[5m]) - ignoring (le) group_right () rate(tfmetrics_call_duration_seconds_bucket{run!=""}[5m]))
+      or sum by (job, namespace, run, instance, rank, textfile, model, version, function, le) (rate(tfmetrics_call_duration_seconds_bucket{run="",
+      le="+Inf"}[5m]) - ignoring (le) group_right () rate(tfmetrics_call_duration_seconds_bucket{run=""}[5m])))
+      / ignoring (le) group_left () ((sum by (job, namespace, run, model, version, function) (rate(tfmetrics_call_duration_seconds_bucket{run!="",
+      le="+Inf"}[5m])) or sum by (job, namespace, run, instance, rank, textfile, model, version, function)
+      (rate(tfmetrics_call_duration_seconds_bucket{run="", le="+Inf"}[5m]))) > 0) <= bool 0.01)
+  - record: tfmetrics:request_p99_at_least:seconds
+    expr: histogram_quantile(1e-9, (sum by (job, namespace, run, route, le) (rate(tfmetrics_request_duration_seconds_bucket{run!="",
+      le="+Inf"}[5m]) - ignoring (le) group_right () rate(tfmetrics_request_duration_seconds_bucket{run!=""}[5m]))
+      or sum by (job, namespace, run, instance, rank, textfile, route, le) (rate(tfmetrics_request_duration_seconds_bucket{run="",
+      le="+Inf"}[5m]) - ignoring (le) group_right () rate(tfmetrics_request_duration_seconds_bucket{run=""}[5m])))
+      / ignoring (le) group_left () ((sum by (job, namespace, run, route) (rate(tfmetrics_request_duration_seconds_bucket{run!="",
+      le="+Inf"}[5m])) or sum by (job, namespace, run, instance, rank, textfile, route) (rate(tfmetrics_request_duration_seconds_bucket{run="",
+      le="+Inf"}[5m]))) > 0) <= bool 0.01)
+  - record: tfmetrics:service_requests:rate3m
+    expr: ((sum by (job, namespace, run) (rate(tfmetrics_requests_total{run!=""}[3m])) or sum by (job,
+      namespace, run, instance, rank, textfile) (rate(tfmetrics_requests_total{run=""}[3m]))) or 0 * (sum
+      by (job, namespace, run) (tfmetrics:page:frozen{run!=""} == 0 unless tfmetrics_delivery_is_last
+      == 1) or sum by (job, namespace, run, instance, rank, textfile) (tfmetrics:page:frozen{run=""} ==
+      0 unless tfmetrics_delivery_is_last == 1))) and (sum by (job, namespace, run) (tfmetrics:page:frozen{run!=""}
+      == 0 unless tfmetrics_delivery_is_last == 1) or sum by (job, namespace, run, instance, rank, textfile)
+      (tfmetrics:page:frozen{run=""} == 0 unless tfmetrics_delivery_is_last == 1))
+  - record: tfmetrics:service_calls:rate3m
+    expr: ((sum by (job, namespace, run) (rate(tfmetrics_calls_total{run!=""}[3m]) and on (job, namespace,
+      run, instance, rank, textfile) last_over_time(tfmetrics_requests_total[3m]) or rate(tfmetrics_calls_total{run!=""}[3m])
+      and on (model) tfmetrics:call_p99_objective:seconds{model!=""}) or sum by (job, namespace, run,
+      instance, rank, textfile) (rate(tfmetrics_calls_total{run=""}[3m]) and on (job, namespace, run,
+      instance, rank, textfile) last_over_time(tfmetrics_requests_total[3m]) or rate(tfmetrics_calls_total{run=""}[3m])
+      and on (model) tfmetrics:call_p99_objective:seconds{model!=""})) or 0 * (sum by (job, namespace,
+      run) (tfmetrics:page:frozen{run!=""} == 0 unless tfmetrics_delivery_is_last == 1) or sum by (job,
+      namespace, run, instance, rank, textfile) (tfmetrics:page:frozen{run=""} == 0 unless tfmetrics_delivery_is_last
+      == 1))) and (sum by (job, namespace, run) (tfmetrics:page:frozen{run!=""} == 0 unless tfmetrics_delivery_is_last
+      == 1) or sum by (job, namespace, run, instance, rank, textfile) (tfmetrics:page:frozen{run=""} ==
+      0 unless tfmetrics_delivery_is_last == 1))
   - alert: TensorFlowCallsFailing
     expr: (last_over_time(tfmetrics_finding_active{kind="calls_failing", severity!="info"}[75s]) unless
       ignoring (kind, severity, subject) (tfmetrics:page:frozen == 1 or tfmetrics_delivery_is_last ==
@@ -44,11 +80,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Calls are failing (calls_failing){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Calls are failing (calls_failing){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: Calls of a model keep raising exceptions.
       runbook_url: docs/findings.md#calls_failing
   - alert: TensorFlowCheckpointBound
@@ -60,11 +96,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Too much time in checkpoints (checkpoint_bound){{ with $labels.subject
-        }}: {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Too much time in checkpoints (checkpoint_bound){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job spends a large share of its time saving checkpoints.
       runbook_url: docs/findings.md#checkpoint_bound
   - alert: TensorFlowColdStart
@@ -75,10 +111,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Cold start (cold_start){{ with $labels.subject }}: {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Cold start (cold_start){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: Each time a model is loaded, a request has to wait for it to warm up.
       runbook_url: docs/findings.md#cold_start
   - alert: TensorFlowCpuStarved
@@ -90,11 +127,11 @@ groups:
       on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Waiting for CPU (cpu_starved){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Waiting for CPU (cpu_starved){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: A CPU quota or other processes keep the job waiting for a core.
       runbook_url: docs/findings.md#cpu_starved
   - alert: TensorFlowEagerExecution
@@ -106,11 +143,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Eager execution (eager_execution){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Eager execution (eager_execution){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: Steps run eagerly, one op at a time, instead of as a graph.
       runbook_url: docs/findings.md#eager_execution
   - alert: TensorFlowEpochOverhead
@@ -122,11 +159,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Slow restarts between epochs (epoch_overhead){{ with $labels.subject }}:
-        {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Slow restarts between epochs (epoch_overhead){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job spends a large share of its time restarting its input pipeline between epochs.
       runbook_url: docs/findings.md#epoch_overhead
   - alert: TensorFlowEvaluationBound
@@ -138,11 +175,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Too much time in evaluation (evaluation_bound){{ with $labels.subject }}:
-        {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Too much time in evaluation (evaluation_bound){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job spends more time evaluating than training.
       runbook_url: docs/findings.md#evaluation_bound
   - alert: TensorFlowFitInLoop
@@ -154,11 +191,11 @@ groups:
       on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: fit() called in a loop (fit_in_loop){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: fit() called in a loop (fit_in_loop){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: The job calls fit() for a few steps at a time, so much of its time goes to setup.
       runbook_url: docs/findings.md#fit_in_loop
   - alert: TensorFlowGpuFault
@@ -169,10 +206,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: GPU fault (gpu_fault){{ with $labels.subject }}: {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: GPU fault (gpu_fault){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: One of the job's GPUs is unreachable or has reported errors.
       runbook_url: docs/findings.md#gpu_fault
   - alert: TensorFlowGpuThrottled
@@ -184,11 +222,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: GPU throttled (gpu_throttled){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: GPU throttled (gpu_throttled){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: One of the job's GPUs runs at a reduced clock speed because of heat or power.
       runbook_url: docs/findings.md#gpu_throttled
   - alert: TensorFlowGpuUnused
@@ -199,10 +237,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: GPU not used (gpu_unused){{ with $labels.subject }}: {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: GPU not used (gpu_unused){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: A GPU is available to the job, but nothing runs on it.
       runbook_url: docs/findings.md#gpu_unused
   - alert: TensorFlowGraphGrowth
@@ -214,11 +253,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Graph keeps growing (graph_growth){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Graph keeps growing (graph_growth){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: A Session's graph gains ops at each step, so that each run is slower than the last.
       runbook_url: docs/findings.md#graph_growth
   - alert: TensorFlowHotSpot
@@ -229,11 +268,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Hot spot in the model (hot_spot){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Hot spot in the model (hot_spot){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: A profile shows that most of a step is spent on a problem with a known fix.
       runbook_url: docs/findings.md#hot_spot
   - alert: TensorFlowInputBound
@@ -245,11 +284,11 @@ groups:
       on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Waiting for input (input_bound){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Waiting for input (input_bound){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: The job spends a large share of its time waiting for input.
       runbook_url: docs/findings.md#input_bound
   - alert: TensorFlowInputRanOut
@@ -261,11 +300,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Input ran out (input_ran_out){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Input ran out (input_ran_out){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: Epochs end long before steps_per_epoch, so the model trains less than intended.
       runbook_url: docs/findings.md#input_ran_out
   - alert: TensorFlowLoadingInLoop
@@ -277,11 +316,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Model reloaded repeatedly (loading_in_loop){{ with $labels.subject }}:
-        {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Model reloaded repeatedly (loading_in_loop){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job reloads the same model for every call, or every few calls.
       runbook_url: docs/findings.md#loading_in_loop
   - alert: TensorFlowLossNotFinite
@@ -293,11 +332,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Loss is NaN or infinite (loss_not_finite){{ with $labels.subject }}: {{
-        . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Loss is NaN or infinite (loss_not_finite){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The training loss is NaN or infinite.
       runbook_url: docs/findings.md#loss_not_finite
   - alert: TensorFlowMemoryGrowth
@@ -309,11 +348,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Memory keeps growing (memory_growth){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Memory keeps growing (memory_growth){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: The job's memory keeps growing towards its limit.
       runbook_url: docs/findings.md#memory_growth
   - alert: TensorFlowNotLearning
@@ -325,11 +364,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Loss is not changing (not_learning){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Loss is not changing (not_learning){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: The training loss has had the same value since the first step.
       runbook_url: docs/findings.md#not_learning
   - alert: TensorFlowPredictInLoop
@@ -341,11 +380,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: predict() called in a loop (predict_in_loop){{ with $labels.subject }}:
-        {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: predict() called in a loop (predict_in_loop){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job calls predict() on little data at a time, so much of its time goes to setup.
       runbook_url: docs/findings.md#predict_in_loop
   - alert: TensorFlowPythonBound
@@ -357,11 +396,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Too much time in Python (python_bound){{ with $labels.subject }}: {{ .
-        }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Too much time in Python (python_bound){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: The job spends a large share of its time in Python code between steps.
       runbook_url: docs/findings.md#python_bound
   - alert: TensorFlowRecompiling
@@ -373,11 +412,11 @@ groups:
       on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Repeated XLA compilation (recompiling){{ with $labels.subject }}: {{ .
-        }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Repeated XLA compilation (recompiling){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: XLA keeps recompiling a function, which takes a large share of the time.
       runbook_url: docs/findings.md#recompiling
   - alert: TensorFlowRetracing
@@ -388,11 +427,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Repeated retracing (retracing){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Repeated retracing (retracing){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: A tf.function keeps being retraced, which takes a large share of the time.
       runbook_url: docs/findings.md#retracing
   - alert: TensorFlowSlowing
@@ -403,11 +442,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Steps are slowing down (slowing){{ with $labels.subject }}: {{ . }}{{ end
-        }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Steps are slowing down (slowing){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: Steps take longer than they did earlier in the run.
       runbook_url: docs/findings.md#slowing
   - alert: TensorFlowSmallBatches
@@ -419,11 +458,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Batches are too small (small_batches){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Batches are too small (small_batches){{
+        with $labels.subject }}: {{ . }}{{ end }}'
       description: Steps or calls carry so few samples that batching them would be several times faster.
       runbook_url: docs/findings.md#small_batches
   - alert: TensorFlowStalled
@@ -434,10 +473,11 @@ groups:
       tfmetrics_delivery_is_last == 1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Stalled (stalled){{ with $labels.subject }}: {{ . }}{{ end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Stalled (stalled){{ with $labels.subject
+        }}: {{ . }}{{ end }}'
       description: The job has stopped making progress.
       runbook_url: docs/findings.md#stalled
   - alert: TensorFlowTooManyThreads
@@ -449,11 +489,11 @@ groups:
       1)) unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
     for: 3m
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Too many threads (too_many_threads){{ with $labels.subject }}: {{ . }}{{
-        end }}'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Too many threads (too_many_threads){{ with
+        $labels.subject }}: {{ . }}{{ end }}'
       description: TensorFlow's thread pools are sized for far more cores than the job may use.
       runbook_url: docs/findings.md#too_many_threads
   - alert: TensorFlowJobLost
@@ -469,10 +509,10 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Job was killed or stopped reporting'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Job was killed or stopped reporting'
       description: The process stopped sending metrics without reporting an exit. Check the scheduler
         or dmesg for an out-of-memory kill, a preemption or a lost machine.
       runbook_url: docs/runbook.md#tensorflowjoblost
@@ -482,10 +522,10 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Job failed ({{ $labels.how }})'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Job failed ({{ $labels.how }})'
       description: The process ended with an exception, a non-zero exit status or SIGTERM. Its report
         and the end of its log give the cause.
       runbook_url: docs/runbook.md#tensorflowjobfailed
@@ -514,10 +554,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Slower than the other workers (straggler)'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Slower than the other workers (straggler)'
       description: This worker lags behind the other workers of its run, or makes them wait. Compare them
         in the Workers table of the Fleet dashboard.
       runbook_url: docs/runbook.md#tensorflowstraggler
@@ -551,33 +591,13 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Stalling the other workers (straggler)'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Stalling the other workers (straggler)'
       description: The other workers of the run have stalled, and this one is unreachable or stuck outside
         its step. Check its log and its machine.
       runbook_url: docs/runbook.md#tensorflowstraggler
-  - alert: TensorFlowCallsSlow
-    expr: (histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
-      () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6))
-      * on (job, namespace, run, instance, process, textfile) group_left (rank) tfmetrics:process:rank
-      or (histogram_quantile(0.99, rate(tfmetrics_call_duration_seconds_bucket[5m])) > on (model) group_left
-      () 0.0001 * 2 ^ ceil(log2(min by (model) (tfmetrics:call_p99_objective:seconds) / 0.0001) - 1e-6))
-      unless on (job, namespace, run, instance, process, textfile) tfmetrics:process:rank
-    for: 10m
-    labels:
-      severity: warning
-    annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Calls to {{ $labels.model }}{{ with $labels.version }}/{{ . }}{{ end }}{{
-        if and $labels.model $labels.function }}.{{ end }}{{ $labels.function }} exceed their latency
-        objective'
-      description: The 99th percentile of the call duration over 5 minutes has been above the model's
-        objective for 10 minutes. See the Inference dashboard.
-      runbook_url: docs/runbook.md#tensorflowcallsslow
   - alert: TfmetricsDown
     expr: ((tfmetrics:process:known{job="tensorflow"} and on (job, namespace, instance) up == 0) or on
       (job, namespace, instance) up{job="tensorflow"} == 0 or ((tfmetrics:process:known and on (job, namespace,
@@ -591,10 +611,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Not answering scrapes'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Not answering scrapes'
       description: Scrapes have failed for 3 minutes. The job has ended, is unreachable, or is stuck in
         a call that holds the GIL.
       runbook_url: docs/runbook.md#tfmetricsdown
@@ -608,10 +628,78 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ with $labels.run }}{{ . }} on {{ end }}{{ $labels.instance }}{{ if $labels.rank }},
-        {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll "-([0-9]+)$" " $1" $labels.rank
-        }}{{ else if $labels.process }}, process {{ $labels.process }}{{ end }}{{ with $labels.textfile
-        }} ({{ . }}){{ end }}: Cannot read TensorFlow''s metrics'
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Cannot read TensorFlow''s metrics'
       description: The job has not imported TensorFlow, or its TensorFlow build is not supported. Run
         `tfmetrics doctor` in the job's environment.
       runbook_url: docs/runbook.md#tfmetricscannotread
+  - alert: TensorFlowRequestsSlow
+    expr: (tfmetrics:request_p99_at_least:seconds - on (run, route) group_left () min by (run, route)
+      (tfmetrics:request_p99_objective:seconds{run!="", route!=""}) or tfmetrics:request_p99_at_least:seconds
+      - on (route) group_left () min by (route) (tfmetrics:request_p99_objective:seconds{run="", route!=""})
+      or tfmetrics:request_p99_at_least:seconds - on (run) group_left () min by (run) (tfmetrics:request_p99_objective:seconds{run!="",
+      route=""}) or tfmetrics:request_p99_at_least:seconds - on () group_left () min by () (tfmetrics:request_p99_objective:seconds{run="",
+      route=""})) > 0
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Requests{{ with $labels.route }} to {{ .
+        }}{{ end }} exceed their latency objective'
+      description: For 10 minutes, more than 1% of this route's requests over all workers have taken longer
+        than its objective. See the Inference dashboard.
+      runbook_url: docs/runbook.md#tensorflowrequestsslow
+  - alert: TensorFlowCallsSlow
+    expr: tfmetrics:call_p99_at_least:seconds > on (model) group_left () min by (model) (tfmetrics:call_p99_objective:seconds)
+    for: 10m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Calls to {{ $labels.model }}{{ with $labels.version
+        }}/{{ . }}{{ end }}{{ if and $labels.model $labels.function }}.{{ end }}{{ $labels.function }}
+        exceed their latency objective'
+      description: For 10 minutes, more than 1% of this function's calls over all workers have taken longer
+        than the model's objective. See the Inference dashboard.
+      runbook_url: docs/runbook.md#tensorflowcallsslow
+  - alert: TensorFlowTrafficLost
+    expr: tfmetrics:service_requests:rate3m < 0.1 * max_over_time((min_over_time(tfmetrics:service_requests:rate3m[30m])
+      >= 0.1 and tfmetrics:service_requests:rate3m offset 30m)[1h:1m]) or tfmetrics:service_calls:rate3m
+      == 0 and max_over_time((min_over_time(tfmetrics:service_calls:rate3m[30m]) >= 0.1 and tfmetrics:service_calls:rate3m
+      offset 30m)[1h:1m])
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Service has lost its traffic'
+      description: The service is running, but its requests have fallen by more than 90%, or its model
+        is no longer called. Check its clients, its load balancer and its readiness probe.
+      runbook_url: docs/runbook.md#tensorflowtrafficlost
+  - alert: TensorFlowWorkersDying
+    expr: (sum by (job, namespace, run) (changes(tfmetrics_worker_exits_total{run!="", cause=~"failed|killed"}[15m]
+      offset 2m) - resets(tfmetrics_worker_exits_total{run!="", cause=~"failed|killed"}[15m] offset 2m)
+      and tfmetrics_worker_exits_total{run!="", cause=~"failed|killed"}) or sum by (job, namespace, run,
+      instance, rank, textfile) (changes(tfmetrics_worker_exits_total{run="", cause=~"failed|killed"}[15m]
+      offset 2m) - resets(tfmetrics_worker_exits_total{run="", cause=~"failed|killed"}[15m] offset 2m)
+      and tfmetrics_worker_exits_total{run="", cause=~"failed|killed"})) >= 3
+    for: 0s
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.run }}{{ if and $labels.run $labels.instance }} on {{ end }}{{ $labels.instance
+        }}{{ if $labels.rank }}, {{ if match "^[0-9]+$" $labels.rank }}worker {{ end }}{{ reReplaceAll
+        "-([0-9]+)$" " $1" $labels.rank }}{{ else if $labels.process }}, process {{ $labels.process }}{{
+        end }}{{ with $labels.textfile }} ({{ . }}){{ end }}: Workers keep dying'
+      description: Workers have failed or been killed at least 3 times in 15 minutes. Check the server's
+        log for exceptions and timeouts, and dmesg for out-of-memory kills.
+      runbook_url: docs/runbook.md#tensorflowworkersdying

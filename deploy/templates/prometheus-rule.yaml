@@ -11,6 +11,20 @@
 {{- $rule := dict "record" "tfmetrics:call_p99_objective:seconds" "expr" (printf "vector(%v)" $seconds) "labels" (dict "model" $model) }}
 {{- $_ := set $group "rules" (prepend $group.rules $rule) }}
 {{- end }}
+{{- range .Values.rules.requestObjectives }}
+{{- with omit . "run" "route" "seconds" }}
+{{- fail (printf "rules.requestObjectives takes run, route and seconds, not %s" (keys . | sortAlpha | join ", ")) }}
+{{- end }}
+{{- if le (float64 .seconds) 0.0 }}
+{{- fail "each of rules.requestObjectives needs seconds, as a number above 0" }}
+{{- end }}
+{{- $labels := dict }}
+{{- range $name, $value := omit . "seconds" }}
+{{- $_ := set $labels $name (toString $value) }}
+{{- end }}
+{{- $rule := dict "record" "tfmetrics:request_p99_objective:seconds" "expr" (printf "vector(%v)" .seconds) "labels" $labels }}
+{{- $_ := set $group "rules" (prepend $group.rules $rule) }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

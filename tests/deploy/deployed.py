@@ -8,7 +8,7 @@ import subprocess
 import yaml
 from support import ROOT, http, outside
 
-from tfmetrics._aggregation._call_stats import CalleeStats
+from tfmetrics._aggregation._distribution import Latencies
 
 FASTER = 20
 DEPLOY = ROOT / "deploy"
@@ -102,22 +102,45 @@ def series_of(labels, values_by_name):
     return found
 
 
-def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
-    """The series that turn a healthy process into a service. `seconds` is {latency: share}."""
-    tally = CalleeStats(None, 0)
+def durations(name, labels, each_minute, seconds):
+    """A histogram's series, with the real buckets. `seconds` is {latency: share}."""
+    tally = Latencies()
     for time, share in seconds.items():
-        tally.durations.add(time * round(share * each_minute), round(share * each_minute))
-    histogram = tally.durations.histogram()
+        for _ in range(round(share * each_minute)):
+            tally.add(time)
+    histogram = tally.histogram()
     limits = [*histogram.bucket_limit[:-1], "+Inf"]
+    return {
+        f"{name}_sum{{{labels}}}": f"0+{tally.sum}x30",
+        f"{name}_count{{{labels}}}": f"0+{each_minute}x30",
+        **{
+            f'{name}_bucket{{{labels},le="{limit}"}}': f"0+{count}x30"
+            for limit, count in zip(limits, itertools.accumulate(histogram.bucket), strict=True)
+        },
+    }
+
+
+def calls(each_minute, seconds, errors=0, callee='model="ranker",version="3",function="serve"'):
+    """The series that turn a healthy process into a service."""
     return {
         'tfmetrics_model_steps_total{phase="train"}': None,
         f'tfmetrics_calls_total{{{callee},status="ok"}}': f"0+{each_minute - errors}x30",
         f'tfmetrics_calls_total{{{callee},status="ValueError"}}': errors and f"0+{errors}x30",
-        **{
-            f'tfmetrics_call_duration_seconds_bucket{{{callee},le="{limit}"}}': f"0+{count}x30"
-            for limit, count in zip(limits, itertools.accumulate(histogram.bucket), strict=True)
-        },
+        **durations("tfmetrics_call_duration_seconds", callee, each_minute, seconds),
         **breakdown(idle=45),
+    }
+
+
+def requests(each_minute, seconds, route="/rank", others=None):
+    """The series of one route. `others` is {status: requests per minute} for all but 200."""
+    statuses = {"200": each_minute - sum((others or {}).values()), **(others or {})}
+    return {
+        'tfmetrics_model_steps_total{phase="train"}': None,
+        **{
+            f'tfmetrics_requests_total{{route="{route}",status="{status}"}}': f"0+{count}x30"
+            for status, count in statuses.items()
+        },
+        **durations("tfmetrics_request_duration_seconds", f'route="{route}"', each_minute, seconds),
     }
 
 

@@ -13,7 +13,6 @@ from deployed import (
     STATES,
     assert_gives,
     breakdown,
-    calls,
     failed,
     finding,
     killed,
@@ -65,16 +64,19 @@ def test_each_finding_raises_its_own_alert_with_its_severity_unless_that_is_info
 @pytest.mark.parametrize(
     ("labels", "worker"),
     [
-        ({}, ""),
-        ({"process": "0"}, ", process 0"),
-        ({"process": "0", "rank": "1"}, ", worker 1"),
-        ({"rank": "worker-1"}, ", worker 1"),
-        ({"rank": "chief-0"}, ", chief 0"),
+        ({}, "a on node1"),
+        ({"instance": ""}, "a"),
+        ({"run": ""}, "node1"),
+        ({"process": "0"}, "a on node1, process 0"),
+        ({"process": "0", "rank": "1"}, "a on node1, worker 1"),
+        ({"rank": "worker-1"}, "a on node1, worker 1"),
+        ({"rank": "chief-0"}, "a on node1, chief 0"),
     ],
 )
 def test_a_summary_names_the_worker_and_the_function(tmp_path, labels, worker):
     callee = {"model": "ranker", "version": "3", "function": "score"}
     labels = {"run": "a", "instance": "node1", **callee, **labels}
+    labels = {name: value for name, value in labels.items() if value}
     annotations = {"summary": ALERTS["TensorFlowCallsSlow"]["annotations"]["summary"]}
     rule = {"alert": "Example", "expr": "vector(1)"}
     for name, value in labels.items():
@@ -82,7 +84,7 @@ def test_a_summary_names_the_worker_and_the_function(tmp_path, labels, worker):
     rules = {"groups": [{"name": "example", "rules": [rule | {"annotations": annotations}]}]}
     (tmp_path / "rules.yml").write_text(json.dumps(rules))
 
-    summary = f"a on node1{worker}: Calls to ranker/3.score exceed their latency objective"
+    summary = f"{worker}: Calls to ranker/3.score exceed their latency objective"
     alert = {"exp_labels": labels, "exp_annotations": {"summary": summary}}
     test = {"eval_time": "1m", "alertname": "Example", "exp_alerts": [alert]}
     suite = {"rule_files": ["rules.yml"], "tests": [{"interval": "1m", "alert_rule_test": [test]}]}
@@ -272,28 +274,6 @@ def test_a_straggler_that_serve_finds_raises_the_same_alert_once_unless_it_is_mu
     check(tmp_path, ["TensorFlowStraggler"], found, {})
     check(tmp_path, ["TensorFlowStraggler"], found | breakdown(input=30), {})
     check(tmp_path, [], muted | breakdown(input=30), {})
-
-
-@pytest.mark.parametrize(
-    ("model", "objective", "seconds", "fires"),
-    [
-        ("ranker", 0.05, {0.001: 0.98, 0.06: 0.02}, True),
-        ("ranker", 0.0512, {0.001: 0.98, 0.06: 0.02}, True),
-        ("ranker", 0.05, {0.001: 0.995, 9: 0.005}, False),
-        ("ranker", 0.03, {0.026: 1}, False),  # though the estimate of the percentile is 0.051
-        ("another", 0.05, {9: 1}, False),
-    ],
-)
-def test_calls_are_slow_only_when_surely_over_their_models_objective(
-    tmp_path, model, objective, seconds, fires
-):
-    name = f'tfmetrics:call_p99_objective:seconds{{model="{model}"}}'
-    processes = [
-        process(FIRST, calls(1000, seconds)),
-        [{"series": name, "values": f"{objective}x30"}],
-    ]
-    firing = {'alertname="TensorFlowCallsSlow",run="a",version="3"': 1} if fires else {}
-    assert_gives(tmp_path, processes, {f"count by (alertname, run, version) ({FIRING})": firing})
 
 
 QUIET = {

@@ -6,6 +6,7 @@ import re
 import pytest
 from deployed import (
     DASHBOARDS,
+    DEPLOY,
     FAILED,
     HEARTBEAT,
     IS_LAST,
@@ -22,9 +23,12 @@ from deployed import (
     killed,
     process,
     query_of,
+    requests,
+    series_of,
 )
 from support import ROOT, page_of
 
+from tfmetrics._aggregation._distribution import Latencies
 from tfmetrics._types._gpus import Gpu, GpuReading, Gpus
 from tfmetrics.reader.gpus import _poller as gpu_metrics
 
@@ -67,12 +71,18 @@ def test_a_dashboard_keeps_the_linters_rules(name):
             assert {each[:34] for each in selectors} == {'{job=~"$job", instance=~"$instance'}
 
 
+def test_the_dashboards_have_the_schema_of_the_grafana_that_compose_runs():
+    [version] = re.findall(r"grafana/grafana:(\S+)", (DEPLOY / "compose.yaml").read_text())
+    assert {each["schemaVersion"] for each in DASHBOARDS.values()} == {{"12.1.0": 41}[version]}
+
+
 def test_no_query_or_rule_names_a_metric_that_is_not_exported():
     exported = {
         IS_LAST,
         KILLED,
         "tfmetrics_process_up",
         "tfmetrics_run_ended",
+        "tfmetrics_worker_exits_total",
         "tfmetrics_delivery_failures_total",
         "process_cpu_seconds_total",
         "process_resident_memory_bytes",
@@ -260,6 +270,7 @@ MIXED = [
     process('instance="c",process="0"', TRAINING),
     process('instance="c",process="1"', SERVING),
     process('instance="starting"', WITHOUT_STEPS),
+    process('run="proxy",instance="e"', requests(600, {0.1: 1}, others={"500": 60})),
 ]
 
 
@@ -267,13 +278,16 @@ def test_the_fleet_lists_services_apart_and_counts_none_of_their_time_as_waste(t
     def column(title, ref):
         return shown(title, "run, instance, process", ref, window="10m")
 
-    api, unnamed = 'run="api"', 'instance="c",process="1"'
+    api, proxy, unnamed = 'run="api"', 'run="proxy"', 'instance="c",process="1"'
     runs = {'run="train"': 460, 'instance="c",process="0"': 10, 'instance="starting"': 600}
     expected = {
         column("Runs", "wasted"): runs,
         column("Runs", "state"): dict.fromkeys(runs, 1),
         column("Runs", "findings"): {},
-        column("Services", "state"): {api: 2, unnamed: 1},
+        column("Services", "state"): {api: 2, unnamed: 1, proxy: 1},
+        column("Services", "requests"): {proxy: 10},
+        column("Services", "errors"): {proxy: 0.1},
+        column("Services", "slowest"): {proxy: 0.1},
         column("Services", "calls"): {api: 40, unnamed: 10},
         column("Services", "failing"): {api: 0.03, unnamed: 0.1},
         column("Services", "p99"): {api: 0.02, unnamed: 0.02},
@@ -287,9 +301,10 @@ def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
     processes = [*MIXED, process('run="api",instance="d"', newer)]
     values = {
         "Calls/s": (40, 1),
-        "Error rate": (0.03, 0),
-        "Median call latency": (0, 0.31),
-        "p99 call latency": (0.02, 0.41),
+        "Call error rate": (0.03, 0),
+        "Mean call latency": (0, 0.3),
+        "Median call latency": (0, 0.32),
+        "p99 call latency": (0.02, 0.34),
     }
     expected = {
         shown(title, "version", run="api"): {'version="3"': old, 'version="4"': new}
@@ -301,6 +316,99 @@ def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
         'activity="input"': 0,
     }
     assert_gives(tmp_path, processes, expected)
+
+
+def test_inference_adds_up_the_requests_of_all_workers_by_route(tmp_path):
+    def worker(**parts):
+        name = 'tfmetrics_request_time_seconds_total{{route="/rank",part="{}"}}'
+        seconds = {name.format(part): f"0+{each}x30" for part, each in parts.items()}
+        return seconds | {"tfmetrics_requests_in_progress": "3x30"}
+
+    failing = requests(600, {0.1: 1}, others={"503": 60, "404": 120})
+    by_grpc = requests(60, {1: 1}, "/Ranker/Rank", {"INTERNAL": 6, "NOT_FOUND": 30})
+    healthy = requests(1800, {0.3: 1}) | requests(60, {0.01: 1}, "/healthz")
+    exits = {'tfmetrics_worker_exits_total{cause="killed"}': "_x29 2 2"}
+    processes = [
+        process('run="a",instance="a",process="1"', failing | by_grpc | worker(model=60)),
+        process('run="a",instance="b",process="1"', healthy | worker(python=180, waiting=360)),
+        *(series_of(f'run="a",instance="{each}"', exits) for each in "ab"),
+    ]
+    rank, grpc, health = (f'route="{each}"' for each in ("/rank", "/Ranker/Rank", "/healthz"))
+    expected = {
+        shown("Requests/s", "route"): {rank: 40, grpc: 1, health: 1},
+        shown("Request error rate", "route"): {rank: 0.03, grpc: 0.1, health: 0},
+        shown("Total failed requests", "status"): {'status="503"': 1800, 'status="INTERNAL"': 180},
+        shown("Mean request latency", "route"): {rank: 0.25, grpc: 1, health: 0.01},
+        shown("Request time breakdown", "part"): {
+            'part="model"': 0.1,
+            'part="python"': 0.3,
+            'part="waiting"': 0.6,
+        },
+        shown("Requests in progress"): {'run="a"': 6},
+        shown("Total worker exits", "cause"): {'cause="killed"': 4},
+    }
+    assert_gives(tmp_path, processes, expected)
+
+
+LIMITS = [each for each in Latencies().histogram().bucket_limit if 0.0008 <= each < 13.2]
+BUCKET_ENDS = [*LIMITS[1:], *(each * 1.000001 for each in LIMITS[:-1])]
+
+
+@pytest.mark.parametrize("part", range(4))  # promtool loads at most 10,000 samples
+def test_a_percentile_is_within_a_fifth_of_the_truth_at_both_ends_of_each_bucket(tmp_path, part):
+    times, served, expected = BUCKET_ENDS[part::4], {}, {}
+    for time in times:
+        served |= requests(1, {time: 1}, route=time) | {f'truth{{route="{time}"}}': f"{time}x30"}
+    for title in ("Median request latency", "p99 request latency"):
+        expected[f"count(abs({query_of(title)} / on (route) truth - 1) <= 0.2)"] = {"": len(times)}
+    assert_gives(tmp_path, [process(A, served)], expected, at="2m")
+
+
+def test_a_canary_of_78_ms_stands_apart_from_a_version_of_56_ms(tmp_path):
+    served = calls(600, {0.056: 1}, callee='version="1"')
+    served |= calls(60, {0.078: 1}, callee='version="2"')
+    milliseconds = {"Mean": (56, 78), "Median": (56, 79), "p99": (61, 86)}
+    expected = {
+        f"round(1000 * sum by (version) ({query_of(f'{name} call latency')}))": {
+            'version="1"': old,
+            'version="2"': new,
+        }
+        for name, (old, new) in milliseconds.items()
+    }
+    assert_gives(tmp_path, [process(A, served)], expected)
+
+
+def test_memory_by_kind_adds_up_to_that_of_the_largest_process_and_its_children(tmp_path):
+    def worker(labels, resident, target, **kinds):
+        """prometheus_client's own metrics have only the labels of the target."""
+        memory = {f'tfmetrics_memory_bytes{{kind="{k}"}}': f"{v}x30" for k, v in kinds.items()}
+        own = series_of(target, {"process_resident_memory_bytes": f"{resident}x30"})
+        return process(labels, memory) + own
+
+    glibc = {"heap_in_use": 50, "heap_free": 20, "children": 7}
+    pod, pushed = 'instance="pod",namespace="x"', 'instance="host",process="0"'
+    processes = [
+        worker('run="a",instance="a",process="0"', 9, 'instance="a",process="0"', children=100),
+        worker('run="a",instance="a",process="1"', 100, 'instance="a",process="1"', **glibc),
+        worker(f'run="pod",{pod}', 90, f'run="controller",{pod}', **glibc),
+        worker(f'run="first",{pushed}', 80, f'run="first",{pushed}', **glibc),
+        worker(f'run="second",{pushed}', 60, f'run="second",{pushed}', **glibc),
+        worker('run="own",namespace="own",instance="b"', 75, 'instance="b"', **glibc),
+        worker('instance="jemalloc"', 40, 'instance="jemalloc"', children=0),
+        worker('instance="smaller"', 30, 'instance="smaller"'),
+    ]
+    other = {"a": 30, "pod": 20, "first": 10, "second": 0, "own": 5}
+    expected = {
+        shown("Memory by kind", "kind", run="a"): {f'kind="{k}"': v for k, v in glibc.items()},
+        shown("Memory by kind", "run, instance", "B"): {
+            **{f'run="{run}"': value for run, value in other.items()},
+            'instance="jemalloc"': 40,
+            'instance="smaller"': 30,
+        },
+    }
+    assert_gives(tmp_path, processes, expected)
+    style = PANELS["Memory by kind"]["fieldConfig"]["defaults"]["custom"]
+    assert style["stacking"]["mode"] == "normal"
 
 
 def test_the_overview_leads_with_the_time_breakdown_and_marks_the_findings_that_hold(tmp_path):

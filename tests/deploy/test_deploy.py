@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import pytest
@@ -89,6 +90,28 @@ def test_the_chart_records_each_latency_objective():
     ]
 
 
+def test_the_chart_records_each_objective_for_requests(tmp_path):
+    objectives = [{"run": 7, "route": "/items/{id}", "seconds": 0.06}, {"seconds": 2}]
+    (tmp_path / "values.yml").write_text(json.dumps({"rules": {"requestObjectives": objectives}}))
+    text = run(outside("helm"), "template", DEPLOY, "--values", tmp_path / "values.yml")
+    *_, rules = yaml.safe_load_all(text)
+    name = "tfmetrics:request_p99_objective:seconds"
+    assert rules["spec"]["groups"][0]["rules"][:2] == [
+        {"record": name, "expr": "vector(2)", "labels": {}},
+        {"record": name, "expr": "vector(0.06)", "labels": {"run": "7", "route": "/items/{id}"}},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [("route=/a", "needs seconds"), ("seconds=60ms", "needs seconds"), ("path=/a", "not path")],
+)
+def test_the_chart_refuses_a_mistaken_objective(setting, said):
+    command = [outside("helm"), "template", DEPLOY, f"--set=rules.requestObjectives[0].{setting}"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode and said in result.stderr
+
+
 def test_the_charts_values():
     monitor, rules = rendered(
         "dashboards.enabled=false",
@@ -111,8 +134,14 @@ def test_the_monitor_keeps_a_jobs_own_run_and_otherwise_names_it_after_the_contr
     def as_the_operator_writes(steps):
         return [{re.sub("[A-Z]", r"_\g<0>", k).lower(): v for k, v in s.items()} for s in steps]
 
-    def pod(name, server):
-        found = {"name": name, "node_name": "gpu7", "controller_name": "resnet-job"}
+    deployed = {
+        "controller_kind": "ReplicaSet",
+        "controller_name": "my-api-5d9c7b6f4",
+        "label_pod_template_hash": "5d9c7b6f4",
+    }
+
+    def pod(name, server, **more):
+        found = {"name": name, "node_name": "gpu7", "controller_name": "resnet-job", **more}
         labels = {f"__meta_kubernetes_pod_{key}": value for key, value in found.items()}
         return {"targets": [f"127.0.0.1:{server.port}"], "labels": labels}
 
@@ -121,16 +150,21 @@ def test_the_monitor_keeps_a_jobs_own_run_and_otherwise_names_it_after_the_contr
         query = prometheus(
             {
                 "job_name": "podMonitor/default/tfmetrics/0",
-                "static_configs": [pod("plain", plain), pod("named", named)],
+                "static_configs": [
+                    pod("plain", plain),
+                    pod("named", named),
+                    pod("deployed", plain, **deployed),
+                ],
                 "relabel_configs": as_the_operator_writes(endpoint["relabelings"]),
                 "metric_relabel_configs": as_the_operator_writes(endpoint["metricRelabelings"]),
             }
         )
         labelled = "group without (version, tensorflow, python) (tfmetrics_build_info)"
-        wait_until(lambda: len(query(labelled)) == 2)
+        wait_until(lambda: len(query(labelled)) == 3)
         found = {labels.pop("instance"): labels for labels, _ in query(labelled)}
     common = {"job": "tensorflow", "node": "gpu7"}
-    assert found == {"plain": {**common, "run": "resnet-job"}, "named": {**common, "run": "mine"}}
+    runs = {"plain": "resnet-job", "named": "mine", "deployed": "my-api"}
+    assert found == {name: {**common, "run": run} for name, run in runs.items()}
 
 
 def test_old_groups_of_one_job_are_deleted(serve):

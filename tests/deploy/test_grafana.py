@@ -122,7 +122,7 @@ def test_a_services_row_has_its_errors_and_latency_and_links_to_its_models(grafa
     rows = {row["run"]["text"]: row for row in rows_of("Services", grafana, prometheus)}
     assert rows.keys() == {SLURM, ODD}
     for run, row in rows.items():
-        [figures] = texts([row], "Calls/s", "Error rate", "Median latency", "p99 latency")
+        [figures] = texts([row], "Calls/s", "Call errors", "Call median", "Call p99")
         shown = re.fullmatch(r"[\d.]+ ops/s, ([\d.]+)%(, [\d.]+ [µm]s){2}", ", ".join(figures))
         assert float(shown[1]) == pytest.approx(25, abs=2)
         [link] = map(urllib.parse.urlsplit, row["run"]["links"])

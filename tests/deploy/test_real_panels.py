@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 import time
 from pathlib import Path
@@ -73,7 +74,13 @@ def test_the_panels_show_what_each_of_two_runs_measures_itself(launch, watch, tm
         assert shown(run, "Batching delay", "B") < 0.1 * timeout  # idle, so not overloaded
 
 
-WITHOUT_DATA = {
+# These need a server with workers, as in test_real_rollout.py.
+OF_SERVERS = {
+    title
+    for title, panel in PANELS.items()
+    if re.search("tfmetrics_(request|worker_exits)", panel["targets"][0]["expr"])
+}
+WITHOUT_DATA = OF_SERVERS | {
     "Device memory",
     "Total TensorFlow errors",
     "Total failed calls",

@@ -15,6 +15,7 @@ class Panel:
     normal: str
     queries: dict[str, str]  # keyed by the last part of the legend
     wide: bool = False
+    stacked: bool = False
 
     def legend(self, ending: str) -> str:
         return f"{_WHO} {ending}".strip()

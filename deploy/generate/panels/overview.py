@@ -5,18 +5,39 @@ from deploy.generate.panels.compilation import COMPILATIONS, TRACES
 from deploy.generate.panels.input import INPUT_WAIT
 from deploy.generate.queries import (
     GPU_BUSY,
-    RECENT,
+    NAMED,
+    PROCESS,
+    RESIDENT,
+    RUN,
     TIME,
+    chosen,
+    cores_in_use,
     gauge,
     mean,
     of_process,
     over_elapsed,
     per_run,
     rate,
+    resident_by_run,
     so_far,
 )
 
 _STEP = "tfmetrics_model_step_duration_seconds"
+_MEMORY = "tfmetrics_memory_bytes"
+
+
+def _of_largest(query: str, runs: str) -> str:
+    """A sum would count a worker twice: by itself, and among its parent's children."""
+    run = RUN if runs == NAMED else PROCESS
+    return f"({query}) and on ({PROCESS}) topk by ({run}) (1, {resident_by_run(runs)})"
+
+
+def _other_memory(runs: str) -> str:
+    resident, heap = resident_by_run(runs), chosen(_MEMORY, 'kind=~"heap_in_use|heap_free"')
+    # The two metrics are not read at the same moment.
+    rest = f"clamp_min({resident} - sum by ({PROCESS}) ({heap}), 0)"
+    return _of_largest(f"{rest} or {resident}", runs)
+
 
 PANELS = [
     Panel(
@@ -126,7 +147,21 @@ PANELS = [
         "bytes",
         "The resident memory of the process.",
         "steady once caches and buffers are full. Retracing makes it grow.",
-        {"": of_process(str, "process_resident_memory_bytes")},
+        {"": of_process(str, RESIDENT)},
+    ),
+    Panel(
+        "Memory by kind",
+        "bytes",
+        "The memory of each run's largest process. heap_in_use holds tensors, arrays and graphs. "
+        "heap_free has been freed, but glibc keeps it. other is the rest of the resident memory, "
+        "and all of it under another allocator. children belongs to child processes.",
+        "steady. If heap_in_use or other keeps growing, the job is keeping something. If "
+        "heap_free does, there is no leak, and another allocator helps.",
+        {
+            "{{kind}}": per_run("sum", lambda runs: _of_largest(chosen(_MEMORY), runs), "kind"),
+            "other": per_run("sum", _other_memory),
+        },
+        stacked=True,
     ),
     Panel(
         "CPU cores in use",
@@ -134,7 +169,7 @@ PANELS = [
         "The CPU time that the process uses per second.",
         "steady. If it equals the number of cores, the input pipeline has no spare CPU to run "
         "faster.",
-        {"": of_process(lambda series: f"rate({series}[{RECENT}])", "process_cpu_seconds_total")},
+        {"": cores_in_use()},
     ),
     Panel(
         "Registry readable",
