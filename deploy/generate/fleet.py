@@ -91,8 +91,13 @@ def _wasted(runs: str) -> str:
 
 
 def findings(*matchers: str, severity: str = "critical|warning") -> str:
-    active = gauge(FINDINGS, f'severity=~"{severity}"', *matchers)
-    return f"({active} unless on ({PROCESS}) {chosen(IS_LAST)} == 1)"
+    """A finding about all workers has no `process`, so it is shown with the oldest live one."""
+    selector = (FINDINGS, f'severity=~"{severity}"', *matchers)
+    age = while_alive(f"sum by ({PROCESS}) ({chosen(TIME)})")
+    oldest = f"group by ({PROCESS}) (topk by ({PORT}) (1, {age}))"
+    of_all = chosen(*selector, 'process=""')
+    active = f"{gauge(*selector)} or {of_all} * on ({PORT}) group_left (process) {oldest}"
+    return f"(({active}) unless on ({PROCESS}) {chosen(IS_LAST)} == 1)"
 
 
 def _state(runs: str) -> str:

@@ -296,6 +296,20 @@ def test_the_fleet_lists_services_apart_and_counts_none_of_their_time_as_waste(t
     assert_gives(tmp_path, MIXED, expected)
 
 
+def test_a_finding_about_all_workers_is_shown_once_and_alerts_once(tmp_path):
+    workers = [process(f'{A},process="{number}"', SERVING) for number in "01"]
+    of_all = series_of(A, {finding("requests_failing", "critical"): "1x30"})
+    [marks] = DASHBOARDS["inference"]["annotations"]["list"]
+    expected = {
+        shown("Services", ref="state"): {'run="a"': list(STATES.values()).index("failing")},
+        shown("Services", ref="findings"): {'run="a"': 1},
+        shown("Findings", ref="workers"): {'run="a"': 1},
+        f"count({filled(marks['expr'])})": {"": 1},
+        'count(ALERTS{alertstate="firing"})': {"": 1},
+    }
+    assert_gives(tmp_path, [*workers, of_all], expected)
+
+
 def test_inference_adds_up_the_workers_and_keeps_the_versions_apart(tmp_path):
     newer = calls(60, {0.3: 1}, callee='model="ranker",version="4",function="serve"')
     processes = [*MIXED, process('run="api",instance="d"', newer)]
