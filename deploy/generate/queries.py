@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from tfmetrics._types._requests import UNMATCHED
+
 # The labels that identify a run and a process, whichever way their metrics reach Prometheus.
 RUN = "job, namespace, run"
 PROCESS = f"{RUN}, instance, rank, process, textfile"
@@ -35,9 +37,8 @@ SILENCE = "3m"
 # The dashboard variables, each with its regex for "All". A series may have no namespace or run.
 VARIABLES = {"job": ".+", "namespace": ".*", "run": ".*", "instance": ".+"}
 RECENT = "$__rate_interval"
-# HTTP's codes, and gRPC's.
-SERVER_ERROR = (
-    'status=~"5..|UNKNOWN|INTERNAL|UNAVAILABLE|DATA_LOSS|UNIMPLEMENTED|DEADLINE_EXCEEDED"'
+_SERVER_ERRORS = (
+    "5..|UNKNOWN|INTERNAL|UNAVAILABLE|DATA_LOSS|UNIMPLEMENTED|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED"
 )
 ACCURACY = "Percentiles are estimated from histogram buckets, within 20% from 0.8 ms to 13 s."
 
@@ -70,8 +71,8 @@ def with_rank(query: str, ranks: str) -> str:
     )
 
 
-def while_alive(query: str) -> str:
-    return f"({query}) and on ({PROCESS}) changes({chosen(HEARTBEAT)}[{SILENCE}]) > 0"
+def while_alive(query: str, of: str = PROCESS) -> str:
+    return f"({query}) and on ({of}) changes({chosen(HEARTBEAT)}[{SILENCE}]) > 0"
 
 
 def gauge(metric: str, *matchers: str) -> str:
@@ -81,6 +82,11 @@ def gauge(metric: str, *matchers: str) -> str:
 def so_far(metric: str, by: str = "", *matchers: str) -> str:
     """A counter's total, for rare events. rate() would miss the event that creates the series."""
     return while_alive(f"sum {_by(by)} ({chosen(metric, *matchers)})")
+
+
+def so_far_on_port(metric: str, by: str = "", *matchers: str) -> str:
+    """Like `so_far`, but with the last counts of workers that have exited from a live server."""
+    return while_alive(f"sum {_by(by)} ({chosen(metric, *matchers)})", of=PORT)
 
 
 def rate(metric: str, by: str = "", *matchers: str, window: str = RECENT) -> str:
@@ -129,10 +135,24 @@ def failing_share(by: str = "") -> str:
     return f"(1 - {succeeding} / ({run_rate(CALLS, by)} > 0))"
 
 
+def server_errors(query: Callable[..., str], by: str) -> str:
+    """Adds up a run's failed requests. `query` is a function such as `rate`.
+
+    A call of a gRPC method that does not exist is the client's error.
+    """
+
+    def of_workers(runs: str) -> str:
+        failed = query(REQUESTS, "route, status", runs, f'status=~"{_SERVER_ERRORS}"')
+        unknown = chosen(REQUESTS, f'route="{UNMATCHED}"', 'status="UNIMPLEMENTED"')
+        return f"({failed}) unless on (route, status) last_over_time({unknown}[{RECENT}])"
+
+    return per_run("sum", of_workers, by)
+
+
 def server_error_share(by: str = "") -> str:
     """The error rate of requests. It is 0 while no series of errors exists."""
     total = run_rate(REQUESTS, by)
-    return f"(({run_rate(REQUESTS, by, SERVER_ERROR)} or 0 * {total}) / ({total} > 0))"
+    return f"(({server_errors(rate, by)} or 0 * {total}) / ({total} > 0))"
 
 
 def percentile(quantile: float, buckets: str, by: str = "") -> str:

@@ -163,7 +163,8 @@ def _straggler() -> str:
 
 def _stalling_worker() -> str:
     """The worker that a stalled run is waiting for. A dead worker has its own alert."""
-    peers = 'tfmetrics_model_steps_total{phase="train", run!=""}'
+    steps = 'tfmetrics_model_steps_total{phase="train", run!=""}'
+    peers = f"({steps} and ignoring (phase) {HEARTBEAT})"  # counters outlive their worker
     stalls = _workers_with(stalled.CHECK, 'severity!="info", run!=""')
     stalled_runs = f"({stalls} unless on ({RUN}) ({peers} unless ignoring (phase) {stalls}))"
     found = f"({_UNANSWERED} or {_most_delayed(peers)}) and on ({RUN}) {stalled_runs}"

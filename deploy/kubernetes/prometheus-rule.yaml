@@ -641,25 +641,29 @@ spec:
       expr: ((group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
         severity="critical"}[75s])) or ((((tfmetrics:process:known and on (job, namespace, instance) up
         == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
-        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) tfmetrics_model_steps_total{phase="train",
-        run!=""}) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
-        and ignoring (phase) tfmetrics_model_steps_total{phase="train", run!=""}) > 0.2) and on (job,
-        namespace, run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
-        severity!="info", run!=""}[75s])) unless on (job, namespace, run) (tfmetrics_model_steps_total{phase="train",
-        run!=""} unless ignoring (phase) group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
-        severity!="info", run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds)) - on (job, namespace, run) group_left
+        () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds)) > 0.2) and on (job, namespace,
+        run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s])) unless on (job, namespace, run) ((tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds) unless ignoring (phase) group
+        without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info",
+        run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
         severity="info"}[75s])))) unless on (job, namespace, run, instance, process, textfile) (tfmetrics_process_killed
         or tfmetrics_run_ended{outcome="failure"})) * on (job, namespace, run, instance, process, textfile)
         group_left (rank) tfmetrics:process:rank or ((group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
         severity="critical"}[75s])) or ((((tfmetrics:process:known and on (job, namespace, instance) up
         == 0) or (tfmetrics:process:known and on (job, namespace, instance, process) tfmetrics_process_up
-        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) tfmetrics_model_steps_total{phase="train",
-        run!=""}) - on (job, namespace, run) group_left () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m
-        and ignoring (phase) tfmetrics_model_steps_total{phase="train", run!=""}) > 0.2) and on (job,
-        namespace, run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
-        severity!="info", run!=""}[75s])) unless on (job, namespace, run) (tfmetrics_model_steps_total{phase="train",
-        run!=""} unless ignoring (phase) group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
-        severity!="info", run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
+        == 0) or (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds)) - on (job, namespace, run) group_left
+        () min by (job, namespace, run) (tfmetrics:input_or_python:ratio_rate2m and ignoring (phase) (tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds)) > 0.2) and on (job, namespace,
+        run) (group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled",
+        severity!="info", run!=""}[75s])) unless on (job, namespace, run) ((tfmetrics_model_steps_total{phase="train",
+        run!=""} and ignoring (phase) tfmetrics_scrape_duration_seconds) unless ignoring (phase) group
+        without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="stalled", severity!="info",
+        run!=""}[75s]))))) unless group without (kind, severity, subject) (last_over_time(tfmetrics_finding_active{kind="straggler",
         severity="info"}[75s])))) unless on (job, namespace, run, instance, process, textfile) (tfmetrics_process_killed
         or tfmetrics_run_ended{outcome="failure"})) unless on (job, namespace, run, instance, process,
         textfile) tfmetrics:process:rank

@@ -245,6 +245,18 @@ def test_the_worker_that_holds_up_its_run_is_named_by_its_rank(tmp_path, culprit
     assert_gives(tmp_path, processes, {f"count by (rank, severity) ({fired})": expected})
 
 
+def test_the_counters_of_a_finished_worker_do_not_hide_the_one_that_stalls_the_others(tmp_path):
+    finished = series_of(
+        FIRST + ',process="2"', {'tfmetrics_model_steps_total{phase="train"}': "9x30"}
+    )
+    processes = [
+        process(f'{FIRST},process="{n}"', e) for n, e in enumerate([STANDS, STANDS | HANGS])
+    ]
+    fired = 'ALERTS{alertstate="firing",alertname="TensorFlowStraggler",severity="critical"}'
+    expected = {f"count by (process) ({fired})": {'process="1"': 1}}
+    assert_gives(tmp_path, [*processes, finished], expected)
+
+
 @pytest.mark.parametrize(
     "changes",
     [

@@ -3,6 +3,7 @@
 import json
 import re
 
+import grpc
 import pytest
 from deployed import (
     DASHBOARDS,
@@ -30,6 +31,7 @@ from support import ROOT, page_of
 
 from tfmetrics._aggregation._distribution import Latencies
 from tfmetrics._types._gpus import Gpu, GpuReading, Gpus
+from tfmetrics._types._requests import UNMATCHED, is_server_error
 from tfmetrics.reader.gpus import _poller as gpu_metrics
 
 A_GPU = Gpus((Gpu(0, GpuReading("GPU-0", "", {}, utilization=1, watts=1, celsius=1), {}),))
@@ -362,6 +364,19 @@ def test_inference_adds_up_the_requests_of_all_workers_by_route(tmp_path):
         shown("Total worker exits", "cause"): {'cause="killed"': 4},
     }
     assert_gives(tmp_path, processes, expected)
+
+
+def test_failed_requests_are_those_of_the_status_page_even_if_their_worker_has_exited(tmp_path):
+    statuses = ["200", "404", "499", "500", "503", *(each.name for each in grpc.StatusCode)]
+    labels = {
+        f'route="{route}",status="{status}"': is_server_error(route, status)
+        for route in ("/rank", UNMATCHED)
+        for status in statuses
+    }
+    counts = {f"tfmetrics_requests_total{{{each}}}": "1x30" for each in labels}
+    processes = [process(f'{A},process="0"'), series_of(f'{A},process="1"', counts)]
+    errors = {each: 1 for each, is_error in labels.items() if is_error}
+    assert_gives(tmp_path, processes, {shown("Total failed requests", "route, status"): errors})
 
 
 LIMITS = [each for each in Latencies().histogram().bucket_limit if 0.0008 <= each < 13.2]

@@ -9,7 +9,6 @@ from deploy.generate.queries import (
     REQUEST_BUCKETS,
     REQUESTS,
     RESIDENT,
-    SERVER_ERROR,
     TIME,
     WORKER_EXITS,
     chosen,
@@ -24,7 +23,8 @@ from deploy.generate.queries import (
     run_mean,
     run_rate,
     server_error_share,
-    so_far,
+    server_errors,
+    so_far_on_port,
 )
 from tfmetrics._types._formatting import callee
 
@@ -36,7 +36,7 @@ _PARTS = "tfmetrics_request_time_seconds_total"
 
 
 def _total(metric: str, by: str, *matchers: str) -> str:
-    return per_run("sum", lambda runs: so_far(metric, by, runs, *matchers), by)
+    return per_run("sum", lambda runs: so_far_on_port(metric, by, runs, *matchers), by)
 
 
 def _shares(runs: str) -> str:
@@ -60,7 +60,7 @@ _OF_REQUESTS = [
         "Request error rate",
         "percentunit",
         "The share of requests that ended in a server error: a 5xx status, or a gRPC code such as "
-        "INTERNAL. A worker's first errors of each status appear only in the next panel.",
+        "INTERNAL. The first errors of a status may appear only in the next panel.",
         "zero.",
         {"{{route}}": server_error_share("route")},
     ),
@@ -69,7 +69,7 @@ _OF_REQUESTS = [
         "short",
         "Server errors by route and status, since the current servers started.",
         "no data.",
-        {"{{route}} {{status}}": _total(REQUESTS, "route, status", SERVER_ERROR)},
+        {"{{route}} {{status}}": server_errors(so_far_on_port, "route, status")},
     ),
     Panel(
         "Mean request latency",
@@ -155,8 +155,8 @@ _OF_MODELS = [
     Panel(
         "Call error rate",
         "percentunit",
-        "The share of calls that raised an exception. A worker's first exception of each class "
-        "appears only in the next panel.",
+        "The share of calls that raised an exception. The first exceptions of a class may "
+        "appear only in the next panel.",
         "zero. A rate above 1% is reported as the finding calls_failing.",
         {_NAME: failing_share(_CALLEE)},
     ),
