@@ -40,7 +40,7 @@ RECENT = "$__rate_interval"
 _SERVER_ERRORS = (
     "5..|UNKNOWN|INTERNAL|UNAVAILABLE|DATA_LOSS|UNIMPLEMENTED|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED"
 )
-ACCURACY = "Percentiles are estimated from histogram buckets, within 20% from 0.8 ms to 13 s."
+ACCURACY = "Percentiles are estimated from histogram buckets, within 20% from 0.1 ms to 13 s."
 
 
 def chosen(metric: str, *matchers: str, variables: str = "job instance namespace run") -> str:

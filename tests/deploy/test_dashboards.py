@@ -379,13 +379,13 @@ def test_failed_requests_are_those_of_the_status_page_even_if_their_worker_has_e
     assert_gives(tmp_path, processes, {shown("Total failed requests", "route, status"): errors})
 
 
-LIMITS = [each for each in Latencies().histogram().bucket_limit if 0.0008 <= each < 13.2]
+LIMITS = [each for each in Latencies().histogram().bucket_limit if each < 13.2]
 BUCKET_ENDS = [*LIMITS[1:], *(each * 1.000001 for each in LIMITS[:-1])]
 
 
-@pytest.mark.parametrize("part", range(4))  # promtool loads at most 10,000 samples
+@pytest.mark.parametrize("part", range(6))  # promtool loads at most 10,000 samples
 def test_a_percentile_is_within_a_fifth_of_the_truth_at_both_ends_of_each_bucket(tmp_path, part):
-    times, served, expected = BUCKET_ENDS[part::4], {}, {}
+    times, served, expected = BUCKET_ENDS[part::6], {}, {}
     for time in times:
         served |= requests(1, {time: 1}, route=time) | {f'truth{{route="{time}"}}': f"{time}x30"}
     for title in ("Median request latency", "p99 request latency"):

@@ -148,6 +148,28 @@ def test_the_wait_in_the_servers_queue_is_part_of_a_request(server, model, count
     assert total.time["waiting"] > 2 * total.time["model"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", ["fastapi", "flask"])
+def test_a_client_that_stops_sending_is_not_a_hung_request(framework, watcher):
+    async def handle(request: fastapi.Request):
+        await request.body()
+
+    def sampled():
+        routes = watcher.recorder.observe(0).requests
+        return routes and any(state == "client" for state, _ in routes[0].samples) and routes[0]
+
+    asgi, wsgi = fastapi.FastAPI(), flask.Flask(__name__)
+    asgi.post("/")(handle)
+    wsgi.post("/")(lambda: flask.request.get_data())
+    with (
+        hosted(asgi) if framework == "fastapi" else hosted_wsgi(wsgi) as url,
+        socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))) as client,
+    ):
+        client.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\na")
+        assert wait_until(sampled).oldest_seconds == 0
+        client.sendall(b"b")
+
+
 def test_routes_are_bounded_and_mounted_apps_keep_their_prefix(counted):
     app, inner = fastapi.FastAPI(), fastapi.FastAPI()
     for number in range(110):

@@ -13,7 +13,7 @@ from tfmetrics._types._observations import CallCount
 from tfmetrics._types._snapshot import Cells, Metric
 
 _BATCH_SIZES = tuple(float(2**power) for power in range(17))
-# Each callee has about 85 series, so later ones share theirs. No series is ever dropped: that would
+# Each callee has about 95 series, so later ones share theirs. No series is ever dropped: that would
 # lose its counts, and moving them to another series would count them twice in a rate.
 _MOST_CALLEES = 100
 _MOST_WITH_SHARED_VERSIONS = 150

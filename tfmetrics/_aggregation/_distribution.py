@@ -8,12 +8,12 @@ from tfmetrics._types import _durations
 from tfmetrics._types._snapshot import Histogram
 
 _LARGEST = sys.float_info.max
-# 0.1 ms to 105 s. From 0.8 ms to 13 s, no bucket is wider than 20%, and nor is the error of a
+# 0.1 ms to 105 s. Up to 13 s, no bucket is wider than 20%, and nor is the error of a
 # percentile that Prometheus estimates. The limits at the doublings are those of every release.
 _LATENCY_LIMITS = tuple(
     float(f"{0.0001 * 2**power * step:.3g}") if step > 1 else 0.0001 * 2**power
     for power in range(21)
-    for step in ((1, 1.19, 1.41, 1.68) if 3 <= power < 17 else (1,))
+    for step in ((1, 1.19, 1.41, 1.68) if power < 17 else (1,))
 )
 
 

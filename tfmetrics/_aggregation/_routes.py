@@ -3,7 +3,7 @@
 from tfmetrics._aggregation._breakdown import Bucket, Correction, TimeBreakdown
 from tfmetrics._aggregation._classification import SampleLog
 from tfmetrics._aggregation._distribution import Latencies
-from tfmetrics._aggregation._stack_analysis import request_frames
+from tfmetrics._aggregation._stack_analysis import is_talking_to_client, request_frames
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import Activity, ClassifiedSample
@@ -20,7 +20,7 @@ from tfmetrics._types._requests import (
 )
 from tfmetrics._types._snapshot import Cells, Metric, MetricKind
 
-_MOST_ROUTES = 100  # each has about 70 series, and later ones share those of _OVERFLOW
+_MOST_ROUTES = 100  # each has about 80 series, and later ones share those of _OVERFLOW
 _MOST_STATUSES, _MOST_STACKS = 30, 50  # of one route
 _OVERFLOW = "__overflow__"
 _MOVABLE_SECONDS = 2  # the time breakdown is corrected only this far back, or for one request
@@ -139,6 +139,8 @@ class Routes:
         """The samples name the lines of the time breakdown only if no loop is running."""
         self._forget_oldest()
         for sample in event.subject:
+            if sample.state != "python" and is_talking_to_client(sample.stack):
+                sample = sample._replace(state="client", age=0.0)
             frames = request_frames(sample.stack)
             self._with_oldest.append(self._route(sample.route, now))
             self._with_oldest[-1].add_sample(sample, frames)

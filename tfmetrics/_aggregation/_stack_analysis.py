@@ -1,6 +1,7 @@
 """Works out from a stack what its thread is doing, and which of the user's loops it is in."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -47,6 +48,10 @@ _SERVERS = re.compile(
 )
 _WEB_FRAMEWORKS = re.compile(
     r"-packages/(starlette|fastapi|anyio|uvicorn|flask|werkzeug|django|asgiref|grpc)/"
+)
+_TALKS_TO_CLIENT = re.compile(
+    r"/(starlette/requests|uvicorn/protocols/http/flow_control|gunicorn/http/body|werkzeug/wsgi"
+    r"|django/http/request)\.py:|/grpc/_server\.py:(_next|unary_request|_send_response)$"
 )
 _REQUEST_START = re.compile(r"tfmetrics/_instrumentation/requests/|/asyncio/(events|runners)\.py$")
 
@@ -118,6 +123,13 @@ def request_frames(stack: Stack) -> tuple[Location, ...]:
     inside = stack[: max(starts, default=None)]
     own = tuple(frame for frame in inside if not _WEB_FRAMEWORKS.search(frame.file))
     return analyze(own).classified.frames
+
+
+@functools.lru_cache(maxsize=64)
+def is_talking_to_client(stack: Stack) -> bool:
+    """Whether the request is reading its body, or writing its response."""
+    called = itertools.takewhile(lambda frame: frame.origin != "user", stack)
+    return any(_TALKS_TO_CLIENT.search(f"{frame.file}:{frame.function}") for frame in called)
 
 
 @functools.lru_cache(maxsize=64)

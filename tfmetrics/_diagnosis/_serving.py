@@ -20,7 +20,7 @@ _SERVING_SECONDS = 300
 _MAX_LINES, _MIN_SHARE_OF_PART = 5, 0.02
 _STATES: dict[str, tuple[RequestState, ...]] = {
     "python": ("python",),
-    "waiting": ("waiting", "blocking"),
+    "waiting": ("waiting", "blocking", "client"),
 }
 _SUMS = ("requests", "errors", "seconds", "model", "python", "waiting", "queue", "on_loop")
 
@@ -46,10 +46,16 @@ class Period:
             for each in self.end.job.requests
         ]
 
-    def blocked_seconds(self, count: RouteCount) -> float:
-        """A route's wait in this period, without its waits for a turn and for a free core."""
+    def wait_in(self, count: RouteCount, *states: RequestState) -> float:
+        """The part of a route's wait in this period that samples found in these states.
+
+        Its waits for a turn and for a free core are left out.
+        """
         for_cores = (self.end.usage.wait_seconds or 0) - (self.start.usage.wait_seconds or 0)
-        return max(0.0, count.waiting - count.queue - max(0.0, for_cores))
+        wait = max(0.0, count.waiting - count.queue - max(0.0, for_cores))
+        if every := _sampled_seconds(count, _STATES["waiting"]):
+            return wait * _sampled_seconds(count, states) / every
+        return wait if "waiting" in states else 0.0
 
     def total(self, field: str) -> float:
         """The sum of a field of RouteCount over all routes."""
@@ -115,10 +121,6 @@ def line_of_part(period: Period, route: str, part: str) -> Location | None:
     return model_line(period) or count_at(period.end, route).handler
 
 
-def sampled_seconds(count: RouteCount, state: RequestState) -> float:
-    return sum(seconds for (each, _), seconds in count.samples.items() if each == state)
-
-
 def is_serving(window: Window) -> bool:
     """Whether requests, which have their own checks, took most of the input and Python time."""
     first, last = window.last(_SERVING_SECONDS)[0].job, window.now.job
@@ -146,6 +148,10 @@ def _lines_of_part(counts: Sequence[RouteCount], part: str) -> Iterator[Line]:
     for location, seconds in sorted(by_line.items(), key=lambda each: -each[1])[:_MAX_LINES]:
         if seconds > _MIN_SHARE_OF_PART * total:
             yield Line(location, _source_code.line(location), part, seconds)
+
+
+def _sampled_seconds(count: RouteCount, states: Sequence[RequestState]) -> float:
+    return sum(seconds for (state, _), seconds in count.samples.items() if state in states)
 
 
 def _change(before: RouteCount, after: RouteCount) -> RouteCount:

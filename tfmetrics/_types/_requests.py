@@ -8,8 +8,9 @@ from tfmetrics._types._events import Event, NoSubject, Stack
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import FrozenDict
 
-# Sampled outside the model. "blocking" is a wait in the thread of an event loop.
-RequestState: TypeAlias = Literal["python", "waiting", "blocking"]
+# Sampled outside the model. "blocking" is a wait in the thread of an event loop, and "client" a
+# wait for the client to send or to read.
+RequestState: TypeAlias = Literal["python", "waiting", "blocking", "client"]
 # The seconds that samples have found in each state at each stack of user code, outermost first.
 StateSeconds: TypeAlias = Mapping[tuple[RequestState, tuple[Location, ...]], float]
 

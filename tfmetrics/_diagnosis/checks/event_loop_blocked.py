@@ -42,10 +42,7 @@ def _run(window: Window) -> Iterator[Finding]:
 
 
 def _blocked(period: Period, route: RouteCount) -> float:
-    """Samples divide the measured wait between blocking and awaiting."""
-    blocking = _serving.sampled_seconds(route, "blocking")
-    sampled = blocking + _serving.sampled_seconds(route, "waiting")
-    return period.blocked_seconds(route) * blocking / sampled if blocking else 0.0
+    return period.wait_in(route, "blocking")
 
 
 def _holds(

@@ -52,7 +52,8 @@ def _long_wait(window: Window, route: str) -> Finding | None:
         return None
     counts = [each.of(route) for each in parts]
     waits = [
-        (part.blocked_seconds(count), count) for part, count in zip(parts, counts, strict=True)
+        (part.wait_in(count, "waiting", "blocking"), count)
+        for part, count in zip(parts, counts, strict=True)
     ]
     share = min(wait / (count.seconds - count.queue) for wait, count in waits)
     is_long = all(window.exceeds(wait / count.requests, WAIT_SECONDS) for wait, count in waits)

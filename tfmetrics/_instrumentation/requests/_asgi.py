@@ -96,10 +96,9 @@ def _queue_seconds(receive: object, send: object) -> float | None:
     channel = receive if type(receive) is MethodType else send
     if type(channel) is not MethodType or not channel.__func__.__module__.startswith("uvicorn."):
         return None
-    transport = getattr(channel.__self__, "transport", None)
-    descriptor = (
-        socket.fileno() if (socket := transport and transport.get_extra_info("socket")) else -1
-    )
+    if (transport := getattr(channel.__self__, "transport", None)) is None:
+        return None
+    descriptor = socket.fileno() if (socket := transport.get_extra_info("socket")) else -1
     return _request.queue_seconds(descriptor) if descriptor >= 0 else 0.0  # its client has left
 
 

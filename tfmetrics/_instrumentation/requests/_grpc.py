@@ -26,7 +26,13 @@ def note_arrival(subject: NoSubject, arguments: Arguments, handler: object) -> N
     if handler is not None:
         name = fields(method).get("_name") or event.call_details.method.decode(errors="replace")
         behaviors = (getattr(handler, each) for each in BEHAVIORS if isinstance(handler, tuple))
+        request.status = "OK" if is_stream(handler) else ""
         request.set_route(name, _request.definition(next(filter(None, behaviors), None)))
+
+
+def is_stream(handler: object) -> bool:
+    """A stream has a status from its start, so that it is never taken for a hung request."""
+    return isinstance(handler, tuple) and getattr(handler, "unary_unary", None) is None
 
 
 def note_rejection(arguments: Arguments, keywords: Keywords) -> None:

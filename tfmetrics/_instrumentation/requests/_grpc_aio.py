@@ -1,5 +1,6 @@
 """The requests of an asyncio gRPC server. It is compiled, so only an interceptor can see them."""
 
+import functools
 import inspect
 import sys
 from collections.abc import AsyncIterator, Callable
@@ -26,27 +27,30 @@ class _Interceptor:
         handler = await continuation(details)
         for name in _grpc.BEHAVIORS if isinstance(handler, tuple) else ():
             behavior = getattr(handler, name)
+            begin = functools.partial(_Watching, behavior, details.method, _grpc.is_stream(handler))
             if inspect.iscoroutinefunction(behavior):
-                return handler._replace(**{name: _answering(behavior, details.method)})
+                return handler._replace(**{name: _answering(behavior, begin)})
             if inspect.isasyncgenfunction(behavior):
-                return handler._replace(**{name: _streaming(behavior, details.method)})
+                return handler._replace(**{name: _streaming(behavior, begin)})
         return handler
 
 
-def _answering(behavior: Callable[..., Any], method: str) -> Callable[..., Any]:
+def _answering(
+    behavior: Callable[..., Any], begin: Callable[[Any], "_Watching"]
+) -> Callable[..., Any]:
     async def answer(message: Any, context: Any) -> Any:
-        with _Watching(behavior, method, context):
+        with begin(context):
             return await behavior(message, context)
 
     return answer
 
 
-def _streaming(behavior: Callable[..., Any], method: str) -> Callable[..., Any]:
+def _streaming(
+    behavior: Callable[..., Any], begin: Callable[[Any], "_Watching"]
+) -> Callable[..., Any]:
     async def stream(message: Any, context: Any) -> AsyncIterator[Any]:
-        with _Watching(behavior, method, context) as request:
+        with begin(context):
             async for response in behavior(message, context):
-                if request:
-                    request.status = "OK"
                 yield response
 
     return stream
@@ -55,17 +59,18 @@ def _streaming(behavior: Callable[..., Any], method: str) -> Callable[..., Any]:
 class _Watching:
     """gRPC gives each request a task, so the current request needs no resetting."""
 
-    def __init__(self, behavior: object, method: str, context: Any) -> None:
+    def __init__(self, behavior: object, method: str, is_stream: bool, context: Any) -> None:
         self._context = context
         self._request = request = OpenRequest(None) if _request.is_new_request() else None
         if request:
+            request.status = "OK" if is_stream else ""
             request.enter_loop()
             _asgi.note_task(request)
             _request.current.set(request)
             request.set_route(method, _request.definition(behavior))
 
-    def __enter__(self) -> OpenRequest | None:
-        return self._request
+    def __enter__(self) -> None:
+        pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._request:

@@ -126,6 +126,10 @@ class _StreamedBody:
         finally:
             _request.end_work(work)
 
+    def __del__(self) -> None:
+        """A test's client may drop a response without closing it."""
+        self._request.finish(self._request.status)
+
     def close(self) -> None:
         self._request.finish(self._request.status)
         if hasattr(self._body, "close"):
