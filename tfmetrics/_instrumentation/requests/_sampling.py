@@ -46,8 +46,10 @@ def _state_of(request: OpenRequest, main_thread: int) -> tuple[RequestState, Sta
         return None
     is_blocked = _native.is_blocked(_unpatched.kernel_id(thread, main_thread) or 0)
     stack = _stacks.stack_of(_native.stacks([thread]).get(thread, ()))
+    waits_on = analyze(stack).classified.waits_on
     if is_blocked is None:  # as in gVisor
-        is_blocked = bool(analyze(stack).classified.waits_on)
+        is_blocked = bool(waits_on)
     if not is_blocked:
-        return "python", stack
+        # It may only just have given up the GIL to wait, after Python code on another line.
+        return "python", () if waits_on else stack
     return "blocking" if is_on_loop else "waiting", stack
