@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 # Canvas text is in no element, so this records what each chart has painted since it was cleared.
@@ -45,3 +46,8 @@ def axis_labels(page, title, axis):
 
 def seconds_shown(page):
     return page.evaluate("CHARTS.map(({plot}) => plot.scales.x.max - plot.scales.x.min)")
+
+
+def shows_seconds(page, seconds):
+    """Whether every chart covers so many seconds."""
+    return all(each == pytest.approx(seconds, rel=0.05) for each in seconds_shown(page))

@@ -1,10 +1,11 @@
 """The charts of the status page, in a real Chromium."""
 
 import dataclasses
+import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import RECORD_LABELS, axis_labels, chart, legend, seconds_shown
+from reading import RECORD_LABELS, axis_labels, chart, legend, shows_seconds
 from statuses import STARTED_AT, status
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -16,7 +17,7 @@ def test_the_numbers_under_a_chart_follow_the_job_when_nothing_points_at_it(page
     show(status(80, losses=[0.5, 0.25]))
     expect(legend(page, "Loss")).to_have_text("0.25")
     expect(legend(page, "Process")).to_have_text("580 MiB")
-    expect(legend(page, "Time").first).to_contain_text("(80 s in)")
+    expect(chart(page, "Training loss")).to_contain_text("(80 s in)")
 
 
 def test_under_a_pointer_they_are_of_the_point_that_is_there_now(page, show):
@@ -63,11 +64,31 @@ def test_a_zoom_is_kept_only_for_a_job_that_ran_at_that_time(page, show, later, 
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 50, steps=4)
     page.mouse.up()
-    assert seconds_shown(page) == pytest.approx([15] * 5, rel=0.05)
+    assert shows_seconds(page, 15)
     show(status(run=dataclasses.replace(first.run, pid=7, started_at=first.run.started_at + later)))
-    assert seconds_shown(page) == pytest.approx([seconds] * 5, rel=0.05)
+    assert shows_seconds(page, seconds)
     whole = page.get_by_role("button", name="Whole run")
     assert whole.get_attribute("aria-pressed") == str(seconds == 60).lower()
+
+
+def test_memory_is_stacked_by_kind(page, show):
+    plain = status()
+    mebibytes = {"heap_in_use": 300, "heap_free": 100, "children": 40}
+    kinds = {kind: (size * 2**20,) * 30 for kind, size in mebibytes.items()}
+
+    def shows(*rows):
+        expect(chart(page, "Memory").first.locator(".u-series:visible")).to_have_text(
+            [re.compile("^Time"), *rows]
+        )
+        drawn = page.evaluate("CHARTS.find((each) => each.title === 'Memory').plot.data.slice(1)")
+        return [column[-1] / 2**20 for column in drawn if column[-1] is not None]
+
+    show(status(timeline={**plain.timeline, **kinds}))
+    rows = "Children40 MiB", "Other160 MiB", "Heap free100 MiB", "Heap in use300 MiB"
+    assert shows(*rows, "Total600 MiB") == [600, 560, 400, 300, 600]
+    other_allocator = kinds | dict.fromkeys(["heap_in_use", "heap_free"], (None,) * 30)
+    show(status(timeline={**plain.timeline, **other_allocator}))
+    assert shows("Children40 MiB", "Process560 MiB", "Total600 MiB") == [600, 560, 600]
 
 
 def drag(page, start, end, drop=0):
@@ -83,7 +104,7 @@ def drag(page, start, end, drop=0):
 
 def view(page):
     ends = page.evaluate("CHARTS.flatMap(({plot}) => [plot.scales.x.min, plot.scales.x.max])")
-    assert ends == ends[:2] * 5
+    assert ends == ends[:2] * (len(ends) // 2)
     return [each - STARTED_AT for each in ends[:2]]
 
 

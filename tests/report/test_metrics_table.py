@@ -39,6 +39,54 @@ def test_the_largest_cells_are_shown_in_the_order_of_their_labels(page, show):
     expect(row).to_contain_text("10 more are not shown")
 
 
+SEARCHED = [
+    metric(
+        "/tensorflow/data/bytes_read",
+        {("TFRecord",): 9, ("TextLineDataset",): 5},
+        ["name"],
+        description="The number of bytes read by tf.data Dataset sources.",
+    ),
+    metric("/app/files_opened", {(): 3}, description="Files that were read."),
+    metric("/app/load_latency", {}),
+    metric("/tfmetrics/request/duration_seconds", {(): 4}, kind="gauge"),
+    metric(
+        "/tfmetrics/requests",
+        {(f"/r{n}", "200"): 100 + n for n in range(30)} | {("/r7", "503"): 1},
+        ["route", "status"],
+    ),
+]
+READ, REQUESTS = "tensorflow_data_bytes_read_total", "tfmetrics_requests_total"
+
+
+def test_search_takes_a_promql_query_a_phrase_and_another_word_for_a_thing(page, show):
+    show(status(), *SEARCHED)
+    failing, tfrecord = ['route="/r7" status="503" 1'], ['name="TFRecord" 9 B']
+    for typed, (names, cells) in {
+        "bytes read from TFRecord files": ([READ], tfrecord),
+        "How many bytes were read from TFRecords?": ([READ], tfrecord),
+        "latency": (["tfmetrics_request_duration_seconds"], None),
+        "requests 503": ([REQUESTS], failing),
+        f'sum by (route) (rate({REQUESTS}{{job=~"$job", status="503"}}[$__rate_interval]))'
+        f' / on (job) group_left () sum(rate({READ}{{name!~"Text.*"}}[5m] offset 1h)) > 0.01': (
+            [REQUESTS, READ],
+            failing + tfrecord,
+        ),
+        f'increase({REQUESTS}{{status=~"5.."}}[1h])': ([REQUESTS], failing),
+        f"histogram_quantile(0.99, sum by (le) (rate({READ}_bucket[5m])))": ([READ], None),
+        f'{READ}{{name="CSV"}}': ([READ], []),
+        '{name="TFRecord"}': ([READ], tfrecord),
+    }.items():
+        page.fill("#search", typed)
+        page.wait_for_function("() => found.query === query()")
+        shown = page.locator(".metric > div > code.soft:not([data-key])").all_text_contents()
+        assert [each.split()[0] for each in shown][: len(names)] == names, typed
+        if cells is not None:
+            assert page.locator(".metric [data-key]").all_text_contents() == cells, typed
+        assert page.locator("#partial").is_visible() == typed.endswith("files"), typed
+    page.fill("#search", "latency")
+    expect(page.locator(".metric", has_text="app_load_latency")).to_be_visible()
+
+
 @pytest.mark.slow
 def test_a_real_jobs_times_and_sizes_have_units_that_no_help_contradicts(page, demo):
     page.goto(demo)

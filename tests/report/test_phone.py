@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import expect
-from reading import RECORD_LABELS, axis_labels, chart, seconds_shown
+from reading import RECORD_LABELS, axis_labels, chart, shows_seconds
 from statuses import status
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -58,8 +58,8 @@ def test_a_finger_zooms_across_a_chart_and_scrolls_along_it(page, show):
 
     drag((0.25, 0.5), (0.5, 0.5), (0.75, 0.5))
     expect(page.get_by_role("button", name="Whole run")).to_have_attribute("aria-pressed", "false")
-    assert seconds_shown(page) == pytest.approx([30] * 5, rel=0.05)
+    assert shows_seconds(page, 30)
     top = page.evaluate("scrollY")
     drag((0.5, 0.1), (0.55, 0.5), (0.6, 0.9))
     page.wait_for_function("top => scrollY < top", arg=top)
-    assert seconds_shown(page) == pytest.approx([30] * 5, rel=0.05)
+    assert shows_seconds(page, 30)

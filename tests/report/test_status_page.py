@@ -8,7 +8,7 @@ import fastapi
 import pytest
 import recordings
 from playwright.sync_api import expect
-from reading import says, says_problem, seconds_shown
+from reading import says, says_problem, seconds_shown, shows_seconds
 from support import ROOT, hosted
 
 import tfmetrics
@@ -90,10 +90,10 @@ def test_charts_show_values_and_marks_on_hover_and_keep_their_zoom(page, replaye
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 50, steps=4)
     page.mouse.up()
-    assert seconds_shown(page) == pytest.approx([whole / 4] * 5, rel=0.05)
+    assert shows_seconds(page, whole / 4)
     rest()
-    page.wait_for_function("() => charted.times.length > 18")
-    assert seconds_shown(page) == pytest.approx([whole / 4] * 5, rel=0.05)
+    page.wait_for_function("() => charted.timeline.times.length > 18")
+    assert shows_seconds(page, whole / 4)
     page.get_by_role("button", name="Whole run").click()
     assert min(seconds_shown(page)) > whole
 
@@ -164,10 +164,10 @@ def test_markup_stays_text_on_the_page_and_in_a_report_opened_offline(page, laun
     job = launch(sys.executable, script, MARKUP)
 
     def check():
-        for place, times in {".finding": 2, "#run": 1}.items():
+        for place, times in {".finding.bad": 2, "#run": 1}.items():
             expect(page.locator(place)).to_contain_text(MARKUP)
             assert page.locator(place).text_content().count(MARKUP) >= times
-        expect(page.locator(".finding")).to_contain_text("img <img> src")
+        expect(page.locator(".finding.bad")).to_contain_text("img <img> src")
         page.fill("#search", "onerror")
         expect(page.locator("#rows")).to_contain_text(f'name="{MARKUP}loss" nan')
         assert page.locator("img").count() == 0

@@ -6,22 +6,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfmetrics._report import _files
+from tfmetrics._report._compare_memory import MemoryComparison, MemoryFigures, memory_of
 from tfmetrics._report._compare_rows import (
-    MIN_CALLS,
-    CallComparison,
     Change,
     PartComparison,
     Parts,
-    ServiceFigures,
     amount,
+    changes,
     heading,
     parts_of,
     row,
-    service_of,
+)
+from tfmetrics._report._compare_service import (
+    MIN_CALLS,
+    ServedByKey,
+    ServedComparison,
+    calls_of,
+    requests_of,
 )
 from tfmetrics._report._summary import finding_name
 from tfmetrics._types._errors import ConfigError
-from tfmetrics._types._formatting import cores, duration, rate, size
+from tfmetrics._types._formatting import cores, duration, rate
 
 _NOTABLE_SHARE = 0.02  # of the time; background tasks on an idle machine take less
 _NOTABLE_OUTSIDE = 0.05  # of the wall time
@@ -103,7 +108,9 @@ class SavedRun:
 
     path: str
     per_step: dict[str, float]  # seconds by activity; empty without two training steps
-    service: ServiceFigures  # empty unless the workload is inference
+    requests: ServedByKey  # these two are empty unless the workload is inference
+    calls: ServedByKey
+    memory: MemoryFigures
     parts: Parts
     totals: dict[str, float]
     findings: dict[
@@ -143,7 +150,9 @@ class SavedRun:
         return cls(
             path,
             per_step,
-            service_of(report),
+            requests_of(report),
+            calls_of(report),
+            memory_of(report),
             parts_of(report, per_step),
             {name: amount(total) for name, total in totals.items()},
             findings,
@@ -157,9 +166,9 @@ class Comparison:
 
     def __init__(self, old: SavedRun, new: SavedRun) -> None:
         self._runs = old, new
-        self.calls = (
-            CallComparison(old.service, new.service) if old.service and new.service else None
-        )
+        served = ("requests", old.requests, new.requests), ("calls", old.calls, new.calls)
+        self.served = [ServedComparison(*each) for each in served if all(each)]
+        self.memory = MemoryComparison(old.memory, new.memory)
         self.step: Change | None = None
         self.activities: list[Change] = []
         if all(sum(run.per_step.values()) for run in self._runs):
@@ -169,9 +178,8 @@ class Comparison:
                 for name in old.per_step | new.per_step
             ]
         self.activities.sort(key=lambda each: -abs(each.new - each.old))
-        self.parts = PartComparison(old.parts, new.parts, "call" if self.calls else "step")
-        shared = [name for name in old.totals if name in new.totals]
-        self.totals = [Change(name, old.totals[name], new.totals[name]) for name in shared]
+        self.parts = PartComparison(old.parts, new.parts, "call" if self.served else "step")
+        self.totals = changes(old.totals, new.totals)
         self.totals.sort(key=lambda each: -abs(math.inf if each.percent is None else each.percent))
         self.new_findings = [each for key, each in new.findings.items() if key not in old.findings]
         self.resolved_findings = [
@@ -179,24 +187,29 @@ class Comparison:
         ]
         self.shortage = cpu_shortage(old.machine, new.machine)
 
-    def is_slower_by_over(self, percent: float) -> bool:
+    def slower_by_over(self, percent: float) -> list[str]:
+        """Returns which of "steps", "requests" and "calls" have slowed by more than this."""
         if self.shortage and self.shortage.run == "new":
             percent = (100 + percent) * self.shortage.factor - 100
-        if self.calls:
-            if slowdowns := self.calls.slowdowns():
-                return max(slowdowns) > percent
+        if self.served:
+            if worst := {n.things: max(n.slowdowns()) for n in self.served if n.slowdowns()}:
+                return [things for things, slowdown in worst.items() if slowdown > percent]
             raise ConfigError(
-                f"--fail-over cannot be checked: no function has {MIN_CALLS} calls in both runs."
+                f"--fail-over cannot be checked: no function has {MIN_CALLS} calls in both runs, "
+                "and no route has as many requests."
             )
         if self.step is None:
             raise ConfigError(f"--fail-over cannot be checked: {self._why_no_step()}")
-        return (self.step.percent or 0) > percent
+        return ["steps"] if (self.step.percent or 0) > percent else []
 
     def as_json(self) -> dict[str, Any]:
         return {
             "step": self.step and self.step.as_json(),
             "activities": [each.as_json() for each in self.activities],
-            "calls": self.calls.as_json() if self.calls else [],
+            "requests": [],
+            "calls": [],
+            **{each.things: each.as_json() for each in self.served},
+            "memory": self.memory.as_json(),
             **self.parts.as_json(),
             "totals": [each.as_json() for each in self.totals],
             "findings_that_came": self.new_findings,
@@ -205,8 +218,11 @@ class Comparison:
         }
 
     def lines(self) -> Iterator[str]:
-        if self.calls:
-            yield from self.calls.lines()
+        if self.served:
+            for served in self.served:
+                yield from served.lines()
+            if bool(self._runs[0].requests) != bool(self._runs[1].requests):
+                yield "Only one run has figures of requests, so only the calls are compared."
         elif self.step is None:
             yield f"Steps cannot be compared: {self._why_no_step()}"
         else:
@@ -223,8 +239,10 @@ class Comparison:
         yield from self.parts.lines()
         yield f"\n{heading('Whole run')}"
         for each in self.totals:
-            title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
-            yield row(title, each, shown, each.in_percent())
+            if each.name != "peak_memory_bytes":  # the memory table has it
+                title, shown = _TOTALS.get(each.name, (each.name, "{:,.0f}".format))
+                yield row(title, each, shown, each.in_percent())
+        yield from self.memory.lines()
         for title, findings in (("New", self.new_findings), ("Resolved", self.resolved_findings)):
             if findings:
                 yield f"\n{title} findings"
@@ -256,5 +274,4 @@ _TOTALS: dict[str, tuple[str, Callable[[float], str]]] = {
     "startup_seconds": ("startup", duration),
     "outside_steps_seconds": ("outside steps", duration),
     "rows_per_second": ("samples/s", rate),
-    "peak_memory_bytes": ("peak memory", size),
 }

@@ -1,31 +1,22 @@
-"""The tables of `compare`: the calls, lines, layers and ops of two runs."""
+"""The rows of `compare`, and its tables of the lines, layers and ops of two runs."""
 
 import collections
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from tfmetrics._report._wording import REQUEST_PARTS
 from tfmetrics._runtime._secrets import hide_in_source
-from tfmetrics._types._formatting import callee, duration, rate
+from tfmetrics._types._formatting import duration
 
 WIDTH = 16  # of the first column
-
-MIN_CALLS = 20  # with fewer, the slow first call dominates the mean
-
-_FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "per_second": ("calls/s", rate),
-    "error_share": ("errors", "{:.2%}".format),
-    "mean_seconds": ("mean", duration),
-    "median_seconds": ("median", duration),
-    "p99_seconds": ("p99", duration),
-}
 
 _MAX_ROWS = 5
 _MAX_NAME_LENGTH = 60
 _MIN_CHANGE = 0.02  # of a step or of startup; stack samples and profiles are no more precise
 _TITLES = {
+    "request_lines": "Lines per request",
     "layers": "Layers per {}",
     "ops": "Ops per {}",
     "lines": "Lines per {}",
@@ -60,6 +51,11 @@ class Change(NamedTuple):
         return {**self._asdict(), "percent": self.percent}
 
 
+def changes(old: Mapping[str, float], new: Mapping[str, float]) -> list[Change]:
+    """Returns the figures that both runs have."""
+    return [Change(name, old[name], new[name]) for name in old if name in new]
+
+
 def heading(title: str, width: int = WIDTH) -> str:
     return f"{title:{width + 2}}{'old':>12}{'new':>12}{'change':>12}"
 
@@ -75,80 +71,6 @@ def amount(value: float) -> float:
     if not 0 <= value < math.inf:
         raise ValueError(f"{value} is negative or not finite")
     return value
-
-
-@dataclass(frozen=True)
-class FunctionFigures:
-    """The calls of one version of one function."""
-
-    version: str
-    calls: float
-    figures: dict[str, float]
-
-
-ServiceFigures: TypeAlias = Mapping[tuple[str, str], FunctionFigures]  # by model and function
-
-
-def service_of(report: dict[str, Any]) -> ServiceFigures:
-    """Takes each function's most called version, so that two versions can be compared."""
-    if report.get("workload") != "inference":
-        return {}
-    busiest = {}
-    for each in sorted(report["calls"], key=lambda each: each["count"]):
-        if calls := amount(each["count"]):
-            means = {"error_share": each["errors"] / calls, "mean_seconds": each["seconds"] / calls}
-            known = {name: (each | means).get(name) for name in _FIGURES}
-            figures = {name: amount(value) for name, value in known.items() if value is not None}
-            key = str(each["model"]), str(each["function"])
-            busiest[key] = FunctionFigures(str(each["version"]), calls, figures)
-    return busiest
-
-
-class CallComparison:
-    """Compares the functions that both runs of a service called."""
-
-    def __init__(self, old: ServiceFigures, new: ServiceFigures) -> None:
-        self._old, self._new = old, new
-        self._shared = sorted(old.keys() & new.keys(), key=lambda key: (-new[key].calls, key))
-
-    def slowdowns(self) -> list[float]:
-        """Returns the change of each mean in percent. The percentiles are only estimates."""
-        return [
-            self._changes(key)["mean_seconds"].percent or 0
-            for key in self._shared
-            if min(self._old[key].calls, self._new[key].calls) >= MIN_CALLS
-        ]
-
-    def as_json(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "model": key[0],
-                "function": key[1],
-                "old_version": self._old[key].version,
-                "new_version": self._new[key].version,
-                "figures": [each.as_json() for each in self._changes(key).values()],
-            }
-            for key in self._shared
-        ]
-
-    def lines(self) -> Iterator[str]:
-        for key in self._shared:
-            old, new = (callee(key[0], run[key].version, key[1]) for run in (self._old, self._new))
-            yield old if old == new else f"{old} (old), {new} (new)"
-            yield heading("")
-            for name, change in self._changes(key).items():
-                title, shown = _FIGURES[name]
-                yield row(title, change, shown, change.in_percent())
-            yield ""
-        for age, run in (("old", self._old), ("new", self._new)):
-            for model, function in sorted(run.keys() - self._shared):
-                yield f"Only the {age} run called {callee(model, '', function)}."
-        if self._shared:
-            yield "Medians and percentiles are estimates, within a factor of 2."
-
-    def _changes(self, key: tuple[str, str]) -> dict[str, Change]:
-        old, new = self._old[key].figures, self._new[key].figures
-        return {name: Change(name, old[name], new[name]) for name in old if name in new}
 
 
 def parts_of(report: dict[str, Any], per_step: Mapping[str, float]) -> Parts:
@@ -167,6 +89,10 @@ def parts_of(report: dict[str, Any], per_step: Mapping[str, float]) -> Parts:
         scales = {name: seconds / time[name] for name, seconds in per_step.items() if time[name]}
         parts["lines"] = _by_line(lines, scales), sum(per_step.values())
         parts["startup_lines"] = _by_line(lines, {"startup": 1.0}), amount(time["startup"])
+    requests = report.get("requests", ())
+    if (lines := report.get("request_lines")) and (count := sum(n["count"] for n in requests)):
+        mean = amount(sum(each["seconds"] for each in requests) / count)
+        parts["request_lines"] = _by_line(lines, dict.fromkeys(REQUEST_PARTS, 1 / count)), mean
     return parts
 
 
@@ -197,24 +123,23 @@ class PartComparison:
         return {kind: [each.as_json() for each in self._changes.get(kind, ())] for kind in _TITLES}
 
     def lines(self) -> Iterator[str]:
-        for kind, changes in self._changes.items():
-            names = [_printable(each.name) for each in changes]
+        for kind, largest in self._changes.items():
+            names = [printable(each.name) for each in largest]
             width = max([WIDTH, *map(len, names)])
-            if changes:
+            if largest:
                 yield f"\n{heading(_TITLES[kind].format(self._unit), width)}"
-            for name, each in zip(names, changes, strict=True):
+            for name, each in zip(names, largest, strict=True):
                 yield row(name, each, duration, each.in_time(), width)
         if self._has_one_profile:
             yield "\nOnly one run has a profile. Run both with --profile to compare layers and ops."
 
 
 def _largest(old: Mapping[str, float], new: Mapping[str, float], total: float) -> list[Change]:
-    changes = [Change(name, old.get(name, 0.0), new.get(name, 0.0)) for name in {**old, **new}]
-    changes.sort(key=lambda each: -abs(each.new - each.old))
-    largest = changes[:_MAX_ROWS]
-    return [each for each in largest if abs(each.new - each.old) > _MIN_CHANGE * total]
+    every = [Change(name, old.get(name, 0.0), new.get(name, 0.0)) for name in {**old, **new}]
+    every.sort(key=lambda each: -abs(each.new - each.old))
+    return [each for each in every[:_MAX_ROWS] if abs(each.new - each.old) > _MIN_CHANGE * total]
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     shown = name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 3]}..."
     return "".join(each if each.isprintable() else "?" for each in shown)

@@ -21,6 +21,7 @@ _FILES = {
     "script": [
         "uplot/uPlot.iife.min.js",
         "text.js",
+        "chart_list.js",
         "charts.js",
         "search.js",
         "metrics.js",
@@ -95,6 +96,9 @@ def _template() -> tuple[str, str]:
         "partlyMeasured": _wording.PARTLY_MEASURED,
         "partlyMeasuredMeaning": _wording.PARTLY_MEASURED_MEANING,
         "colours": _wording.COLOURS,
+        "requestParts": _wording.REQUEST_PARTS,
+        "requestColours": _wording.REQUEST_COLOURS,
+        "memoryKinds": _wording.MEMORY_KINDS,
     }
     heads = {
         "style": "",

@@ -8,15 +8,14 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
-from tfmetrics._report import _wording
+from tfmetrics._report import _service_summary, _wording
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, MIN_JUDGED_SECONDS, SEVERITIES
-from tfmetrics._types._formatting import callee, counted, duration, energy, rate
+from tfmetrics._types._formatting import counted, duration, energy, rate
 
 Json: TypeAlias = Mapping[str, Any]
 
 _MAX_INFO_FINDINGS = 3
-_MAX_FUNCTIONS = 5
 _MAX_PROFILE_ENTRIES = 4
 _MIN_PROFILE_SHARE = 0.01
 _LARGE_SHARE = 0.2  # a top line must take this much of its activity, and that of the run
@@ -49,7 +48,8 @@ def of_workers(totals: Json) -> Iterator[str]:
 
     `totals` has the keys of a report that can be added up, counts of workers, and `call_count`.
     """
-    yield f"{counted(totals['workers'], 'worker')} made {', '.join(_work_counts(totals))}."
+    verb = "handled" if _request_count(totals) else "made"
+    yield f"{counted(totals['workers'], 'worker')} {verb} {', '.join(_work_counts(totals))}."
     if failed := totals["failed_workers"]:
         yield f"  {failed:,} of them failed or {'was' if failed == 1 else 'were'} killed."
     if incomplete := totals["incomplete_workers"]:
@@ -119,7 +119,12 @@ def _work_counts(report: Json) -> list[str]:
     if report.get("workload") != "inference":
         return steps
     calls = report.get("call_count") or sum(each["count"] for each in report["calls"])
-    return [counted(calls, "call"), *steps]
+    requests = [counted(count, "request")] if (count := _request_count(report)) else []
+    return [*requests, counted(calls, "call"), *steps]
+
+
+def _request_count(report: Json) -> int:
+    return sum(each["count"] for each in report.get("requests", ()))
 
 
 def _work_done(report: Json) -> str:
@@ -168,33 +173,25 @@ def _largest_loss(report: Json) -> str:
 
 
 def call_lines(report: Json) -> Iterator[str]:
-    """Yields the figures of the most called functions of a service."""
-    calls = report["calls"] if report.get("workload") == "inference" else ()
-    ranked = sorted((each for each in calls if each["count"]), key=lambda each: -each["count"])
-    if ranked:
-        yield "Calls (whole run):"
-    for call in ranked[:_MAX_FUNCTIONS]:
-        name = callee(call["model"], call["version"], call["function"])
-        yield f"  {name}: {', '.join(_call_figures(call))}"
-    if rest := ranked[_MAX_FUNCTIONS:]:
-        errors = counted(sum(each["errors"] for each in rest), "error")
-        yield f"  and {counted(len(rest), 'more function')}, with {errors}"
-
-
-def _call_figures(call: Json) -> Iterator[str]:
-    yield counted(call["count"], "call")
-    yield counted(call["errors"], "error")
-    if call["count"] == 1:
-        yield f"took {duration(call['seconds'])}"
+    """Yields the requests and calls of a service. While it runs, the recent ones come first."""
+    if report.get("workload") != "inference":
         return
-    if per_second := call.get("per_second"):
-        yield f"{rate(per_second)} calls/s"
-    for title, key in ("median", "median_seconds"), ("p99", "p99_seconds"):
-        if (value := call.get(key)) is not None:
-            # Over several workers, a percentile is a range: the lowest and the highest.
-            bounds = value if isinstance(value, tuple) else (value,)
-            rounded = dict.fromkeys(duration(float(f"{each:.2g}")) for each in bounds)
-            yield f"{title} about {' to '.join(rounded)}"
+    if "wall_seconds" in report and not _ending(report):  # the totals of workers come at the exit
+        yield from _service_summary.recent_lines(report)
+    yield from _service_summary.whole_run_lines(report)
+    yield from _request_time_lines(report)
+
+
+def _request_time_lines(report: Json) -> Iterator[str]:
+    if not (count := _request_count(report)):
+        return
+    parts = _wording.REQUEST_PARTS
+    time = {part: sum(each["time"][part] for each in report["requests"]) for part in parts}
+    lines = top_lines({"time": time, "lines": report.get("request_lines", ())})
+    yield "Time of the mean request (whole run):"
+    for part, share in shares(time).items():
+        mean = _service_summary.latency(time[part] / count)
+        yield f"  {parts[part]:<10} {share:>4.0%} {mean:>8}  {lines.get(part, '')}".rstrip()
 
 
 def _breakdown_lines(report: Json) -> Iterator[str]:

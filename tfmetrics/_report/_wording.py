@@ -9,12 +9,12 @@ STATES = {
     "idle": ("Idle", "The process is alive, but no loop is running."),
     "finished": ("Finished", "The process has ended."),
 }
-_FIRST_CALLS = "Calls have started. A verdict needs at least 20 s of them."
+_FIRST_CALLS = "Requests or calls have started. A verdict needs at least 20 s of them."
 SERVICE_STATES = STATES | {
     "starting": (STATES["starting"][0], _FIRST_CALLS),
     "too_early": (STATES["too_early"][0], _FIRST_CALLS),
-    "healthy": (STATES["healthy"][0], "Calls are being made, and no check has found a problem."),
-    "idle": (STATES["idle"][0], "The process is alive, but has had no call for a minute or more."),
+    "healthy": (STATES["healthy"][0], "No check has found a problem with requests or calls."),
+    "idle": (STATES["idle"][0], "There has been no request or call for a minute or more."),
 }
 # The keys are values of `Ending.how`, which take precedence, and of `Ending.outcome`.
 ENDINGS = {
@@ -41,6 +41,15 @@ COLOURS = {
     "checkpoint": "#d6b018",
     "python": "#d9483f",
     "idle": "#5b6572",
+}
+REQUEST_PARTS = {"model": "model", "python": "Python", "waiting": "waiting"}
+REQUEST_COLOURS = {"model": COLOURS["compute"], "python": COLOURS["python"], "waiting": "#d6b018"}
+# "other" is the resident memory outside the C heap: Python objects, code and mapped files.
+MEMORY_KINDS = {
+    "heap_in_use": "Heap in use",
+    "heap_free": "Heap free",
+    "other": "Other",
+    "children": "Children",
 }
 
 

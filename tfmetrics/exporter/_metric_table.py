@@ -40,7 +40,10 @@ class _TableRow(NamedTuple):
 
 
 def table(collection: Collection, search: str = "") -> list[Json]:
-    """Returns the rows. With `search`, only rows and cells that contain all its words are kept."""
+    """Returns the rows, or with `search` those that contain any of its words.
+
+    A searched row has the cells that contain the most words. The page picks and ranks the rows.
+    """
     max_cells = CELLS_WHEN_SEARCHED if search else CELLS_IN_A_ROW
     words, rows, room = _plain(search).split(), [], _MAX_CHARACTERS
     # Small metrics come first, so that the size limit shortens only the large ones.
@@ -48,9 +51,10 @@ def table(collection: Collection, search: str = "") -> list[Json]:
         head = _plain(f"{row.path} {row.name} {row.help}")
         matching, count = row.cells, row.size
         if rest := [word for word in words if word not in head]:
-            matching = [cell for cell in row.cells if _has_all(cell, rest)]
-            if not (count := len(matching)):
+            found, matching = _best_cells(row.cells, rest)
+            if not found and len(rest) == len(words):
                 continue
+            count = len(matching) if found else row.size
         if (room := room - _size(row[:4]) - 80) < 0:
             break
         cells = [_shown(cell, row) for cell in heapq.nlargest(max_cells, matching, _magnitude)]
@@ -102,10 +106,17 @@ def _cells(family: Family) -> Iterator[_TableCell]:
         yield family.label_names, key, value
 
 
-def _has_all(cell: _TableCell, words: Sequence[str]) -> bool:
-    names, values, _ = cell
-    text = _plain(" ".join(map("=".join, zip(names, values, strict=True))))
-    return all(word in text for word in words)
+def _best_cells(cells: Iterable[_TableCell], words: Sequence[str]) -> tuple[int, list[_TableCell]]:
+    """Returns the most words that any cell contains, and the cells that contain so many."""
+    most, best = 0, []
+    for cell in cells:
+        text = _plain(" ".join(map("=".join, zip(cell[0], cell[1], strict=True))))
+        found = sum(word in text for word in words)
+        if found > most:
+            most, best = found, [cell]
+        elif found == most:
+            best.append(cell)
+    return most, best
 
 
 def _plain(text: str) -> str:

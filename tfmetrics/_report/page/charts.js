@@ -1,22 +1,5 @@
 // The charts over the whole run. They share one cursor and one zoom.
 
-const ACTIVITIES = Object.keys(WORDS.colours);
-const CHARTS = [
-  { title: "Training speed", format: number, lines: { step_rate: "Steps/s" } },
-  {
-    title: "Time breakdown",
-    format: percent,
-    lines: Object.fromEntries(ACTIVITIES.map((name) => [name, name])),
-    isStacked: true,
-  },
-  { title: "Training loss", format: precise, lines: { loss: "Loss" }, floats: true },
-  { title: "Memory", format: bytes, lines: { memory: "Process", device_memory: "Devices" } },
-  {
-    title: "Traces and compilations so far",
-    format: whole,
-    lines: { traces: "Traces", compilations: "XLA compilations" },
-  },
-];
 const BYTE_STEPS = Array.from({ length: 30 }, (_, power) => 2 ** (20 + power));
 const WHOLE_STEPS = Array.from({ length: 30 }, (_, i) => [1, 2, 5][i % 3] * 10 ** Math.floor(i / 3));
 // In seconds. Each is at most twice the previous one, so that even a narrow chart has two labels.
@@ -28,52 +11,72 @@ const TIME_STEPS = [
 const MIN_DRAG = 8; // pixels
 
 const themed = (name) => () => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-let charted = null; // {times, timeline, findings}
+let charted = null; // for `timeline` and for `traffic`: {columns, times, began, findings}
+let inSight = {}; // the range of time that the charts show: {min, max}
 let zoom = { seconds: 0 }; // either the last `seconds` (0 for the whole run), or {min, max}
 
 function showCharts(status) {
-  find("#timeline").hidden = !status.timeline;
-  if (!status.timeline) return;
-  const { timeline, run } = status;
-  const findings = [...status.findings, ...status.past_findings].filter(
-    (each) => each.severity !== "info" && each.process === status.process,
-  );
-  charted = { timeline, findings, times: timeline.time.map((time) => run.started_at + time) };
+  charted = { timeline: timelineOf(status), traffic: trafficOf(status) };
+  const times = allTimes();
+  find("#timeline").hidden = !times.length;
+  if (!times.length) return;
+  // A service's charts say what has just changed, so they come before the details.
+  const before = find(isService(status) ? "#blind-spots" : "#calls");
+  if (before.nextElementSibling !== find("#timeline")) before.after(find("#timeline"));
+  for (const each of document.querySelectorAll(".of-training")) each.hidden = isService(status);
   // A zoom into another job's or worker's time would show nothing.
-  if (zoom.min < run.started_at - 1 || zoom.max > charted.times.at(-1) + 1) chooseZoom({ seconds: 0 });
-  for (const chart of CHARTS) {
-    const names = Object.keys(chart.lines);
-    chart.values = names.map((name) => (chart.isStacked ? sharesOf(name) : timeline[name]));
-    const hasValues = chart.values.map((column, line) => column.some((value, index) =>
-      (value != null && (value > 0 || !chart.isStacked)) || isNotFinite(names[line], index)));
-    chart.plot ??= makePlot(chart);
-    chart.plot.root.parentElement.hidden = !hasValues.includes(true);
-    chart.plot.root.querySelectorAll(".u-series:not(:first-child)").forEach((row, index) => {
-      row.hidden = !hasValues[index];
-    });
-    chart.plot.setData([charted.times, ...(chart.isStacked ? stacked(chart.values) : chart.values)], false);
-  }
+  if (zoom.min < firstTime() - 1 || zoom.max > times.at(-1) + 1) chooseZoom({ seconds: 0 });
+  const chosen = isService(status) && chosenProcess(status);
+  for (const chart of CHARTS) showChart(chart, chosen && chart.source === "timeline" ? ` of ${nameOf(chosen)}` : "");
   applyZoom();
 }
 
-// JSON has no NaN, so a separate column distinguishes it from missing data.
-const isNotFinite = (name, index) => Boolean(charted.timeline[`${name}_not_finite`]?.at(index));
+const seriousFindings = (status) => [...status.findings, ...status.past_findings].filter(isSerious);
 
-// The timeline holds cumulative totals, so a point's share covers the time since the previous point.
-function sharesOf(name) {
-  const gained = (each, index) => charted.timeline[each][index] - (charted.timeline[each][index - 1] ?? 0);
-  const shares = [];
-  for (const index of charted.times.keys()) {
-    const all = ACTIVITIES.reduce((sum, each) => sum + gained(each, index), 0);
-    shares.push(all > 0.2 ? gained(name, index) / all : shares.at(-1) ?? null);
-  }
-  return shares;
+function timelineOf(status) {
+  const { timeline: columns, run } = status;
+  if (!columns) return { times: [] };
+  const findings = seriousFindings(status).filter((each) => each.process === status.process);
+  return { columns, findings, began: run.started_at, times: columns.time.map((time) => run.started_at + time) };
 }
 
-// Each column reaches from the axis up over all later ones, which are then painted on top of it.
-function stacked(columns) {
-  return columns.map((column, first) => column.map((value, index) =>
-    value == null ? null : columns.slice(first).reduce((sum, each) => sum + each[index], 0)));
+function trafficOf(status) {
+  const { traffic: columns } = status;
+  if (!columns?.time?.length || !isService(status)) return { times: [] };
+  return { columns, findings: seriousFindings(status), began: columns.time[0], times: columns.time };
+}
+
+const allTimes = () => Object.values(charted).flatMap((each) => each.times).sort((a, b) => a - b);
+const firstTime = () => Math.min(...Object.values(charted).map((each) => each.began ?? Infinity));
+
+function showChart(chart, whose) {
+  const { columns, times } = charted[chart.source];
+  chart.values = chart.lines.map((line) => {
+    const values = columns && (line.values?.(columns) ?? columns[line.column]);
+    return times.map((_, index) => values?.[index] ?? null);
+  });
+  const hasValues = chart.lines.map((line, position) => chart.values[position].some((value, index) =>
+    (value != null && (value > 0 || !line.fill)) || isNotFinite(chart, line, index)));
+  chart.plot ??= makePlot(chart);
+  const figure = chart.plot.root.parentElement;
+  figure.hidden = !hasValues.includes(true);
+  fill(figure.firstChild, [new Text(chart.title + whose)]);
+  figure.querySelectorAll(".u-series:not(:first-child)").forEach((row, index) => {
+    row.hidden = !hasValues[index];
+  });
+  chart.plot.setData([times, ...stacked(chart)], false);
+}
+
+// JSON has no NaN, so a separate column distinguishes it from missing data.
+const isNotFinite = (chart, line, index) => Boolean(charted[chart.source].columns?.[`${line.column}_not_finite`]?.[index]);
+
+// Each filled line reaches from the axis up over all later ones, which are then painted on top of it.
+function stacked({ lines, values }) {
+  return values.map((column, first) => {
+    if (!lines[first].fill) return column;
+    const below = values.filter((_, position) => position >= first && lines[position].fill);
+    return column.map((value, index) => (value == null ? null : below.reduce((sum, each) => sum + each[index], 0)));
+  });
 }
 
 function makePlot(chart) {
@@ -84,15 +87,19 @@ function makePlot(chart) {
     grid: { stroke: themed("rule"), width: 1 },
     ticks: { stroke: themed("rule"), width: 1 },
   };
-  const series = Object.entries(chart.lines).map(([name, label], line) => ({
-    label,
-    points: { show: false },
-    value: (plot, value, _, index) =>
-      isNotFinite(name, pointInView(index)) ? NOT_FINITE : shown(chart.values[line][pointInView(index)], chart.format),
-    ...(chart.isStacked
-      ? { fill: WORDS.colours[label], width: 0, paths: uPlot.paths.stepped({ align: -1 }) }
-      : { stroke: themed(line ? "unknown" : "line"), width: 2 }),
-  }));
+  const inView = (index) => pointInView(charted[chart.source].times, index);
+  const series = chart.lines.map((line, position) => {
+    const stroke = themed(line.colour ?? (position ? "unknown" : "line"));
+    return {
+      label: line.label,
+      // A value between two gaps has no line, so it needs a dot.
+      points: { show: Boolean(chart.hasGaps), size: 4, width: 0, fill: stroke },
+      value: (plot, value, _, index) =>
+        isNotFinite(chart, line, inView(index)) ? NOT_FINITE : shown(chart.values[position][inView(index)], chart.format),
+      ...(line.fill ? { fill: line.fill, width: 0 } : { stroke, width: 2 }),
+      ...(chart.isOfShares && { paths: uPlot.paths.stepped({ align: -1 }) }),
+    };
+  });
   const fromZero = (plot, low, high) => [0, high > 0 ? high * 1.1 : 1];
   const incrs = chart.format === bytes ? BYTE_STEPS : chart.format === whole ? WHOLE_STEPS : null;
   // Ticks are round numbers, and may differ in a later digit than the values show.
@@ -101,8 +108,8 @@ function makePlot(chart) {
   const plot = new uPlot({
     width: 300,
     height: 200,
-    series: [{ label: "Time", value: (plot, time, _, index) => describePoint(pointInView(index)) }, ...series],
-    scales: { y: chart.floats ? {} : { range: chart.isStacked ? [0, 1] : fromZero } },
+    series: [{ label: "Time", value: (plot, time, _, index) => describePoint(charted[chart.source], inView(index)) }, ...series],
+    scales: { y: chart.floats ? {} : { range: chart.isOfShares ? [0, 1] : fromZero } },
     axes: [
       { ...axis, space: (plot, axis, min, max, width) => Math.max(56, width / 5), incrs: TIME_STEPS, values: clockLabels, size: 30 },
       { ...axis, size: widthOf, values: (plot, ticks) => ticks.map(tickFormat), ...(incrs && { incrs }) },
@@ -110,11 +117,11 @@ function makePlot(chart) {
     cursor: {
       y: false,
       sync: { key: "run" },
-      dataIdx: (plot, line, nearest) => pointInView(nearest),
-      points: { show: !chart.isStacked },
+      dataIdx: (plot, line, nearest) => inView(nearest),
+      points: { show: !chart.lines[0].fill },
       bind: { dblclick: () => () => setZoom({ seconds: 0 }), click: () => null, mousedown: () => null },
     },
-    hooks: { draw: [drawMarks, updateLegend] },
+    hooks: { draw: [(plot) => drawMarks(plot, charted[chart.source]), updateLegend] },
   }, [[], ...series.map(() => [])], figure);
   new ResizeObserver(([{ contentRect }]) => {
     if (contentRect.width) plot.setSize({ width: contentRect.width, height: 200 });
@@ -129,11 +136,10 @@ function updateLegend(plot) {
 }
 
 // The point that the legend describes: the hovered one or else the latest, but always one in view.
-function pointInView(hovered) {
-  const { min, max } = view();
-  const first = charted.times.findIndex((time) => time >= min);
-  const last = charted.times.findLastIndex((time) => time <= max);
-  return Math.min(last, Math.max(first, hovered ?? last));
+function pointInView(times, hovered) {
+  const first = times.findIndex((time) => time >= inSight.min);
+  const last = times.findLastIndex((time) => time <= inSight.max);
+  return first < 0 || last < first ? null : Math.min(last, Math.max(first, hovered ?? last));
 }
 
 // uPlot's own dragging ignores a finger, and guesses the edge at which a mouse has left the chart.
@@ -174,38 +180,38 @@ function clockLabels(plot, ticks, _, space, step) {
   });
 }
 
-function describePoint(index) {
-  const { times, timeline, findings } = charted;
-  const saves = timeline.saves[index] - (timeline.saves[index - 1] ?? 0);
+function describePoint({ times, columns, findings }, index) {
+  if (index == null) return "–";
+  const saves = columns.saves && columns.saves[index] - (columns.saves[index - 1] ?? 0);
   const active = findings.filter((f) => f.first_seen <= times[index] + 1 && times[index] - 1 <= f.last_seen);
   return [
-    `${moment(times[index])} (${duration(timeline.time[index])} in)`,
-    timeline.epoch[index] && `epoch ${timeline.epoch[index]}`,
+    moment(times[index]) + (columns === charted.timeline.columns ? ` (${duration(columns.time[index])} in)` : ""),
+    columns.epoch?.[index] && `epoch ${columns.epoch[index]}`,
     saves > 0 && counted(saves, "save"),
     ...new Set(active.map(nameOfFinding)),
   ].filter(Boolean).join(" · ");
 }
 
-function drawMarks(plot) {
+function drawMarks(plot, { times, columns = {}, findings = [] }) {
   const { ctx, bbox } = plot;
   const pixel = devicePixelRatio;
   const x = (time) => plot.valToPos(time, "x", true);
-  const risesOf = (column) => charted.times.filter((_, index) => column[index] > column[index - 1]);
+  const risesOf = (column = []) => times.filter((_, index) => column[index] > column[index - 1]);
   const bottom = bbox.top + bbox.height;
   ctx.save();
   ctx.beginPath();
   ctx.rect(bbox.left, 0, bbox.width, bottom);
   ctx.clip();
   ctx.fillStyle = themed("bad")();
-  for (const each of charted.findings) {
+  for (const each of findings) {
     const width = Math.max(2 * pixel, x(each.last_seen) - x(each.first_seen));
     ctx.fillRect(x(each.first_seen), bbox.top - 12 * pixel, width, 4 * pixel);
   }
   ctx.fillStyle = themed("text")();
-  for (const time of risesOf(charted.timeline.epoch)) ctx.fillRect(x(time), bbox.top - 6 * pixel, pixel, 6 * pixel);
+  for (const time of risesOf(columns.epoch)) ctx.fillRect(x(time), bbox.top - 6 * pixel, pixel, 6 * pixel);
   ctx.fillStyle = themed("save")();
   ctx.beginPath();
-  for (const time of risesOf(charted.timeline.saves)) {
+  for (const time of risesOf(columns.saves)) {
     ctx.moveTo(x(time), bottom - 8 * pixel);
     ctx.lineTo(x(time) + 4 * pixel, bottom);
     ctx.lineTo(x(time) - 4 * pixel, bottom);
@@ -228,8 +234,7 @@ function setZoom(wanted) {
 
 // The range of time to show. A zoom that contains no point widens to the points on either side.
 function view() {
-  const { times, timeline } = charted;
-  const began = times[0] - timeline.time[0];
+  const [times, began] = [allTimes(), firstTime()];
   const max = zoom.max ?? times.at(-1);
   const min = zoom.min ?? (zoom.seconds ? Math.max(began, max - zoom.seconds) : began);
   if (times.some((time) => min <= time && time <= max)) return { min, max };
@@ -237,7 +242,8 @@ function view() {
 }
 
 function applyZoom() {
-  for (const chart of CHARTS) chart.plot.setScale("x", view());
+  inSight = view();
+  for (const chart of CHARTS) chart.plot?.setScale("x", inSight);
 }
 
 for (const button of document.querySelectorAll("[data-seconds]")) {

@@ -2,30 +2,36 @@
 
 const MAX_PROFILE_ROWS = 12;
 
-function showLines({ lines = [], time = {}, wall_seconds: all }) {
-  const activities = Object.keys(WORDS.colours)
+function showLines({ lines = [], time = {} }) {
+  showLinesIn("#lines", lines, time);
+}
+
+// `time` has the seconds of each activity, or of each part of a request.
+function showLinesIn(section, lines, time, titles = {}) {
+  const all = Object.values(time).reduce((sum, each) => sum + each, 0);
+  const activities = Object.keys(time)
     .filter((name) => time[name] > all * 0.0005 && lines.some((each) => each.activity === name))
     .sort((a, b) => time[b] - time[a]);
-  find("#lines").hidden = !activities.length;
-  fill(find("#activities"), activities.map((name) => {
+  find(section).hidden = !activities.length;
+  fill(find(`${section} > div`), activities.map((name) => {
     const own = lines.filter((each) => each.activity === name);
     const rest = time[name] - totalOf(own, "seconds");
     const details = keyed(name, element(
       "details", "",
-      element("summary", "", element("b", "", name), ` ${duration(time[name])} `, element("small", "", shortPlace(own[0].location))),
+      element("summary", "", element("b", "", titles[name] ?? name), ` ${duration(time[name])} `, element("small", "", shortPlace(own[0].location))),
       ...own.map((each) => lineRow(each, time[name])),
-      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${latency(rest)} was spent on other lines, or was not sampled.`)),
+      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${elapsed(rest)} was spent on other lines, or was not sampled.`)),
     ));
-    details.open = Boolean(detailsOf(name)?.open); // a refresh must not close it
+    details.open = Boolean(detailsOf(section, name)?.open); // a refresh must not close it
     return details;
   }));
 }
 
-const detailsOf = (activity) => find(`#activities [data-key="${activity}"]`);
+const detailsOf = (section, activity) => find(`${section} details[data-key="${activity}"]`);
 const shortPlace = ({ file, line }) => `${file.split("/").pop()}:${line}`;
 
 function openActivity({ target }) {
-  const details = detailsOf(target.closest(".key li, .bar span")?.dataset.key);
+  const details = detailsOf("#lines", target.closest(".key li, .bar span")?.dataset.key);
   if (!details) return;
   details.open = true;
   details.scrollIntoView({ block: "nearest" });
@@ -36,7 +42,7 @@ function lineRow({ location, code: source, seconds, callers = [] }, total) {
   const from = callers.map((each) => `${shortPlace(each)} in ${each.function}`).join(", from ");
   return keyed(`${place} ${location.function}`, element(
     "div", "line",
-    element("p", "", element("b", "", latency(seconds)), ` (${percent(seconds / total)}) `, code("", place), ` in ${location.function}`),
+    element("p", "", element("b", "", elapsed(seconds)), ` (${percent(seconds / total)}) `, code("", place), ` in ${location.function}`),
     source && keyed("code", element("pre", "", source)),
     from && keyed("callers", element("p", "soft", `Called from ${from}`)),
   ));

@@ -3,24 +3,19 @@
 let listed = []; // all metrics, each with only its largest cells
 let found = { query: "", metrics: [] }; // the result of the server's search, which covers every cell
 
-const query = () => phraseOf(find("#search").value, listed);
+const typedSearch = () => searchFor(find("#search").value, listed);
+const query = () => typedSearch().words;
 const labelText = (labels) =>
   Object.entries(labels).map(([name, value]) => (name ? `${name}="${value}"` : value)).join(" ");
 const isNonZero = (metric) => metric.cells.some(({ value }) => !["0", "count 0"].includes(value));
 const inNaturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 function showMetrics() {
-  const phrase = query();
-  const isFromProcess = Boolean(phrase) && found.query === phrase;
-  const matching = (isFromProcess ? found.metrics : listed).flatMap((metric) => {
-    const head = headOf(metric);
-    const rest = isFromProcess ? [] : phrase.split(" ").filter((word) => !head.includes(word));
-    const cells = metric.cells.filter(({ labels }) =>
-      rest.every((word) => plain(labelText(labels)).includes(word)));
-    if ((rest.length && !cells.length) || (find("#used").checked && !isNonZero(metric))) return [];
-    return { ...metric, cells, rank: 2 * head.includes(phrase) + isNonZero(metric), isFiltered: rest.length > 0 };
-  });
-  matching.sort((a, b) => b.rank - a.rank);
+  const { words, pick } = typedSearch();
+  const searched = words && found.query === words ? found.metrics.map((each) => ({ ...each, isSearched: true })) : [];
+  const metrics = new Map([...listed, ...searched].map((each) => [`${each.path} ${each.name}`, each]));
+  const matching = pick([...metrics.values()].filter((each) => !find("#used").checked || isNonZero(each)));
+  find("#partial").hidden = !matching[0]?.isPartial;
   find("#count").textContent = `${matching.length} of ${listed.length}`;
   const nothing = element("p", "metric soft", listed.length ? "No metric matches." : "No metrics were received.");
   fill(find("#rows"), matching.length ? matching.map(metricRow) : [nothing]);
@@ -39,8 +34,8 @@ function metricRow(metric) {
     line.append(" ", Object.assign(element("b", "", text ?? value), { title: value }));
     return keyed(labelText(labels), line);
   });
-  const more = `${whole(metric.more)} more ${metric.isFiltered ? "were not searched" : "are not shown"}`;
-  const empty = metric.exported ? "no values yet" : "not exported";
+  const more = `${whole(metric.more)} more ${metric.isFiltered && !metric.isSearched ? "were not searched" : "are not shown"}`;
+  const empty = metric.isFiltered ? "no series has these labels" : metric.exported ? "no values yet" : "not exported";
   const note = metric.more ? more : !cells.length && empty;
   return keyed(`${metric.path} ${metric.name}`, element(
     "article", "metric",

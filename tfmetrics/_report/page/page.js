@@ -18,7 +18,7 @@ let previousRun = null; // a sentence about the run that this page showed before
 function show(status, isReport) {
   find("#data").hidden = !status.processes.length;
   showVerdict(...verdictOf(status, isReport), previousRun);
-  showService(status);
+  showService(status, !isReport);
   showFindings(status);
   showBlindSpots(status);
   showProcesses(status);
@@ -78,7 +78,9 @@ async function refresh() {
 function showNoResponse(error) {
   find("#data").classList.add("stale");
   showVerdict(...verdictOfNoResponse(error, last, (Date.now() - receivedAt) / 1000));
-  if (last) showRun(last, false);
+  if (!last) return;
+  showService(last, false);
+  showRun(last, false);
 }
 
 // A long poll: the job holds each request for some seconds, and responds immediately when it ends.

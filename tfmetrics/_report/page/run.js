@@ -43,7 +43,7 @@ function showBlindSpots({ blind_spots: sentences = [] }) {
 }
 
 function showCalls(status) {
-  const { calls = [] } = status;
+  const { calls = [] } = chosenProcess(status) ?? status;
   find("#calls").hidden = !calls.length || isService(status);
   const longest = [...calls].sort((a, b) => b.seconds - a.seconds).slice(0, MAX_FUNCTIONS);
   fill(find("#calls tbody"), longest.map((call) => {
@@ -54,17 +54,18 @@ function showCalls(status) {
       element("td", "", whole(call.count)),
       element("td", call.errors ? "state bad" : "", whole(call.errors)),
       element("td", "", call.count ? latency(call.seconds / call.count) : "–"),
-      element("td", "", latency(call.seconds)),
+      element("td", "", elapsed(call.seconds)),
     ));
   }));
 }
 
 function showProcesses(status) {
   find("#processes").hidden = !status.processes.some((each) => each.process);
-  const figures = isService(status) ? ["Calls/s", "Errors", "p99"] : ["Steps/s (now)", "Input wait (last 30 s)", "Loss"];
+  const [key, rate] = hasRequests(status) ? ["requests", "Requests/s (now)"] : ["calls", "Calls/s (now)"];
+  const figures = isService(status) ? [rate, "Errors", "Highest p99"] : ["Steps/s (now)", "Input wait (last 30 s)", "Loss"];
   fill(find("#processes thead tr"), ["Process", "State", ...figures].map((title) => element("th", "", title)));
   fill(find("#processes tbody"), status.processes.map((each) => {
-    const { process, calls = [] } = each;
+    const { process } = each;
     const button = element("button", "", nameOf(each));
     button.value = process;
     button.setAttribute("aria-pressed", process === status.process);
@@ -75,7 +76,7 @@ function showProcesses(status) {
       "tr", "",
       element("td", "", button),
       element("td", `state ${each.of_earlier_run ? "plain" : tone}`, words, note && element("small", "", ` (${note})`)),
-      ...(isService(status) ? callCells(calls) : stepCells(each)),
+      ...(isService(status) ? trafficCells(each, key) : stepCells(each)),
     ));
   }));
 }
@@ -101,13 +102,17 @@ function stateOf(worker) {
   return [TONES[worker.state] ?? "unknown", problems || WORDS.states[worker.state][0].toLowerCase()];
 }
 
+const chosenProcess = (status) => status.processes.find((each) => status.process && each.process === status.process);
+
 // `isCurrent` is false for data of a job that may be dead by now.
 function showRun(status, isCurrent) {
   if (!status.run) return fill(find("#run"), []);
   const { run, progress, steady } = status;
   const isRunning = isCurrent && status.processes.some((each) => each.up && each.process === (status.process ?? ""));
   const work = Object.entries(status.steps).filter(([, count]) => count).map(([phase, count]) => counted(count, `${phase} step`));
-  if (isService(status)) work.unshift(counted(totalOf(status.calls ?? [], "count"), "call"));
+  const chosen = chosenProcess(status);
+  // Behind `serve`, the status's own calls are those of all workers.
+  if (isService(status)) work.unshift(counted(totalOf((chosen ?? status).calls ?? [], "count"), "call"));
   const seconds = steady && Object.values(steady.time).reduce((sum, each) => sum + each, 0);
   const samples = steady?.rows ? ` (${number(steady.rows / seconds)} samples/s)` : "";
   const rate = seconds ? ` Training ran at ${number(steady.steps / seconds)} steps/s${samples} after the first step.` : "";
@@ -119,7 +124,6 @@ function showRun(status, isCurrent) {
     Process: `pid ${run.pid} on ${run.host}, started ${moment(run.started_at)}`,
     Versions: Object.entries(run.versions).filter(([, version]) => version).map((pair) => pair.join(" ")).join(", "),
   };
-  const chosen = status.processes.find((each) => status.process && each.process === status.process);
   fill(find("#run"), [
     element("h2", "", `Time breakdown ${chosen ? `of ${nameOf(chosen)} ` : ""}(whole run)`),
     element(
@@ -135,21 +139,11 @@ function showRun(status, isCurrent) {
 
 function breakdownBar({ time, wall_seconds: all }) {
   const spent = Object.keys(WORDS.colours).filter((name) => time[name] > all * 0.0005);
-  const coloured = (name, made) => {
-    made.style.background = WORDS.colours[name];
-    return made;
-  };
-  const bar = element("div", "bar", ...spent.map((name) => {
-    const part = keyed(name, coloured(name, element("span")));
-    part.style.flexGrow = time[name] / all;
-    part.title = name;
-    return part;
-  }));
   const key = spent.map((name) => keyed(name, element(
-    "li", "", coloured(name, element("i")), `${name} ${time[name] < all * 0.005 ? "<1%" : percent(time[name] / all)} `,
+    "li", "", swatch(WORDS.colours[name]), `${name} ${time[name] < all * 0.005 ? "<1%" : percent(time[name] / all)} `,
     element("small", "", duration(time[name])),
   )));
-  return [bar, element("ul", "key", ...key)];
+  return [barOf(spent, time, WORDS.colours), element("ul", "key", ...key)];
 }
 
 function progressBar({ done, total, seconds_left: left }, isRunning) {

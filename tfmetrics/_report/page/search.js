@@ -1,30 +1,115 @@
-// Turns what was typed or pasted into the words that a metric or its cells must all contain.
+// Finds metrics by what was typed or pasted: a PromQL query, or else words.
 
 const MAX_SEARCH_LENGTH = 200; // as in http/_app.py
-const SELECTOR = /([\w:]*)\s*\{((?:"(?:\\.|[^"\\])*"|[^}])*)/;
-const EQUALITY = /(\w+)\s*=\s*(["'`])((?:\\.|(?!\2).)*)/g;
+const FILLERS = new Set(`a an and are by did do does for from how in is many much my number of on or per
+  that the to was were what which with`.split(/\s+/));
+// What else a word may be called in a metric, the likeliest first.
+const SYNONYMS = [
+  [/^(latenc(y|ies)|p\d\d|percentiles?|median|slow)$/, ["request_duration", "call_duration", "step_duration", "latency", "duration"]],
+  [/^(throughput|traffic|qps|rps)$/, ["requests_total", "calls_total", "steps_total", "throughput", "traffic"]],
+  [/^(errors?|failures?)$/, ["requests_total", "calls_total", "error", "fail"]],
+  [/^(ram|rss)$/, ["resident_memory", "memory"]],
+];
+const MIN_SHARE_OF_WORDS = 0.6; // if no metric has all the words
+
+const QUOTED = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`/.source;
+const LOOKS_LIKE_PROMQL = /[({[]|\s[-+*/<>=!\d]|\s(and|or|unless|offset)\s/;
+// Lists of labels, ranges and strings are matched only so that no name is found inside them.
+const PROMQL_PART = new RegExp(
+  `\\b(?:by|without|on|ignoring|group_left|group_right)\\s*\\([^)]*\\)|\\[[^\\]]*\\]|${QUOTED}|` +
+  `(?<name>[a-z_:][\\w:]*)\\s*(?:\\{(?<matchers>(?:${QUOTED}|[^}])*))?`, "gi",
+);
+const MATCHER = new RegExp(`(\\w+)\\s*(=~|!~|!=|=)\\s*(${QUOTED})`, "g");
 
 // Must match `_plain` in exporter/_metric_table.py.
 const plain = (text) => text.toLowerCase().replaceAll('"', "");
 const headOf = (metric) => plain(`${metric.path} ${metric.name} ${metric.help}`);
+const withoutSuffix = (name) => name.replace(/^(\w+)_(bucket|count|sum|created)$/, "$1");
 
-function phraseOf(typed, metrics) {
-  const selector = SELECTOR.exec(typed.replace(/(\w)\[\w+\]/, "$1{}")); // a range follows a name too
-  const words = selector ? wordsOfSelector(selector, metrics) : typed.split(/\s+/).map(stem);
-  return plain(words.join(" ")).trim().replace(/\s+/g, " ").slice(0, MAX_SEARCH_LENGTH);
+// Returns `words`, for which the server scans every cell, and `pick`, which gives the matching
+// metrics with their matching cells, the best first.
+function searchFor(typed, known) {
+  const selectors = selectorsIn(typed, known);
+  const { words, pick } = selectors.length ? searchBySelectors(selectors) : searchByWords(typed);
+  return { words: [...new Set(words)].join(" ").slice(0, MAX_SEARCH_LENGTH), pick };
+}
+
+function selectorsIn(typed, known) {
+  if (!LOOKS_LIKE_PROMQL.test(typed)) return [];
+  const names = known.map((each) => each.name);
+  return [...typed.matchAll(PROMQL_PART)].flatMap(({ groups: { name = "", matchers = "" } }) => {
+    const exact = names.filter((each) => each === name || each === withoutSuffix(name));
+    // A part of a name counts only where it cannot be a function or an ordinary word.
+    const found = exact.length || !/^(tf|tensorflow)\w*_/.test(name) ? exact : names.filter((each) => each.includes(name));
+    const tests = [...matchers.matchAll(MATCHER)].map(([, label, operator, quoted]) =>
+      ({ label, operator, value: quoted.slice(1, -1).replace(/\\(.)/g, "$1") }));
+    return found.map((each) => ({ name: each, tests }));
+  });
+}
+
+function searchBySelectors(selectors) {
+  // The server looks for text, so it gets the plain start of each alternative of a pattern.
+  const wanted = selectors.flatMap((each) => each.tests).filter(({ operator }) => operator.startsWith("=")).flatMap(({ label, operator, value }) => {
+    const starts = operator === "=" ? [value] : value.split("|").map((each) => /^[\w/-]*/.exec(each)[0]);
+    return starts.filter((each) => each && !each.includes("$")).map((each) => `${label}=${each}`);
+  });
+  const names = [...new Set(selectors.map((each) => each.name))];
+  const pick = (metrics) => names.flatMap((name) => metrics.filter((each) => each.name === name)).map((metric) => {
+    const own = selectors.filter((each) => each.name === metric.name);
+    const cells = metric.cells.filter(({ labels }) => own.some(({ tests }) => tests.every((test) => passes(labels, test))));
+    return { ...metric, cells, isFiltered: cells.length < metric.cells.length };
+  });
+  return { words: [...wanted, ...names].map(plain), pick };
+}
+
+// Prometheus adds labels that no cell has, such as `job`, and Grafana's variables have no value here.
+function passes(labels, { label, operator, value }) {
+  if (!(label in labels) || /\$[\w{]/.test(value)) return true;
+  try {
+    const isMatch = operator.endsWith("~") ? new RegExp(`^(?:${value})$`).test(labels[label]) : labels[label] === value;
+    return isMatch !== operator.startsWith("!");
+  } catch {
+    return true; // a pattern that is still being typed, or one that only Prometheus knows
+  }
 }
 
 // A word matches any part of a text, so leaving off its end loses no match.
-function stem(word) {
-  const isPlural = /^[a-z]{2,}[a-rt-z]s$/i.test(word);
-  return isPlural ? word.slice(0, -1) : word.replace(/^(\w+)_(bucket|count|sum|created)$/, "$1");
+const stem = (word) => /^([a-z]{4,}?)(?:ies|ing|es|ed)$|^([a-z]{2,}[a-rt-z])s$/.exec(word)?.slice(1).find(Boolean) ?? withoutSuffix(word);
+
+function searchByWords(typed) {
+  const phrase = plain(typed).trim();
+  const all = phrase.split(/[\s,(){}]+/).map((word) => word.replace(/[?.]$/, "")).filter(Boolean);
+  const meant = all.filter((word) => !FILLERS.has(word));
+  // Each term is a list of spellings, of which a metric needs one.
+  const terms = (meant.length ? meant : all).map((word) =>
+    [...(SYNONYMS.find(([pattern]) => pattern.test(word))?.[1] ?? []), stem(word)]);
+  const pick = (metrics) => {
+    const scored = metrics.map((metric) => matchOf(metric, terms, phrase));
+    const complete = scored.filter((each) => each.found.length === terms.length);
+    // A very short word is a part of almost any text, so it is no evidence.
+    const isClose = ({ found }) => found.filter((term) => term.at(-1).length > 2).length >= MIN_SHARE_OF_WORDS * terms.length;
+    const chosen = complete.length ? complete : scored.filter(isClose).map((each) => ({ ...each, isPartial: true }));
+    return chosen.sort((a, b) => b.rank.map((each, index) => each - a.rank[index]).find(Boolean) ?? 0);
+  };
+  return { words: terms.flat(), pick };
 }
 
-// Prometheus adds labels that no cell has, such as `job` and `pod`. They must not spoil the match.
-function wordsOfSelector([, name, matchers], metrics) {
-  const family = plain(stem(name));
-  const cells = metrics.filter((each) => headOf(each).includes(family)).flatMap((each) => each.cells);
-  const known = new Set(cells.flatMap((cell) => Object.keys(cell.labels)));
-  const labels = [...matchers.matchAll(EQUALITY)].filter(([, label]) => !family || known.has(label));
-  return [family, ...labels.map(([, label, , value]) => `${label}=${value.replace(/\\(.)/g, "$1")}`)];
+// Keeps the cells that have the most of the terms that the metric's own text lacks.
+function matchOf(metric, terms, phrase) {
+  const within = (text, some) => some.filter((term) => term.some((spelling) => text.includes(spelling)));
+  const head = headOf(metric);
+  const inHead = within(head, terms);
+  const rest = terms.filter((term) => !inHead.includes(term));
+  const inCells = metric.cells.map(({ labels }) => within(plain(labelText(labels)), rest));
+  const best = inCells.reduce((most, each) => (each.length > most.length ? each : most), []);
+  const rank = [
+    inHead.length + best.length,
+    [metric.name, metric.path].map(plain).includes(phrase),
+    phrase.includes(" ") && head.includes(phrase),
+    isNonZero(metric),
+    -inHead.reduce((sum, term) => sum + term.findIndex((spelling) => head.includes(spelling)), 0),
+    within(plain(metric.name), terms).length,
+  ];
+  const cells = metric.cells.filter((_, index) => inCells[index].length === best.length);
+  return { ...metric, cells, rank, found: [...inHead, ...best], isFiltered: best.length > 0 };
 }

@@ -26,7 +26,9 @@ function duration(seconds) {
   return `${Math.round(seconds / 86400)} days`;
 }
 
-const latency = (seconds) => (seconds < 1 ? `${number(seconds * 1000)} ms` : duration(seconds));
+// A latency keeps three digits, so that rounding adds little to the error of a percentile.
+const latency = (seconds) => (seconds < 1 ? `${number(seconds * 1000)} ms` : `${number(seconds)} s`);
+const elapsed = (seconds) => (seconds < 1 ? latency(seconds) : duration(seconds));
 
 // Strings become text nodes, so nothing that the job supplies can turn into markup.
 function element(tag, className, ...children) {
@@ -48,6 +50,23 @@ function breakable(text) {
 }
 
 const code = (className, text) => element("code", className, text);
+
+function coloured(colour, made) {
+  made.style.background = colour;
+  return made;
+}
+
+const swatch = (colour) => coloured(colour, element("i"));
+
+function barOf(names, time, colours) {
+  const all = names.reduce((sum, name) => sum + time[name], 0);
+  return element("div", "bar", ...names.map((name) => {
+    const part = keyed(name, coloured(colours[name], element("span")));
+    part.style.flexGrow = time[name] / all;
+    part.title = name;
+    return part;
+  }));
+}
 
 function keyed(key, made) {
   made.dataset.key = key;
