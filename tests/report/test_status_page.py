@@ -191,7 +191,7 @@ def test_a_stored_report_of_format_1_is_shown_by_this_page(page, tmp_path):
     expect(page.locator(".finding").first).to_contain_text(
         json.loads(stored)["findings"][0]["advice"]
     )
-    expect(page.locator("figure:visible")).to_have_count(5)
+    expect(page.locator("figure:visible")).to_have_count(6)
 
 
 def test_a_report_of_the_last_release_is_shown_by_this_page(page, tmp_path):
