@@ -83,6 +83,8 @@ def test_search_takes_a_promql_query_a_phrase_and_another_word_for_a_thing(page,
         if cells is not None:
             assert page.locator(".metric [data-key]").all_text_contents() == cells, typed
         assert page.locator("#partial").is_visible() == typed.endswith("files"), typed
+    page.fill("#search", "bytes read from Parquet files")
+    expect(page.locator("#rows")).to_contain_text(READ)
     page.fill("#search", "latency")
     expect(page.locator(".metric", has_text="app_load_latency")).to_be_visible()
 

@@ -219,10 +219,10 @@ class Comparison:
 
     def lines(self) -> Iterator[str]:
         if self.served:
-            for served in self.served:
-                yield from served.lines()
+            tables = "\n".join(line for each in self.served for line in each.lines())
+            yield from tables.rstrip().splitlines()
             if bool(self._runs[0].requests) != bool(self._runs[1].requests):
-                yield "Only one run has figures of requests, so only the calls are compared."
+                yield "\nOnly one run has figures of requests, so only the calls are compared."
         elif self.step is None:
             yield f"Steps cannot be compared: {self._why_no_step()}"
         else:

@@ -124,7 +124,7 @@ class PartComparison:
 
     def lines(self) -> Iterator[str]:
         for kind, largest in self._changes.items():
-            names = [printable(each.name) for each in largest]
+            names = [printable(_shortened(each.name)) for each in largest]
             width = max([WIDTH, *map(len, names)])
             if largest:
                 yield f"\n{heading(_TITLES[kind].format(self._unit), width)}"
@@ -140,6 +140,9 @@ def _largest(old: Mapping[str, float], new: Mapping[str, float], total: float) -
     return [each for each in every[:_MAX_ROWS] if abs(each.new - each.old) > _MIN_CHANGE * total]
 
 
+def _shortened(name: str) -> str:
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 3]}..."
+
+
 def printable(name: str) -> str:
-    shown = name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 3]}..."
-    return "".join(each if each.isprintable() else "?" for each in shown)
+    return "".join(each if each.isprintable() else "?" for each in name)

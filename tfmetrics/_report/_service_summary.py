@@ -91,6 +91,7 @@ def _split(time: Mapping[str, float]) -> str:
 
 
 def _quiet(total: Json, now: float | None) -> str:
-    if now is None or not total.get("last_at") or now - total["last_at"] < _QUIET_SECONDS:
+    if now is None or total["count"] == 1 or not total.get("last_at"):
         return ""
-    return f" (no traffic in the last {duration(now - total['last_at'])})"
+    quiet = now - total["last_at"]
+    return f" (no traffic in the last {duration(quiet)})" if quiet >= _QUIET_SECONDS else ""

@@ -3,11 +3,11 @@
 const MAX_PROFILE_ROWS = 12;
 
 function showLines({ lines = [], time = {} }) {
-  showLinesIn("#lines", lines, time);
+  showLinesIn("#lines", lines, time, "on other lines");
 }
 
 // `time` has the seconds of each activity, or of each part of a request.
-function showLinesIn(section, lines, time, titles = {}) {
+function showLinesIn(section, lines, time, elsewhere, titles = {}) {
   const all = Object.values(time).reduce((sum, each) => sum + each, 0);
   const activities = Object.keys(time)
     .filter((name) => time[name] > all * 0.0005 && lines.some((each) => each.activity === name))
@@ -20,7 +20,7 @@ function showLinesIn(section, lines, time, titles = {}) {
       "details", "",
       element("summary", "", element("b", "", titles[name] ?? name), ` ${duration(time[name])} `, element("small", "", shortPlace(own[0].location))),
       ...own.map((each) => lineRow(each, time[name])),
-      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${elapsed(rest)} was spent on other lines, or was not sampled.`)),
+      rest > time[name] * 0.05 && keyed("rest", element("p", "soft", `${elapsed(rest)} was spent ${elsewhere}, or was not sampled.`)),
     ));
     details.open = Boolean(detailsOf(section, name)?.open); // a refresh must not close it
     return details;

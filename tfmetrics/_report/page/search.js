@@ -6,11 +6,12 @@ const FILLERS = new Set(`a an and are by did do does for from how in is many muc
 // What else a word may be called in a metric, the likeliest first.
 const SYNONYMS = [
   [/^(latenc(y|ies)|p\d\d|percentiles?|median|slow)$/, ["request_duration", "call_duration", "step_duration", "latency", "duration"]],
-  [/^(throughput|traffic|qps|rps)$/, ["requests_total", "calls_total", "steps_total", "throughput", "traffic"]],
-  [/^(errors?|failures?)$/, ["requests_total", "calls_total", "error", "fail"]],
+  [/^(throughput|traffic|qps|rps)$/, ["tfmetrics_requests_total", "tfmetrics_calls_total", "steps_total", "throughput", "traffic"]],
+  [/^(errors?|failures?)$/, ["tfmetrics_requests_total", "tfmetrics_calls_total", "error", "fail"]],
+  [/^retrac(e|es|ing)$/, ["function_traces", "tracing"]],
+  [/^(used|usage)$/, ["resident", "use", "usage"]],
   [/^(ram|rss)$/, ["resident_memory", "memory"]],
 ];
-const MIN_SHARE_OF_WORDS = 0.6; // if no metric has all the words
 
 const QUOTED = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`/.source;
 const LOOKS_LIKE_PROMQL = /[({[]|\s[-+*/<>=!\d]|\s(and|or|unless|offset)\s/;
@@ -87,8 +88,10 @@ function searchByWords(typed) {
     const scored = metrics.map((metric) => matchOf(metric, terms, phrase));
     const complete = scored.filter((each) => each.found.length === terms.length);
     // A very short word is a part of almost any text, so it is no evidence.
-    const isClose = ({ found }) => found.filter((term) => term.at(-1).length > 2).length >= MIN_SHARE_OF_WORDS * terms.length;
-    const chosen = complete.length ? complete : scored.filter(isClose).map((each) => ({ ...each, isPartial: true }));
+    const evidence = ({ found }) => found.filter((term) => term.at(-1).length > 2).length;
+    const needed = Math.max(2, terms.length / 2, ...scored.map(evidence));
+    const closest = scored.filter((each) => evidence(each) >= needed).map((each) => ({ ...each, isPartial: true }));
+    const chosen = complete.length ? complete : closest;
     return chosen.sort((a, b) => b.rank.map((each, index) => each - a.rank[index]).find(Boolean) ?? 0);
   };
   return { words: terms.flat(), pick };
@@ -103,7 +106,6 @@ function matchOf(metric, terms, phrase) {
   const inCells = metric.cells.map(({ labels }) => within(plain(labelText(labels)), rest));
   const best = inCells.reduce((most, each) => (each.length > most.length ? each : most), []);
   const rank = [
-    inHead.length + best.length,
     [metric.name, metric.path].map(plain).includes(phrase),
     phrase.includes(" ") && head.includes(phrase),
     isNonZero(metric),

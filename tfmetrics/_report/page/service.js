@@ -49,7 +49,7 @@ function showService(status, isCurrent) {
   }
 
   const inPeriod = period === "recent" ? status.recent : status;
-  const when = (at) => (isLive ? `${duration(Math.max(0, timeOf(status) - at))} ago` : `at ${moment(at)}`);
+  const when = (at) => (isLive ? `${duration(Math.max(0, timeOf(status) - at))} ago` : `at ${new Date(at * 1000).toLocaleTimeString()}`);
   showTiles(status, inPeriod, when);
   // Requests that hang are traffic too, although none of them is counted yet.
   const isStuck = status.requests_in_progress > 0 && !totalOf(inPeriod.requests ?? [], "count");
@@ -70,7 +70,7 @@ function showTiles(status, inPeriod, when) {
     inPeriod === status ? tile(name, whole(totalOf(totals, "count"))) : tile(`${name}/s`, number(totalOf(totals, "per_second"))),
     tile("Errors", errorsText(totals), totalOf(totals, "errors") ? "state bad" : ""),
     hasRequests(status) && tile("In progress", whole(status.requests_in_progress)),
-    lastAt && tile(`Last ${thing}`, when(lastAt).replace(/^at /, "")),
+    lastAt && tile(`Last ${thing}`, when(lastAt)),
   ]);
 }
 
@@ -110,7 +110,7 @@ function splitCell(time) {
 
 function showRequestLines({ requests = [], request_lines: lines = [] }) {
   const time = Object.fromEntries(Object.keys(WORDS.requestParts).map((part) => [part, totalOf(requests.map((each) => each.time), part)]));
-  showLinesIn("#request-lines", lines, time, WORDS.requestParts);
+  showLinesIn("#request-lines", lines, time, "on other lines or in a queue", WORDS.requestParts);
 }
 
 // A worker's cells in the table of processes.
