@@ -4,12 +4,12 @@ import json
 
 import pytest
 from playwright.sync_api import expect
-from reading import chart, legend
+from reading import RECORD_LABELS, axis_labels, chart, legend
 from statuses import call, route, service, status, traffic
 
 from tfmetrics._report import _files, _summary
 from tfmetrics._types._ending import Ending
-from tfmetrics._types._findings import Location
+from tfmetrics._types._findings import Finding, Location
 from tfmetrics._types._status import CallTotal, Line, Recent
 from tfmetrics.exporter.workers._roster import Roster
 
@@ -153,9 +153,16 @@ def test_the_charts_follow_the_rate_the_errors_and_the_latency(page, show):
     assert tops == sorted(tops)
 
 
+def test_one_slow_first_request_does_not_flatten_the_latency_chart(page, show):
+    page.add_init_script(RECORD_LABELS)
+    show(service(**INCIDENT, traffic=traffic((1, 0, 20), (50, 0, 0.005), (50, 0, 0.05))))
+    assert {"10 ms", "100 ms", "10 s"} <= set(axis_labels(page, "Request latency", "y"))
+
+
 def test_the_figures_of_all_workers_are_shown_although_their_parent_is_chosen(page, tmp_path):
     roster = Roster(lambda timelines: [])
     own = {"requests": INCIDENT["requests"], "recent": Recent(10, (), (route("/a", 50, errors=1),))}
+    own["findings"] = (Finding("cold_start", "info", "f", "It was slow.", "Warm it up."),)
     for number, each in enumerate([service(workload=None, state="idle"), *[service(**own)] * 3]):
         worker = roster.answered(number, each.as_json())
     roster.ended(worker, "finished")
@@ -163,6 +170,7 @@ def test_the_figures_of_all_workers_are_shown_although_their_parent_is_chosen(pa
     open_report(page, tmp_path, roster.as_json("0") | together)
     expect(page.locator("#service h2")).to_have_text("The last 10 s recorded, over all workers")
     expect(cells(page, "#routes").nth(2)).to_have_text("30 (30%)")
+    expect(page.locator("#findings h3")).to_contain_text("process 1 · also in 1 other worker")
     rows = page.locator("#processes tbody tr")
     expect(rows.nth(2).locator("td")).to_have_text(
         ["process 2", "healthy", "5", "1 (2%)", "200 ms"]

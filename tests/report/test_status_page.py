@@ -84,7 +84,7 @@ def test_charts_show_values_and_marks_on_hover_and_keep_their_zoom(page, replaye
     assert box["width"] > 400 and box["height"] > 100
     hovered = re.compile(r"\(1?\d[\d.]* s in\) · epoch \d+ · \d+ saves?Steps/s\d+")
     expect(chart.locator(".u-legend")).to_contain_text(hovered)
-    expect(page.locator("figure", has_text="Memory")).to_contain_text(re.compile(r"Process\d+ MiB"))
+    expect(page.locator("figure", has_text="Heap")).to_contain_text(re.compile(r"Process\d+ MiB"))
 
     whole = seconds_shown(page)[0]
     page.mouse.down()

@@ -15,8 +15,8 @@ const rateLines = (figure, labels, colour) => ["request", "call"].map((thing, in
 const CHARTS = [
   { title: "Rate", source: "traffic", format: number, lines: rateLines("rate", ["Requests/s", "Calls/s"]) },
   { title: "Errors", source: "traffic", format: number, lines: rateLines("error_rate", ["Failed requests/s", "Failed calls/s"], "bad") },
-  { title: "Request latency", source: "traffic", format: latency, lines: latencyLines("request"), hasGaps: true },
-  { title: "Call latency", source: "traffic", format: latency, lines: latencyLines("call"), hasGaps: true },
+  { title: "Request latency", source: "traffic", format: latency, lines: latencyLines("request"), isOfLatency: true },
+  { title: "Call latency", source: "traffic", format: latency, lines: latencyLines("call"), isOfLatency: true },
   { title: "Training speed", format: number, lines: [{ label: "Steps/s", column: "step_rate" }] },
   {
     title: "Time breakdown",

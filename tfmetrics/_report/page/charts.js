@@ -27,7 +27,7 @@ function showCharts(status) {
   // A zoom into another job's or worker's time would show nothing.
   if (zoom.min < firstTime() - 1 || zoom.max > times.at(-1) + 1) chooseZoom({ seconds: 0 });
   const chosen = isService(status) && chosenProcess(status);
-  for (const chart of CHARTS) showChart(chart, chosen && chart.source === "timeline" ? ` of ${nameOf(chosen)}` : "");
+  for (const chart of CHARTS) showChart(chart, chosen && chart.source === "timeline" ? ` (${nameOf(chosen)})` : "");
   applyZoom();
 }
 
@@ -92,8 +92,8 @@ function makePlot(chart) {
     const stroke = themed(line.colour ?? (position ? "unknown" : "line"));
     return {
       label: line.label,
-      // A value between two gaps has no line, so it needs a dot.
-      points: { show: Boolean(chart.hasGaps), size: 4, width: 0, fill: stroke },
+      // A latency between two gaps in the traffic has no line, so it needs a dot.
+      points: { show: Boolean(chart.isOfLatency), size: 4, width: 0, fill: stroke },
       value: (plot, value, _, index) =>
         isNotFinite(chart, line, inView(index)) ? NOT_FINITE : shown(chart.values[position][inView(index)], chart.format),
       ...(line.fill ? { fill: line.fill, width: 0 } : { stroke, width: 2 }),
@@ -105,14 +105,17 @@ function makePlot(chart) {
   // Ticks are round numbers, and may differ in a later digit than the values show.
   const tickFormat = [number, precise].includes(chart.format) ? toDigits(8) : chart.format;
   const widthOf = (plot, labels) => Math.max(66, ...(labels ?? []).map((label) => 18 + 7 * label.length));
+  // On a linear scale, one slow first request would flatten every later change.
+  const logarithmic = { distr: 3, log: 10 };
+  const yScale = chart.isOfLatency ? logarithmic : chart.floats ? {} : { range: chart.isOfShares ? [0, 1] : fromZero };
   const plot = new uPlot({
     width: 300,
     height: 200,
     series: [{ label: "Time", value: (plot, time, _, index) => describePoint(charted[chart.source], inView(index)) }, ...series],
-    scales: { y: chart.floats ? {} : { range: chart.isOfShares ? [0, 1] : fromZero } },
+    scales: { y: yScale },
     axes: [
       { ...axis, space: (plot, axis, min, max, width) => Math.max(56, width / 5), incrs: TIME_STEPS, values: clockLabels, size: 30 },
-      { ...axis, size: widthOf, values: (plot, ticks) => ticks.map(tickFormat), ...(incrs && { incrs }) },
+      { ...axis, size: widthOf, values: (plot, ticks) => ticks.map((tick) => (tick == null ? "" : tickFormat(tick))), ...(incrs && { incrs }) },
     ],
     cursor: {
       y: false,

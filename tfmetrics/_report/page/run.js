@@ -11,8 +11,20 @@ function showFindings(status) {
     findingCard(each, isOver || !status.findings.includes(each)),
   );
   const isAfterFailure = above.length > 0 && isCutShort(isOfWorkers(status) ? status.program?.ending : endingOf(status));
-  fill(find("#findings"), [isAfterFailure && element("h2", "", WORDS.notTheCause), ...ranked(above).map(card)]);
-  fill(find("#past"), below.length ? [element("h2", "", "Earlier findings"), ...below.map(card)] : []);
+  fill(find("#findings"), [isAfterFailure && element("h2", "", WORDS.notTheCause), ...merged(ranked(above), status).map(card)]);
+  fill(find("#past"), below.length ? [element("h2", "", "Earlier findings"), ...merged(below, status).map(card)] : []);
+}
+
+// A service's workers run the same code, so a finding that several of them have gets one card.
+function merged(findings, status) {
+  if (!isService(status)) return findings;
+  const cards = [];
+  for (const each of findings) {
+    const first = cards.find(({ kind, subject, process }) => kind === each.kind && subject === each.subject && process !== each.process);
+    if (first) first.others.add(each.process);
+    else cards.push(Object.assign(each, { others: new Set() }));
+  }
+  return cards;
 }
 
 function findingCard(finding, hasEnded) {
@@ -21,6 +33,7 @@ function findingCard(finding, hasEnded) {
   const facts = [
     finding.evidence?.muted ? "muted" : severity,
     process && nameOf(finding),
+    finding.others?.size && `also in ${counted(finding.others.size, "other worker")}`,
     finding.first_seen && `${hasEnded ? "from" : "since"} ${moment(finding.first_seen)}${lasted || ""}`,
   ];
   return element(
