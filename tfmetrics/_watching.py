@@ -6,6 +6,9 @@ import weakref
 from dataclasses import dataclass
 
 from tfmetrics._aggregation import _counters
+from tfmetrics._block_watching import BlockWatcher
+from tfmetrics._diagnosis._check import Mutes
+from tfmetrics._diagnosis._finding_log import FindingLog
 from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._instrumentation import _keras
@@ -16,7 +19,7 @@ from tfmetrics._instrumentation._sampler import StackSampler, sample_final_stack
 from tfmetrics._runtime import _clock, _rank
 from tfmetrics._runtime._clock import CpuBudgeted
 from tfmetrics._runtime._descriptors import KernelFiles
-from tfmetrics._runtime._faults import log_fault
+from tfmetrics._runtime._faults import log_fault, warn
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
 from tfmetrics._runtime._threads import Flag, Threads
@@ -54,6 +57,7 @@ class Settings:
     reports_keras: bool = False  # as if every fit, evaluate and predict had the callback
     wants_profiles: bool = False
     are_children_watched: bool = False
+    logs_findings_with: Mutes | None = None  # set once anything exports them, unlike in a test
 
 
 class Watcher:
@@ -68,7 +72,7 @@ class Watcher:
         self._stopped_at: float | None = None
         self._stopped_seconds = 0.0
         self._has_tensorflow_children = False
-        self._episodes: weakref.WeakSet[FindingsRecorder] = weakref.WeakSet()
+        self._episodes: weakref.WeakSet[FindingsRecorder | BlockWatcher] = weakref.WeakSet()
 
         self._files = KernelFiles()
         self._usage = _machine.UsageReader(self._files)
@@ -82,6 +86,7 @@ class Watcher:
             lambda: self.recorder.observe(math.inf), self._obstacle_to_profiles, threads
         )
         self.monitor = self._new_monitor()
+        self._finding_log = FindingLog()
 
     @property
     def is_running(self) -> bool:
@@ -122,11 +127,12 @@ class Watcher:
         settings = self._settings
         self.profiler.is_wanted = settings.wants_profiles
         with self.recorder.aggregator() as aggregator:
-            aggregator.configure(
-                is_passive=settings.is_passive,
-                counts_all_keras=settings.reports_keras,
-                is_stopped=self._stopped_at is not None,
-            )
+            for each in aggregator, *(follower.aggregator for follower in self.recorder.followers):
+                each.configure(
+                    is_passive=settings.is_passive,
+                    counts_all_keras=settings.reports_keras,
+                    is_stopped=self._stopped_at is not None,
+                )
         self._probes.record(self.is_running and not settings.is_passive, settings.reports_keras)
 
     def sources(self) -> dict[str, MetricSource]:
@@ -155,6 +161,20 @@ class Watcher:
         with self._lock:
             self._episodes.add(begun)
         return begun
+
+    def begin_block(self) -> BlockWatcher:
+        """Like an episode, but with a whole status. The caller must call `end_block`."""
+        self.recorder.restart_sampling()
+        begun = BlockWatcher(self.recorder, self.monitor, self._read_runtime)
+        self.apply_settings()
+        with self._lock:
+            self._episodes.add(begun)
+        return begun
+
+    def end_block(self, block: BlockWatcher) -> None:
+        block.close()
+        with self._lock:
+            self._episodes.discard(block)
 
     def time_estimate(self) -> dict[str, float]:
         """The time breakdown, with TensorFlow's counters as they stand now."""
@@ -218,6 +238,10 @@ class Watcher:
             if is_resting and not job.stall.place and not self._has_tensorflow_children:
                 self._has_tensorflow_children = bool(self._look_for_children())
             self.profiler.follow(sample, is_slowing=self.monitor.holds("slowing"))
+            # A service runs for weeks, so its findings cannot wait for the summary at its exit.
+            if job.workload == "inference" and (mutes := self._settings.logs_findings_with):
+                for line in self._finding_log.changes(map(mutes.apply, self.monitor.active())):
+                    warn(line)
             with self._lock:
                 episodes = list(self._episodes)
             for each in episodes:

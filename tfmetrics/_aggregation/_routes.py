@@ -3,7 +3,7 @@
 from tfmetrics._aggregation._breakdown import Bucket, Correction, TimeBreakdown
 from tfmetrics._aggregation._classification import SampleLog
 from tfmetrics._aggregation._distribution import Latencies
-from tfmetrics._aggregation._stack_analysis import request_frames
+from tfmetrics._aggregation._stack_analysis import is_talking_to_client, request_frames
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Location
 from tfmetrics._types._observations import Activity, ClassifiedSample
@@ -20,7 +20,7 @@ from tfmetrics._types._requests import (
 )
 from tfmetrics._types._snapshot import Cells, Metric, MetricKind
 
-_MOST_ROUTES = 100  # each has about 70 series, and later ones share those of _OVERFLOW
+_MOST_ROUTES = 100  # each has about 80 series, and later ones share those of _OVERFLOW
 _MOST_STATUSES, _MOST_STACKS = 30, 50  # of one route
 _OVERFLOW = "__overflow__"
 _MOVABLE_SECONDS = 2  # the time breakdown is corrected only this far back, or for one request
@@ -71,6 +71,9 @@ class _Route:
         self.samples[key] = self.samples.get(key, 0.0) + sample.seconds
         if sample.age > (self.oldest.age if self.oldest else 0):
             self.oldest = sample
+
+    def forget_oldest(self) -> None:
+        self.oldest = None
 
     def count(self) -> RouteCount:
         errors = (n for status, n in self.statuses.items() if is_server_error(self.name, status))
@@ -136,6 +139,8 @@ class Routes:
         """The samples name the lines of the time breakdown only if no loop is running."""
         self._forget_oldest()
         for sample in event.subject:
+            if sample.state != "python" and is_talking_to_client(sample.stack):
+                sample = sample._replace(state="client", age=0.0)
             frames = request_frames(sample.stack)
             self._with_oldest.append(self._route(sample.route, now))
             self._with_oldest[-1].add_sample(sample, frames)
@@ -176,7 +181,7 @@ class Routes:
 
     def _forget_oldest(self) -> None:
         while self._with_oldest:
-            self._with_oldest.pop().oldest = None
+            self._with_oldest.pop().forget_oldest()
 
     def _move(self, bucket: Bucket, source: Activity, wanted: float, within: float) -> float:
         """Moves as much of `wanted` to python as the bucket has recently got. Returns that."""

@@ -32,8 +32,8 @@ def recent_lines(report: Json) -> Iterator[str]:
     yield from _tables(recent, f"last {recent['window_seconds']:.0f} s", now=None)
 
 
-def whole_run_lines(report: Json) -> Iterator[str]:
-    return _tables(report, "whole run", _time_of(report))
+def total_lines(report: Json, period: str) -> Iterator[str]:
+    return _tables(report, period, _time_of(report))
 
 
 def _time_of(report: Json) -> float:

@@ -12,6 +12,7 @@ from tfmetrics._report import _service_summary, _wording
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, MIN_JUDGED_SECONDS, SEVERITIES
 from tfmetrics._types._formatting import counted, duration, energy, rate
+from tfmetrics._types._notebook_cells import shown_place
 
 Json: TypeAlias = Mapping[str, Any]
 
@@ -108,6 +109,14 @@ def _is_unfinished(report: Json) -> bool:
     return "processes" in report and not _ending(report)
 
 
+def _is_block(report: Json) -> bool:
+    return report.get("scope") == "block"
+
+
+def period(report: Json) -> str:
+    return "this block" if _is_block(report) else "whole run"
+
+
 def _is_cut_short(report: Json) -> bool:
     if ending := _ending(report):
         return bool(ending["how"] != "exit" or ending["outcome"] == "failure")
@@ -162,7 +171,8 @@ def remark(report: Json) -> str:
             f"The run is too short to judge. That needs {MIN_JUDGED_SECONDS} s of steps or calls."
         )
     if time["compute"] > _NEARLY_ALL * (working + time["idle"]) and not report.get("profile"):
-        return "Nearly all the work is compute. To see its layers and ops, run with --profile."
+        how = "add tfmetrics.profile()" if _is_block(report) else "run with --profile"
+        return f"Nearly all the work is compute. To see its layers and ops, {how}."
     return ""
 
 
@@ -176,9 +186,10 @@ def call_lines(report: Json) -> Iterator[str]:
     """Yields the requests and calls of a service. While it runs, the recent ones come first."""
     if report.get("workload") != "inference":
         return
-    if "wall_seconds" in report and not _ending(report):  # the totals of workers come at the exit
+    is_running = "wall_seconds" in report and not _ending(report)  # workers are summed at the exit
+    if is_running and not _is_block(report):
         yield from _service_summary.recent_lines(report)
-    yield from _service_summary.whole_run_lines(report)
+    yield from _service_summary.total_lines(report, period(report))
     yield from _request_time_lines(report)
 
 
@@ -188,7 +199,7 @@ def _request_time_lines(report: Json) -> Iterator[str]:
     parts = _wording.REQUEST_PARTS
     time = {part: sum(each["time"][part] for each in report["requests"]) for part in parts}
     lines = top_lines({"time": time, "lines": report.get("request_lines", ())})
-    yield "Time of the mean request (whole run):"
+    yield f"Time of the mean request ({period(report)}):"
     for part, share in shares(time).items():
         mean = _service_summary.latency(time[part] / count)
         yield f"  {parts[part]:<10} {share:>4.0%} {mean:>8}  {lines.get(part, '')}".rstrip()
@@ -197,7 +208,7 @@ def _request_time_lines(report: Json) -> Iterator[str]:
 def _breakdown_lines(report: Json) -> Iterator[str]:
     time, lines = report["time"], top_lines(report)
     if activities := shares(time):
-        yield "Time breakdown (whole run):"
+        yield f"Time breakdown ({period(report)}):"
     for name, share in activities.items():
         row = f"  {name:<10} {share:>4.0%} {duration(time[name]):>8}  {lines.get(name, '')}"
         yield row.rstrip()
@@ -236,7 +247,7 @@ def _is_informative(line: Json) -> bool:
 
 def place(entry: Json) -> str:
     """Returns the file, line number and source of a finding or of an entry of `lines`."""
-    location = f"{entry['location']['file']}:{entry['location']['line']}"
+    location = shown_place(entry["location"]["file"], entry["location"]["line"])
     return f"{location}: {entry['code']}" if entry.get("code") else location
 
 

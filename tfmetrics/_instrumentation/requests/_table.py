@@ -2,10 +2,11 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords, ProbeSpec
-from tfmetrics._instrumentation.requests import _asgi, _grpc, _request, _wsgi
+from tfmetrics._instrumentation.requests import _asgi, _grpc, _grpc_aio, _request, _wsgi
 from tfmetrics._types._events import NoSubject
 
 
@@ -42,9 +43,12 @@ def _watched_run_sync(original: Callable[..., Any]) -> Callable[..., Any]:
 _DJANGO, _GRPC = "django.core.handlers.", "grpc._server"
 SERVERS = (
     _wrap("starlette.applications", "Starlette.__call__", _asgi.watched),
-    _before("starlette.routing", "Route.handle", _asgi.note_route),
+    replace(
+        _before("starlette.routing", "Route.handle", _asgi.note_route),
+        known_subjects=_asgi.fastapi_routes.by_id,
+    ),
     _before("starlette.routing", "Mount.handle", _asgi.note_mount),
-    _before("fastapi.routing", "APIRoute.handle", _asgi.note_route),
+    _before("fastapi.routing", "APIRoute.handle", _asgi.note_fastapi_route),
     _wrap("flask.app", "Flask.__call__", _wsgi.watched),
     _before("flask.app", "Flask.preprocess_request", _wsgi.note_flask_route),
     _before("flask.app", "Flask.handle_user_exception", _wsgi.note_exception),
@@ -57,6 +61,7 @@ SERVERS = (
     _before(_GRPC, "_abort", _grpc.note_abort),
     _wrap(_GRPC, "_unary_response_in_pool", _grpc.watched),
     _wrap(_GRPC, "_stream_response_in_pool", _grpc.watched),
+    _wrap("grpc.aio._server", "Server.__init__", _grpc_aio.watched),
 )
 # These are installed at the first request, so that a training job's pools are left alone.
 POOLS = (

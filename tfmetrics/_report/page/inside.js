@@ -28,7 +28,8 @@ function showLinesIn(section, lines, time, elsewhere, titles = {}) {
 }
 
 const detailsOf = (section, activity) => find(`${section} details[data-key="${activity}"]`);
-const shortPlace = ({ file, line }) => `${file.split("/").pop()}:${line}`;
+const fullPlace = ({ file, line }) => (/^Cell In\[\d+\]$/.test(file) ? `${file}, line ${line}` : `${file}:${line}`);
+const shortPlace = ({ file, line }) => fullPlace({ file: file.split("/").pop(), line });
 
 function openActivity({ target }) {
   const details = detailsOf("#lines", target.closest(".key li, .bar span")?.dataset.key);
@@ -38,7 +39,7 @@ function openActivity({ target }) {
 }
 
 function lineRow({ location, code: source, seconds, callers = [] }, total) {
-  const place = `${location.file}:${location.line}`;
+  const place = fullPlace(location);
   const from = callers.map((each) => `${shortPlace(each)} in ${each.function}`).join(", from ");
   return keyed(`${place} ${location.function}`, element(
     "div", "line",
