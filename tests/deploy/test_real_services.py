@@ -92,6 +92,6 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
 
     job.process.terminate()
     job.wait()
-    assert f"tfmetrics: {WORKERS} workers made {WORKERS + REQUESTS} calls.\n" in job.stderr
+    assert f"tfmetrics: {WORKERS} workers handled {REQUESTS} requests, " in job.stderr
     assert f": {WORKERS + REQUESTS} calls, 62 errors, " in job.stderr
-    assert " calls/s, median about" in job.stderr
+    assert " calls/s, median " in job.stderr

@@ -199,11 +199,12 @@ def _compare(arguments: argparse.Namespace) -> int:
 
     comparison = Comparison(SavedRun.read(arguments.old), SavedRun.read(arguments.new))
     limit = arguments.fail_over
-    has_failed = limit is not None and comparison.is_slower_by_over(limit)
+    slower = [] if limit is None else comparison.slower_by_over(limit)
+    has_failed = bool(slower)
     if arguments.json:
         print(json.dumps({**comparison.as_json(), "failed": has_failed}, indent=2))
     else:
-        work = "calls" if comparison.calls else "steps"
+        work = " and ".join(slower)
         verdict = [f"\nFailed: {work} are over {limit:g}% slower."] if has_failed else []
         _print_safely("\n".join([*comparison.lines(), *verdict]))
     return int(has_failed)
