@@ -46,7 +46,9 @@ class Server:
         return f"<tfmetrics.Server {self.url or 'without a port'}>"
 
     def _open(
-        self, outputs: Mapping[str, Callable[[], Running]], on_error: Callable[[Error], None]
+        self,
+        outputs: Mapping[str, Callable[[], Running]],
+        on_error: Callable[[Error], None] | None = None,
     ) -> None:
         """Starts each output. If `on_error` returns, the failed output is skipped."""
         for name, start in outputs.items():
@@ -54,6 +56,8 @@ class Server:
                 self._outputs[name] = start()
                 debug(f"started the output {name!r}")
             except Error as error:
+                if on_error is None:
+                    raise
                 on_error(error)
         if listening := self._outputs.get("port"):
             self.url, self.port = f"{listening.address}/metrics", listening.port

@@ -72,7 +72,7 @@ def start_server(options: Options, on_error: Callable[[Error], None]) -> Server:
             name: functools.partial(output.start, options, process)
             for name, output in outputs.wanted(options)
         }
-        session.watch_exit_status()
+        session.watch_exit_status(is_worker=options.directory is not None)
         server = session.add_server(options, process.end)
         try:
             server._open(starts, lambda error: on_error(_explained(error, options)))
@@ -114,15 +114,17 @@ def router(*, status_path: str | None = None, **options: "Unpack[PageOptions]") 
     """Return a /metrics route for a FastAPI app: `app.include_router(tfmetrics.router())`.
 
     With `status_path`, such as "/tfmetrics", the status page and its API are served under that
-    path. The app must run in a single process.
+    path. If a server runs the app in several workers, each of them answers for all.
     """
+    from tfmetrics._app_workers import AppViews
     from tfmetrics.exporter.http import _app
 
     if status_path is not None and not (
         isinstance(status_path, str) and re.fullmatch(r"/[^{}?#\s]*", status_path)
     ):
         raise ConfigError(f'status_path={status_path!r}: expected a path such as "/tfmetrics"')
-    return _app.router(_views(options), status_path and status_path.rstrip("/"), current().threads)
+    views = AppViews(resolve(options, FOR_PAGE))
+    return _app.router(views, status_path and status_path.rstrip("/"), views.join, views.leave)
 
 
 def create_app(**options: "Unpack[PageOptions]") -> "FastAPI":

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tfmetrics._instrumentation._installer import Probes
 from tfmetrics._introspection import _exit
 from tfmetrics._introspection._exit import SigtermHandler
+from tfmetrics._introspection._sudden_exits import SuddenExits
 from tfmetrics._runtime import _clock, _faults, _first_use
 from tfmetrics._runtime._exec import ExecHook
 from tfmetrics._runtime._faults import log_fault, warn_once
@@ -57,6 +58,7 @@ class Session:
         self.in_forked_child: Callable[[], None] | None = None
         self.lock = Lock()  # held while anything is started or stopped
         self._exit_status = _exit.ExitStatus()
+        self._sudden_exits = SuddenExits(lambda ending: self._end(ending, CLOSE_SECONDS))
         self._state = PerProcess(_ProcessState).get
         self._state()
 
@@ -128,9 +130,13 @@ class Session:
             if passive:
                 self._remove_patches()
 
-    def watch_exit_status(self) -> None:
+    def watch_exit_status(self, is_worker: bool = False) -> None:
+        """Only a worker's `os._exit` is routine. Any other program calls it to end at once."""
         if not self.settings.is_passive:
             self._exit_status.install()
+            self._sudden_exits.watch_uvicorn()
+            if is_worker or self.settings.are_children_watched:
+                self._sudden_exits.watch_os_exit()
 
     def add_server(self, options: Options, end: RunEnd) -> Server:
         """It is closed when the process ends. The caller opens its outputs."""
@@ -224,6 +230,7 @@ class Session:
     def _remove_patches(self) -> None:
         self.probes.remove()
         self._exit_status.remove()
+        self._sudden_exits.remove()
         self.exec_hook.remove()
 
 

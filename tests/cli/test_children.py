@@ -64,7 +64,7 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
 ):
     port = free_port()
     arguments = command.replace("PORT", str(port)).split()
-    job = run("--port=0", "--label=run=a", "--catch-sigterm", "-m", *arguments, code=APP)
+    job = run("--port=0", "--label=run=a", "-m", *arguments, code=APP)
 
     def ask_until_two_workers_have_answered():
         answered = []
@@ -84,7 +84,9 @@ def test_a_servers_workers_share_one_port_and_a_reload_is_no_death(
     assert status_of(job.url)["blind_spots"] == []
 
     job.process.send_signal(signal.SIGHUP)
-    wait_until(lambda: not any(values(job.url, "app_requests_total")), 120)
+    finished = "tfmetrics_worker_exits_total{cause=finished,run=a}"
+    wait_until(lambda: scrape(job.url)[finished] == 2, 120)
+    wait_until(lambda: sum(values(job.url, "app_requests_total")) == len(answered), 120)
     assert not [key for key in scrape(job.url) if re.search("_killed|outcome=failure", key)]
     job.process.terminate()
     job.succeeds()

@@ -2,8 +2,10 @@
 
 import dataclasses
 
+import pytest
 from statuses import status
 
+from tfmetrics._types._durations import bucket_of
 from tfmetrics._types._findings import Finding, Location
 from tfmetrics._types._status import CallTotal
 from tfmetrics.exporter.workers._roster import Roster
@@ -21,6 +23,7 @@ class Program:
         """It starts now, and ends at once."""
         self.pid += 1
         run = dataclasses.replace(status().run, pid=pid or self.pid, started_at=self.now)
+        calls = tuple(dataclasses.replace(each, last_at=self.now + 15) for each in calls)
         given = {"workload": "inference", "steps": {}, "calls": calls, "run": run} | changes
         final = status(**given).as_json()
         worker = self.roster.answered(number, final)
@@ -34,7 +37,10 @@ class Program:
 
 def score(version="3", median=0.001):
     """Ten seconds of calls, which begin when the worker is five seconds old."""
-    return CallTotal("ranker", version, "score", 1000, 2, 1.0, 100.0, median, 0.004, 5.0)
+    durations = {bucket_of(median): 980, bucket_of(0.004): 20}
+    return CallTotal(
+        "ranker", version, "score", 1000, 2, 1.0, 100.0, median, 0.004, 5.0, 0, durations
+    )
 
 
 def test_workers_side_by_side_add_their_rates_and_those_that_follow_each_other_do_not():
@@ -47,18 +53,18 @@ def test_workers_side_by_side_add_their_rates_and_those_that_follow_each_other_d
         "6 workers made 6,000 calls.",
         "No problems were found.",
         "Calls (whole run):",
-        "  ranker/3.score: 6,000 calls, 12 errors, 200 calls/s,"
-        " median about 1 ms to 2 ms, p99 about 4 ms",
+        "  ranker/3.score: 6,000 calls, 12 errors, 200 calls/s, median about 2 ms, p99 about 4 ms",
     ]
 
 
+@pytest.mark.slow
 def test_a_new_worker_and_version_every_minute_is_counted_whole_in_bounded_memory():
     program = Program()
-    for minute in range(1440):
+    for minute in range(310):
         program.worker(0, score(version=str(minute)))
         program.now += 60
-    assert program.summary()[0] == "1,440 workers made 1,440,000 calls."
-    assert len(program.totals._functions) == 100
+    assert program.summary()[0] == "310 workers made 310,000 calls."
+    assert len(program.totals._served["calls"]) == 300
 
 
 def test_the_program_a_loader_and_an_earlier_run_are_left_out():

@@ -184,3 +184,27 @@ def test_at_50_random_moments(launch, tmp_path, report):
         assert made - 1 <= report(name)["steps"]["train"] <= made, pastime
         ended = f"tfmetrics_run_ended{{how=signal,outcome=failure,textfile={name}.prom}}"
         assert series((tmp_path / f"{name}.prom").read_bytes())[ended] == 1
+
+
+ASGI = """
+async def app(scope, receive, send):
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body"})
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["--catch-sigterm"]])
+def test_a_graceful_shutdown_of_uvicorn_is_a_success(launch, tmp_path, report, flags):
+    (tmp_path / "app.py").write_text(ASGI)
+    outputs = ["--report=run.json", "--textfile=job.prom"]
+    job = launch(
+        *TFMETRICS, "run", *flags, *outputs, "uvicorn", "--port=0", "--lifespan=off", "app:app"
+    )
+    job.says("Uvicorn running")
+    job.process.terminate()
+    job.ends_with(KILLED)
+    assert (report()["ending"]["outcome"], report()["ending"]["signal"]) == ("success", "SIGTERM")
+    found = series((tmp_path / "job.prom").read_bytes())
+    assert found["tfmetrics_run_ended{how=exit,outcome=success,textfile=job.prom}"] == 1
+    assert found["tfmetrics_delivery_is_last{textfile=job.prom}"] == 1
+    assert job.stderr.count("tfmetrics: Finished after") == 1

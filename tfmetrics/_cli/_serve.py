@@ -1,18 +1,15 @@
 """`tfmetrics serve`: one port for all the workers of a directory."""
 
-import functools
 import gc
 import signal
 
-from tfmetrics._diagnosis._check import Mutes
-from tfmetrics._diagnosis._monitor import compare_workers
-from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._app_workers import merged_views
 from tfmetrics._runtime import _clock
 from tfmetrics._server import CLOSE_SECONDS, addresses
 from tfmetrics._session import current
 from tfmetrics.exporter.http import _app, _server, _web_config
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.workers._merged_views import MergedViews, ServingParent
+from tfmetrics.exporter.workers._merged_views import ServingParent
 from tfmetrics.exporter.workers._totals import Totals
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -35,10 +32,7 @@ def start(
 ) -> _server.HttpServer:
     """Starts the server. Once it has stopped, `totals` includes every worker that it has seen."""
     threads, access = current().threads, _web_config.load(options.web_config)
-    compare = functools.partial(compare_workers, CHECKS, Mutes.parse(options.mute, CHECKS))
-    views = MergedViews(
-        options.directory, compare, totals.add if totals else lambda _: None, threads, program
-    )
+    views = merged_views(options, totals.add if totals else lambda _: None, program)
     app, end = _app.application(views), _app.EndRoute(views.final_status)
     if program:
         app.add_route("/api/end", end.answer)
@@ -47,6 +41,9 @@ def start(
         await views.catch_up()
         await end.notify()
         views.forget_all()
+        for finding in views.findings_of_all_workers():
+            if totals:
+                totals.add_finding(finding)
 
     return _server.HttpServer(
         app,

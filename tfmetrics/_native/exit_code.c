@@ -86,7 +86,45 @@ static PyObject* Code(PyObject* module, PyObject* unused) {
   return Py_NewRef(may_have_missed ? Py_Ellipsis : Py_None);
 }
 
+// Stands in for os._exit or signal.raise_signal. The original is called even if the callback raises.
+static PyObject* CallBoth(PyObject* holder, PyObject* arguments, PyObject* keywords) {
+  PyObject* attributes = PyModule_GetDict(holder);
+  PyObject *type, *value, *traceback;
+  Py_XDECREF(PyObject_Call(PyDict_GetItemString(attributes, "callback"), arguments, keywords));
+  PyErr_Fetch(&type, &value, &traceback);
+  PyObject* result = PyObject_Call(PyDict_GetItemString(attributes, "original"), arguments, keywords);
+  if (result && type) {
+    Py_DECREF(result);
+    PyErr_Restore(type, value, traceback);
+    return NULL;
+  }
+  Py_XDECREF(type);
+  Py_XDECREF(value);
+  Py_XDECREF(traceback);
+  return result;
+}
+
+static PyMethodDef stand_ins[] = {
+    {"_exit", (PyCFunction)(void*)CallBoth, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"raise_signal", (PyCFunction)(void*)CallBoth, METH_VARARGS | METH_KEYWORDS, NULL},
+};
+
+// Its `self` is a module, so that it is shown and pickled like the original.
+static PyObject* CallFirst(PyObject* module, PyObject* arguments) {
+  PyObject *module_name, *name, *original, *callback;
+  if (!PyArg_ParseTuple(arguments, "UUOO", &module_name, &name, &original, &callback)) return NULL;
+  PyObject *holder = PyModule_NewObject(module_name), *function = NULL;
+  if (holder && PyObject_SetAttrString(holder, "original", original) == 0 &&
+      PyObject_SetAttrString(holder, "callback", callback) == 0) {
+    const int index = PyUnicode_CompareWithASCIIString(name, stand_ins[0].ml_name) != 0;
+    function = PyCFunction_NewEx(&stand_ins[index], holder, module_name);
+  }
+  Py_XDECREF(holder);
+  return function;
+}
+
 PyMethodDef exit_code_functions[] = {
+    {"call_first", CallFirst, METH_VARARGS, NULL},
     {"patch_exit_code", WatchCode, METH_O, NULL},
     {"patch_sys_exit", WatchExit, METH_O, NULL},
     {"unpatch_exit", Unwatch, METH_O, NULL},

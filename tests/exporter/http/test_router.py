@@ -22,15 +22,10 @@ def test_a_status_path_must_be_a_path(status_path):
         tfmetrics.router(status_path=status_path)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("workers", [1, 2])
-def test_under_several_workers_it_warns_once_and_names_directory(launch, tmp_path, workers):
+def test_a_single_process_has_no_process_label(launch, tmp_path):
     (tmp_path / "app.py").write_text(
         "import fastapi, tfmetrics\napp = fastapi.FastAPI()\napp.include_router(tfmetrics.router())"
     )
-    flags = ["--port", port := free_port(), "--workers", workers]
-    server = launch(sys.executable, "-m", "uvicorn", "app:app", *flags)
-    wait_until(lambda: server.stderr.count("startup complete") == workers)
-    for _ in range(30):
-        wait_until(lambda: scrape(f"http://127.0.0.1:{port}/metrics"))
-    assert (workers > 1) <= server.stderr.count("start(directory=...)") <= workers * (workers > 1)
+    launch(sys.executable, "-m", "uvicorn", "app:app", "--port", port := free_port())
+    found = wait_until(lambda: scrape(f"http://127.0.0.1:{port}/metrics"))
+    assert not [key for key in found if "process=" in key]

@@ -65,7 +65,7 @@ def test_workers_may_start_before_or_after_and_their_slots_are_reused(serve, wor
     assert by_process(hub.url, "tfmetrics_process_up") == {2: 1}
     assert sorted(each.name for each in tmp_path.glob("run/?.*")) == ["2.lock", "2.sock"]
     worker(40)
-    assert by_process(hub.url) == {0: 40, 2: 30}
+    assert by_process(hub.url) == {0: 10 + 40, 1: 20, 2: 30}
     assert "tensorflow" not in Path(f"/proc/{hub.process.pid}/maps").read_text()
 
 
@@ -197,13 +197,14 @@ def test_multiprocessing_children_that_start_at_once_each_get_a_slot(
         """
     (tmp_path / "job.py").write_text(textwrap.dedent(script))
     rounds = 10 if method == "fork" else 1
-    hub, job = serve(), launch(sys.executable, "job.py", method, rounds)
+    assert scrape((hub := serve()).url) == {}
+    job = launch(sys.executable, "job.py", method, rounds)
     for number in range(rounds):
         job.says(f"round {number}")
-        assert by_process(hub.url) == {0: 100, **dict.fromkeys(range(1, 7), 2)}
+        assert by_process(hub.url) == {0: 100, **dict.fromkeys(range(1, 7), 2 * (number + 1))}
         job.tell()
     job.succeeds()
-    assert os.listdir(tmp_path / "run") == []
+    wait_until(lambda: sorted(os.listdir(tmp_path / "run")) == ["counters.json", "traffic.json"])
 
 
 @pytest.mark.parametrize("preload", [[], ["--preload"]])
@@ -233,7 +234,7 @@ def test_gunicorn(serve, launch, tmp_path, preload):
     pids = [int(http.get(f"http://{address}").text) for _ in range(10)]
     assert sum(counts().values()) == 10
     os.kill(pids[0], signal.SIGKILL)  # a worker of the gunicorn that we started
-    wait_until(
-        lambda: sorted(counts().items())[1:] and sum(counts().values()) == 10 - pids.count(pids[0])
-    )
-    assert counts().keys() == {0, 1}
+    wait_until(lambda: scrape(hub.url)["tfmetrics_worker_exits_total{cause=killed}"] == 1)
+    wait_until(lambda: by_process(hub.url, "tfmetrics_process_up") == {0: 1, 1: 1})
+    http.get(f"http://{address}")
+    assert (counts().keys(), sum(counts().values())) == ({0, 1}, 11)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tfmetrics.exporter.workers._roster import FAILURE_SECONDS, Roster
+from tfmetrics.exporter.workers._roster import FAILURE_SECONDS, RESTART_SECONDS, Roster
 
 
 class Job:
@@ -62,3 +62,50 @@ def test_a_run_with_a_program_lasts_as_long_as_the_program(program_started_at, i
     assert job.entry(10)["of_earlier_run"] == is_earlier
     job.start(0, pid=11)
     assert job.entry(10)["of_earlier_run"] == is_earlier
+
+
+def service(job, recent_calls_of_parent=0):
+    """A parent that has warmed up the model, and one worker of it."""
+    slow = {"kind": "cold_start", "severity": "warning", "subject": ""}
+    serving = {"workload": "inference", "steps": {}}
+    recent = {"calls": [{"count": recent_calls_of_parent}]}
+    job.start(0, pid=10).merge_status(serving | {"findings": [slow], "recent": recent})
+    worker = job.start(1, pid=11)
+    worker.merge_status(serving)
+    worker.parent_pid = 10
+    return worker
+
+
+@pytest.mark.parametrize(("calls", "pid", "state"), [(0, 11, "healthy"), (5, 10, "problem")])
+def test_a_parent_speaks_for_the_service_only_if_it_works_too(calls, pid, state):
+    service(job := Job(), calls)
+    status = job.status()
+    assert (status["run"]["pid"], status["state"], bool(status["findings"])) == (
+        pid,
+        state,
+        calls > 0,
+    )
+
+
+def test_a_service_whose_workers_are_all_restarting_is_not_finished():
+    job = Job()
+    job.roster.ended(service(job), "finished")
+    assert (job.status()["state"], job.status()["run"]["pid"]) == ("starting", 11)
+    job.now += RESTART_SECONDS
+    assert job.status()["state"] == "idle"
+
+
+@pytest.mark.parametrize(
+    ("program_started_at", "work", "state"),
+    [
+        (900, {"workload": "inference"}, "starting"),
+        (None, {"workload": "inference", "requests": [{}]}, "starting"),
+        (None, {"workload": "inference"}, "finished"),
+        (900, {"workload": "training"}, "finished"),
+    ],
+)
+def test_only_a_service_is_expected_to_get_new_workers(program_started_at, work, state):
+    job = Job(run_started_at=program_started_at)
+    job.roster.ended(job.start(0, pid=10), "finished", work)
+    assert job.status()["state"] == state
+    assert job.roster.as_json(None, has_program_ended=True)["state"] == "finished"

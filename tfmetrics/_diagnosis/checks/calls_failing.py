@@ -1,17 +1,18 @@
 """Calls of a model keep raising exceptions that the program catches."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._diagnosis.checks._failures import RecentFailures, recent_failures
+from tfmetrics._types._error_counts import ErrorCount
+from tfmetrics._types._events import Callee
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 from tfmetrics._types._observations import CallCount, Observation
+from tfmetrics._types._status import CallTotal, RequestTotal
 
-SPANS = (20, 290)  # the longer one is for a service that gets few requests
 ERRORS = 5
-SHARE, CRITICAL_SHARE = 0.01, 0.5  # of the calls
 END_OF_DATA = ("OutOfRangeError", "StopIteration")  # these end a loop normally
 ADVICE = (
     "Log the exception at this call, to see its message. If some inputs cause it, check their "
@@ -21,35 +22,40 @@ ADVICE = (
 
 def _run(window: Window) -> Iterator[Finding]:
     for now in window.now.job.calls:
-        if now.errors and now.latest_error not in END_OF_DATA and (found := _failures(window, now)):
-            yield found
+        if now.errors and now.latest_error not in END_OF_DATA:
+            counts = [_own_count(each, now.callee) for each in window.observations]
+            if found := recent_failures(counts, ERRORS, window.hysteresis):
+                yield _finding(now.callee, found, now, "")
 
 
-def _failures(window: Window, now: CallCount) -> Finding | None:
-    def count_at(observation: Observation) -> CallCount:
-        same = (each for each in observation.job.calls if each.callee == now.callee)
-        return next(same, CallCount(now.callee, 0, 0, 0.0))
+def _over_workers(
+    now: CallTotal | RequestTotal, counts: Sequence[ErrorCount], hysteresis: float
+) -> Finding | None:
+    if not isinstance(now, CallTotal) or now.latest_error in END_OF_DATA:
+        return None
+    found = recent_failures(counts, ERRORS, hysteresis)
+    callee = Callee(now.model, now.version, now.function)
+    return _finding(callee, found, now, ", over all workers") if found else None
 
-    def failed(start: Observation, end: Observation) -> bool:
-        return count_at(end).errors > count_at(start).errors
 
-    for span in SPANS:
-        start = window.last(span)[0]
-        errors, calls = now.errors - count_at(start).errors, now.calls - count_at(start).calls
-        if errors < ERRORS or not recurs(window.observations, span, failed, parts=2):
-            continue
-        if window.exceeds(share := errors / calls, SHARE):
-            return Finding(
-                CHECK.kind,
-                "critical" if window.exceeds(share, CRITICAL_SHARE) else "warning",
-                f"{now.callee._replace(version='')}",
-                f"{errors:,} of {calls:,} calls of {now.callee} failed in the last "
-                f"{duration(window.now.time - start.time)}. The latest raised {now.latest_error}.",
-                ADVICE,
-                now.location,
-                {"share": share, "errors": errors, "calls": calls},
-            )
-    return None
+def _own_count(observation: Observation, callee: Callee) -> ErrorCount:
+    same = ((each.calls, each.errors) for each in observation.job.calls if each.callee == callee)
+    return ErrorCount(observation.time, *next(same, (0, 0)))
+
+
+def _finding(
+    callee: Callee, found: RecentFailures, now: CallCount | CallTotal, scope: str
+) -> Finding:
+    return Finding(
+        CHECK.kind,
+        found.severity,
+        f"{callee._replace(version='')}",
+        f"{found.errors:,} of {found.total:,} calls of {callee} failed in the last "
+        f"{duration(found.seconds)}{scope}. The latest raised {now.latest_error}.",
+        ADVICE,
+        now.location,
+        {"share": found.share, "errors": found.errors, "calls": found.total},
+    )
 
 
 CHECK = Check(
@@ -58,4 +64,5 @@ CHECK = Check(
     "TensorFlowCallsFailing",
     "Calls of a model keep raising exceptions.",
     _run,
+    over_workers=_over_workers,
 )

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import itertools
 import json
-import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, Protocol, TypeAlias
 
 from fastapi import APIRouter, FastAPI, Request, Response
@@ -13,16 +11,15 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 
 from tfmetrics._report import _files
 from tfmetrics._runtime._faults import describe, log_fault
-from tfmetrics._runtime._threads import Threads
 from tfmetrics._types._status import Json
 from tfmetrics.exporter.exposition._text import Format
-from tfmetrics.exporter.http import _siblings, _views
-from tfmetrics.exporter.http._views import compress
+from tfmetrics.exporter.http import _views
+from tfmetrics.exporter.http._views import Scraper, compress
 
 ANSWER_SECONDS = 30
 LONGEST_SEARCH = 200  # characters
+_LONGEST_SCRAPER_NAME = 120
 _UNCACHED = {"Cache-Control": "no-store"}
-_SCRAPES_THAT_LOOK_FOR_WORKERS = (1, 10)  # other workers may start after the first scrape
 
 _Handler: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -34,20 +31,29 @@ _SENDING_SECONDS = 0.1  # only a page that has stopped reading takes so long
 class Views(Protocol):
     """The data behind the routes, for one process or for all the workers of a directory."""
 
-    async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes: ...
+    async def page(
+        self, text_format: Format, compressed: bool, scraper: Scraper | None
+    ) -> bytes: ...
 
     async def status(self, detail: str | None, search: str) -> Json:
         """The status, with the metrics table of the process that `detail` names, if any."""
 
 
-def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter:
-    metrics, scrapes = _metrics_endpoint(views), itertools.count(1)
+def router(
+    views: Views,
+    status_path: str | None,
+    on_startup: Callable[[], object],
+    on_shutdown: Callable[[], object],
+) -> APIRouter:
+    """Both callbacks run in each process that serves the app."""
 
-    async def scrape(request: Request) -> Response:
-        if next(scrapes) in _SCRAPES_THAT_LOOK_FOR_WORKERS and sys.platform == "linux":
-            threads.run("workers", _siblings.warn_if_there_are_any)
-        return await metrics(request)
+    @contextlib.asynccontextmanager
+    async def lifespan(app: object) -> AsyncIterator[None]:
+        on_startup()
+        yield
+        on_shutdown()
 
+    scrape = _metrics_endpoint(views)
     endpoints: dict[str, _Handler] = {"/metrics": scrape}
     if status_path is not None:
         endpoints |= {
@@ -55,7 +61,7 @@ def router(views: Views, status_path: str | None, threads: Threads) -> APIRouter
             f"{status_path}/api/status": _status_endpoint(views),
             f"{status_path}/metrics": scrape,  # which the page links to
         }
-    routes = APIRouter(include_in_schema=False)
+    routes = APIRouter(include_in_schema=False, lifespan=lifespan)
     for path, endpoint in endpoints.items():
         # API routes, so that the app's dependencies, such as authentication, apply to them.
         routes.add_api_route(path, endpoint, methods=["GET", "HEAD"])
@@ -83,16 +89,26 @@ def _metrics_endpoint(views: Views) -> _Handler:
         headers = request.headers
         text_format = _views.choose_format(headers.get("accept", ""))
         compressed = _views.accepts_gzip(headers.get("accept-encoding", ""))
-        timeout = _views.scrape_timeout(headers.get("x-prometheus-scrape-timeout-seconds", ""))
         answer = {"Content-Type": text_format.value, "Vary": "Accept, Accept-Encoding", **_UNCACHED}
         if compressed:
             answer["Content-Encoding"] = "gzip"
-        return Response(await views.page(text_format, compressed, timeout), headers=answer)
+        return Response(
+            await views.page(text_format, compressed, _scraper(request)), headers=answer
+        )
 
     async def metrics(request: Request) -> Response:
         return await _answer_or_503(exposition(request))
 
     return metrics
+
+
+def _scraper(request: Request) -> Scraper | None:
+    timeout = _views.scrape_timeout(request.headers.get("x-prometheus-scrape-timeout-seconds", ""))
+    address, agent = (
+        request.client.host if request.client else "",
+        request.headers.get("user-agent"),
+    )
+    return Scraper(f"{address} {agent}"[:_LONGEST_SCRAPER_NAME], timeout) if timeout else None
 
 
 def _status_endpoint(views: Views) -> _Handler:

@@ -119,9 +119,9 @@ class _EventLoop(asyncio.SelectorEventLoop):
 
 
 class Service:
-    """Serves a listener in a thread until it is stopped. Subclasses implement `_serve`."""
+    """Runs a loop in a thread until it is stopped. Subclasses implement `_serve`."""
 
-    def __init__(self, name: str, listener: Listener, threads: Threads) -> None:
+    def __init__(self, name: str, listener: Listener | None, threads: Threads) -> None:
         self._listener = listener
         self._loop = _EventLoop()
         self._loop.set_exception_handler(self._report)
@@ -145,19 +145,23 @@ class Service:
         except Exception as error:
             log_fault("service", "serving has stopped", error)
             return  # close nothing, because the program may have reused the descriptors
-        self._listener.close()
+        if self._listener:
+            self._listener.close()
         self._loop.close()
 
     async def _serve_and_disconnect(self) -> None:
         await self._serve()
         # Each transport sees its socket end, and closes it the usual way.
-        while (connections := self._listener.connections()) or len(asyncio.all_tasks()) > 1:
+        while (connections := self._connections()) or len(asyncio.all_tasks()) > 1:
             for connection in connections:
                 with ignoring(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
             await asyncio.sleep(0.001)
             for task in asyncio.all_tasks() - {asyncio.current_task()}:
                 task.cancel()
+
+    def _connections(self) -> list[Socket]:
+        return self._listener.connections() if self._listener else []
 
     def _report(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         error = context.get("exception")

@@ -52,10 +52,11 @@ class HttpServer(Service):
         self.port: int = listener.getsockname()[1]
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
         self.address = f"{'https' if access.tls else 'http'}://{_joined(reachable, self.port)}"
+        self._sockets: list[socket.socket] = [listener]
         super().__init__("http", listener, threads)
 
     async def _serve(self) -> None:
-        await self._uvicorn.startup(sockets=[self._listener])
+        await self._uvicorn.startup(sockets=self._sockets)
         if self._while_serving:
             self._background = asyncio.create_task(self._while_serving())
         await self._stopping.wait()

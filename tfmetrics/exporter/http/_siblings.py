@@ -1,32 +1,28 @@
-"""Detects that an app with `router()` runs in several worker processes."""
+"""Detects that an app with `router()` is one of a server's worker processes."""
 
 import contextlib
 import os
 import re
 from pathlib import Path
 
-from tfmetrics._runtime._faults import warn_once
-
-_LISTENING = {
-    "tcp": r"(?m)^ *\S+ \S+ \S+ 0A(?: +\S+){5} +(\d+)",
-    "tcp6": r"(?m)^ *\S+ \S+ \S+ 0A(?: +\S+){5} +(\d+)",
-    "unix": r"(?m)^\S+ \S+ \S+ 00010000 \S+ \S+ +(\d+)",
-}
+_TCP_STATE_AND_INODE = r"(?m)^ *\S+ \S+ \S+ (\w\w)(?: +\S+){5} +(\d+)"
+_TCP_LISTENING = "0A"
+_UNCONNECTED_UNIX_STREAM = r"(?m)^\S+ \S+ \S+ \S+ 0001 01 +(\d+)"
 
 
-def warn_if_there_are_any() -> None:
-    """Looks for sibling processes that share a listening socket, which works for any server."""
+def shared_listener() -> str | None:
+    """The inode of a server socket that the parent or a sibling has too. It suits any server."""
+    if not (own := _sockets(os.getpid())):
+        return None
     parent = os.getppid()
-    own = _sockets(os.getpid())
+    # A master that runs as root hides its descriptors from its workers.
+    others = _sockets(parent) or set().union(*map(_sockets, _children_of(parent) - {os.getpid()}))
+    return min(_server_sockets(own & others), default=None) if own & others else None
+
+
+def _children_of(parent: int) -> set[int]:
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    siblings = [pid for pid in pids if pid != os.getpid() and _parent_of(pid) == parent]
-    if (shared := own & set().union(*map(_sockets, siblings))) and shared & _listening():
-        warn_once(
-            "workers",
-            "this app runs in several worker processes, so each scrape of router() may reach a "
-            "different one, and counters will jump. Call tfmetrics.start(directory=...) in each "
-            "worker, and scrape `tfmetrics serve`.",
-        )
+    return {pid for pid in pids if _parent_of(pid) == parent}
 
 
 def _parent_of(pid: int) -> int | None:
@@ -40,13 +36,24 @@ def _sockets(pid: int) -> set[str]:
     with contextlib.suppress(OSError):
         for link in Path(f"/proc/{pid}/fd").iterdir():
             with contextlib.suppress(OSError):
-                inodes |= set(re.findall(r"^socket:\[(\d+)]", os.readlink(link)))
+                if int(link.name) > 2:  # a supervisor may give all its jobs one socket as stdout
+                    inodes |= set(re.findall(r"^socket:\[(\d+)]", os.readlink(link)))
     return inodes
 
 
-def _listening() -> set[str]:
-    inodes = set()
-    for table, pattern in _LISTENING.items():
+def _server_sockets(inodes: set[str]) -> set[str]:
+    """uvicorn's socket listens only after the app has started. Until then, no table lists it."""
+    tcp, unix = _tables("tcp", "tcp6"), _tables("unix")
+    rows = re.findall(_TCP_STATE_AND_INODE, tcp)
+    servers = {inode for state, inode in rows if state == _TCP_LISTENING}
+    servers |= set(re.findall(_UNCONNECTED_UNIX_STREAM, unix))
+    listed = {*tcp.split(), *unix.split(), *_tables("udp", "udp6", "netlink").split()}
+    return (inodes & servers) or (inodes - listed)
+
+
+def _tables(*names: str) -> str:
+    text = ""
+    for name in names:
         with contextlib.suppress(OSError):
-            inodes |= set(re.findall(pattern, Path(f"/proc/net/{table}").read_text("latin-1")))
-    return inodes
+            text += Path(f"/proc/net/{name}").read_text("latin-1")
+    return text

@@ -29,6 +29,13 @@ class View(NamedTuple):
     search: str = ""
 
 
+class Scraper(NamedTuple):
+    """A Prometheus server, or any other client that announces a scrape timeout."""
+
+    name: str  # its address and user agent
+    timeout: float
+
+
 def compress(page: bytes) -> bytes:
     # zlib's fastest level takes four times as long, for the same size.
     return bytes(igzip.compress(page, compresslevel=1, mtime=0))
@@ -56,8 +63,13 @@ class LocalViews:
             return await self._heartbeats.request(view)
         return await (self._searches if view.search else self._collections).request(view)
 
-    async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
+    async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
         return await self.fetch(View(text_format, compressed))
+
+    def final_page(self) -> bytes:
+        """The metrics at the exit, for which the user's collectors get less time."""
+        self._page.closing.set()
+        return self._page.render()
 
     async def status(self, detail: str | None, search: str) -> Json:
         view = View("status") if detail is None else View("detail", search=search)

@@ -2,25 +2,28 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import json
 import os
 import socket
 
-from tfmetrics._runtime import _fork
+from tfmetrics._runtime import _clock, _fork
 from tfmetrics._runtime._descriptors import Socket
 from tfmetrics._runtime._faults import ignoring, log_fault
 from tfmetrics._types._ending import Ending
 from tfmetrics._types._errors import AddressError, ConfigError
 from tfmetrics.exporter import _status_json
-from tfmetrics.exporter._process import Process
+from tfmetrics.exporter._process import Process, RunEnd
 from tfmetrics.exporter.http._event_loop import IDLE_SECONDS, MAX_CONNECTIONS, Listener, Service
 from tfmetrics.exporter.http._views import LocalViews
 from tfmetrics.exporter.options._options import Options
-from tfmetrics.exporter.workers import _protocol
+from tfmetrics.exporter.workers import _exit_notes, _protocol
+from tfmetrics.exporter.workers._protocol import Origin, WorkerAnswer
 from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
 _FINAL_STATUS_SECONDS = 0.5
 _LEFT = Ending("exit", "unknown")  # for a worker that gives up its number but may keep running
+_joined_at = _fork.PerProcess(_clock.wall_time)
 
 
 def check(options: Options) -> None:
@@ -39,6 +42,8 @@ class Publisher(Service):
         self._process = process
         self._files = _fork.Lock()
         self._is_withdrawn = False
+        self._parent_pid = os.getppid()
+        _joined_at.get()
         self._awaiting_end: set[asyncio.StreamWriter] = set()
         try:
             listener = self._publish()
@@ -48,11 +53,15 @@ class Publisher(Service):
         self._label_series()
         super().__init__("publish", listener, process.threads)
 
-    def stop(self) -> None:
+    def join(self, deadline: float) -> None:
+        super().join(deadline)
+        self._leave()  # in case its thread has not got that far
+
+    def _leave(self) -> None:
         with self._files:
-            self._is_withdrawn = True
-            self._withdraw()
-        super().stop()
+            if not self._is_withdrawn:
+                self._is_withdrawn = True
+                self._withdraw()
 
     def _publish(self, *preferred: int) -> Listener:
         folder = _protocol.prepare(self._options.directory)
@@ -60,7 +69,7 @@ class Publisher(Service):
             slot = lowest_free(lambda n: Slot(n, _protocol.lock_path(folder, n)), preferred)
             undo.callback(slot.release)
             path = _protocol.socket_path(folder, slot.number)
-            path.unlink(missing_ok=True)  # a dead worker's
+            _exit_notes.remove_dead_socket(folder, slot.number)
             bound = undo.enter_context(Socket.open(socket.AF_UNIX))
             with _protocol.short_address(path) as address:
                 bound.bind(address)
@@ -92,8 +101,27 @@ class Publisher(Service):
                 self._listener = listener
                 server.close()
                 server = await self._loop.create_server(self._connection, sock=listener)
-        await self._send_final_status(self._process.end.ending or _LEFT)
+        ending = self._process.end.ending or _LEFT
+        self._write_exit_note(ending)  # first, so that it is there before any successor
+        self._leave()
+        await self._send_final_status(ending)
         server.close()
+
+    def _origin(self) -> Origin:
+        labels, now = dict(self._options.labels), _clock.wall_time()
+        return Origin(os.getpid(), _joined_at.get(), self._parent_pid, labels, now)
+
+    def _write_exit_note(self, ending: Ending) -> None:
+        try:
+            if self._slot.is_held() and _exit_notes.is_wanted(self._path.parent):
+                end = RunEnd(ending, self._process.end.report)
+                origin, page = self._origin(), self._views.final_page()
+                status = _status_json.of_process(dataclasses.replace(self._process, end=end), None)
+                cause = "failed" if ending.outcome == "failure" else "finished"
+                note = _exit_notes.ExitNote(self._slot.number, cause, origin, status, page.decode())
+                _exit_notes.write(self._path.parent, note)
+        except Exception as error:
+            log_fault("exit note", "cannot save this worker's last counts", error)
 
     async def _send_final_status(self, ending: Ending) -> None:
         if self._awaiting_end:
@@ -139,9 +167,10 @@ class Publisher(Service):
                 writer.write(_framed(b"%d" % os.getpid()))
                 await reader.read(1)  # until either end closes
             return
-        view = _protocol.view_of(subject)
-        # A serve of another version learns ours from the greeting.
-        body = await asyncio.wait_for(self._views.fetch(view), IDLE_SECONDS) if view else b""
+        origin, body = self._origin(), b""  # a serve of another version gets only our greeting
+        if view := _protocol.view_of(subject):
+            content = await asyncio.wait_for(self._views.fetch(view), IDLE_SECONDS)
+            body = WorkerAnswer(origin, content).encode()
         await asyncio.wait_for(_send(writer, body), IDLE_SECONDS)
 
 

@@ -9,7 +9,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 from tfmetrics._runtime._descriptors import Socket
 from tfmetrics._runtime._faults import warn_once
-from tfmetrics.exporter.workers import _protocol
+from tfmetrics.exporter.workers import _exit_notes, _protocol
+from tfmetrics.exporter.workers._protocol import WorkerAnswer
 from tfmetrics.exporter.workers._slots import Slot
 
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
@@ -35,13 +36,15 @@ class WorkerClient:
         found = (re.fullmatch(r"(0|[1-9][0-9]*)\.sock", name) for name in names)
         return sorted(int(match[1]) for match in found if match)
 
-    async def ask(self, subjects: Mapping[int, bytes], wait: float) -> dict[int, bytes | None]:
+    async def ask(
+        self, subjects: Mapping[int, bytes], wait: float
+    ) -> dict[int, WorkerAnswer | None]:
         """The answer of each live worker, or None if it gave no usable answer in `wait` seconds."""
         asked = (asyncio.wait_for(self._exchange(*each), wait) for each in subjects.items())
         results = await asyncio.gather(*asked, return_exceptions=True)
-        answers: dict[int, bytes | None] = {}
+        answers: dict[int, WorkerAnswer | None] = {}
         for number, result in zip(subjects, results, strict=True):
-            if isinstance(result, bytes):
+            if isinstance(result, WorkerAnswer):
                 answers[number] = result
             elif isinstance(result, UnusableAnswer):
                 warn_once(f"worker {number} {result}", f"process {number} is left out: {result}")
@@ -72,9 +75,9 @@ class WorkerClient:
         finally:
             writer.transport.abort()
 
-    async def _exchange(self, number: int, subject: bytes) -> bytes:
+    async def _exchange(self, number: int, subject: bytes) -> WorkerAnswer:
         async with self.request(number, subject) as next_answer:
-            return await next_answer()
+            return WorkerAnswer.decode(await next_answer())
 
     def _remove_dead_socket(self, number: int) -> None:
         # With the slot's lock held, no new worker can have bound this name in the meantime.
@@ -83,7 +86,7 @@ class WorkerClient:
             try:
                 path = _protocol.socket_path(self._directory, number)
                 self._on_dead(number, path.stat().st_mtime)
-                path.unlink()
+                _exit_notes.remove_dead_socket(self._directory, number)
             finally:
                 slot.release()
 

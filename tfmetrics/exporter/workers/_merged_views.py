@@ -3,27 +3,33 @@
 import asyncio
 import dataclasses
 import functools
+import math
 import re
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tfmetrics._runtime import _clock
 from tfmetrics._runtime._threads import Flag, Threads
 from tfmetrics._types import _ending, _paths
 from tfmetrics._types._ending import Ending
+from tfmetrics._types._findings import SEVERITIES, Finding
+from tfmetrics._types._mappings import put_latest
 from tfmetrics._types._status import Json
 from tfmetrics.exporter.exposition import _text
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._naming import SUFFIXES, Names
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
-from tfmetrics.exporter.http._views import View, compress
+from tfmetrics.exporter.http._views import Scraper, View, compress
 from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._roster import Compare, Worker, ending_of
+from tfmetrics.exporter.workers._service import Judge
 from tfmetrics.exporter.workers._tracker import WorkerTracker
 
 MAX_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # leaves time for the previous batch, merging and sending
-_MAX_BATCHERS = 16  # there is one for each combination of a scraper's format and timeout
+_LATE_SHARE_OF_TIMEOUT, _MAX_LATE_SCRAPES = 0.3, 2
+_MAX_BATCHERS = 16  # there is one for each scraper and format
 _OWN_STATUS_SECONDS = 1.0  # the longest that an open page delays the exit of a program
 PROCESS_UP = "tfmetrics_process_up"
 RUN_ENDED = "tfmetrics_run_ended"
@@ -47,6 +53,7 @@ class MergedViews:
         self,
         directory: str,
         compare: Compare,
+        judge: Judge,
         on_forgotten: Callable[[Worker], None],
         threads: Threads,
         program: ServingParent | None = None,
@@ -54,19 +61,25 @@ class MergedViews:
         """`on_forgotten` is called once for each worker, when it is dropped from the roster."""
         self._threads, self._program = threads, program
         started_at = program.started_at if program else None
-        self._tracker = WorkerTracker(directory, compare, on_forgotten, started_at)
+        self._tracker = WorkerTracker(directory, compare, judge, on_forgotten, started_at)
         self._client, self._roster = self._tracker.client, self._tracker.roster
+        self._late_scrapes: dict[Scraper, int] = {}
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
         self._batcher = functools.lru_cache(_MAX_BATCHERS)(self._new_batcher)
 
-    async def track_workers(self) -> None:
-        await self._tracker.run()
+    async def track_workers(self, takes_turns: bool = False) -> None:
+        await self._tracker.run(takes_turns)
 
     async def catch_up(self) -> None:
         await self._tracker.update(dict.fromkeys(self._client.numbers(), View("heartbeat")))
 
     def forget_all(self) -> None:
         self._roster.forget_all()
+
+    def findings_of_all_workers(self) -> list[Json]:
+        """The findings from the summed calls and requests, active or past."""
+        summed = self._tracker.all_workers
+        return [*map(dataclasses.asdict, (summed.past_findings | summed.findings).values())]
 
     async def final_status(self, detail: str) -> Json | None:
         """The status with the program's ending, or None if only its port is closing."""
@@ -85,7 +98,17 @@ class MergedViews:
         return status
 
     def _as_json(self, detail: str | None) -> Json:
-        status = self._roster.as_json(detail)
+        has_ended = bool(self._program and self._program.ending())
+        summed = self._tracker.all_workers
+        status = self._roster.as_json(detail, has_ended) | summed.as_json()
+        if status["processes"]:
+            self._add_summed_findings(status)
+        in_progress = (
+            w.status.get("requests_in_progress", 0) for w in self._roster.live().values()
+        )
+        status["requests_in_progress"] = sum(in_progress)
+        if not status.get("workload") and (status["calls"] or status["requests"]):
+            status["workload"] = "inference"  # the worker that is shown has only just started
         if program := self._program:
             status["program"] = {
                 "pid": program.pid,
@@ -94,14 +117,35 @@ class MergedViews:
             }
         return status
 
-    async def page(self, text_format: Format, compressed: bool, timeout: float | None) -> bytes:
-        wait = min(MAX_WAIT_SECONDS, (timeout or MAX_WAIT_SECONDS * 2) * SHARE_OF_TIMEOUT)
-        return await self._batcher(text_format, wait).request(compressed)
+    def _add_summed_findings(self, status: Json) -> None:
+        """They belong to no process."""
+        active = self._summed_findings()
+        past = self._tracker.all_workers.past_findings.values()
+        for key, found in ("findings", active), ("past_findings", past):
+            status[key] += [
+                dataclasses.asdict(e) | {"process": None, "worker": None} for e in found
+            ]
+        status["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
+        if status["state"] != "finished" and any(each.severity != "info" for each in active):
+            status["state"] = "problem"
 
-    def _new_batcher(self, text_format: Format, wait: float) -> Batcher[bytes, bool]:
+    def _summed_findings(self) -> list[Finding]:
+        """Leaves out those that a live worker reports itself, so that they page only once."""
+        own = {
+            (each["kind"], each["subject"])
+            for worker in self._roster.live().values()
+            for each in worker.status.get("findings", ())
+        }
+        return [each for key, each in self._tracker.all_workers.findings.items() if key not in own]
+
+    async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
+        return await self._batcher(text_format, scraper).request(compressed)
+
+    def _new_batcher(self, text_format: Format, scraper: Scraper | None) -> Batcher[bytes, bool]:
+        wait = min(MAX_WAIT_SECONDS, scraper.timeout * SHARE_OF_TIMEOUT if scraper else math.inf)
         loop = asyncio.get_running_loop()
         return Batcher(
-            lambda: _result_of(self._scrape_workers(text_format, wait), loop),
+            lambda: _result_of(self._scrape_workers(text_format, scraper, wait), loop),
             lambda page, compressed: compress(page) if compressed else page,
             self._threads,
             max_delay=wait / 4,  # the previous batch may be waiting for a frozen worker
@@ -122,9 +166,21 @@ class MergedViews:
             each |= found if each["process"] == status["process"] else {}
         return status
 
-    async def _scrape_workers(self, text_format: Format, wait: float) -> bytes:
-        subject = _protocol.subject_of(View(text_format))
+    async def _scrape_workers(
+        self, text_format: Format, scraper: Scraper | None, wait: float
+    ) -> bytes:
+        subject, began = _protocol.subject_of(View(text_format)), _clock.monotonic()
         answers = await self._client.ask(dict.fromkeys(self._client.numbers(), subject), wait)
+        async with self._tracker.ledger.changing_counters() as counters:
+            pages = [
+                counters.take(number, answer.origin, answer.body.decode(), text_format)
+                for number, answer in answers.items()
+                if answer
+            ]
+            silent = [number for number, answer in answers.items() if not answer]
+            name = scraper.name if scraper else None
+            is_late = self._is_unusually_late(_clock.monotonic() - began, scraper)
+            pages.append(counters.page(text_format, silent, name, _clock.wall_time(), is_late))
         up = _gauge(
             PROCESS_UP,
             "1 if this worker answered the scrape in time, 0 if it is alive but did not.",
@@ -133,12 +189,26 @@ class MergedViews:
         )
         families = (up, *self._comparisons(), *self._deaths(), *self._endings())
         own = [_text.Encoder(text_format).encode([each]) for each in families]
-        return self._mergers[text_format].merge([own[0], *filter(None, answers.values()), *own[1:]])
+        return self._mergers[text_format].merge([own[0], *map(str.encode, pages), *own[1:]])
+
+    def _is_unusually_late(self, seconds: float, scraper: Scraper | None) -> bool:
+        """Whether the scraper may give up on this answer. A frozen worker makes all of them late."""
+        if scraper is None:
+            return False
+        is_late = seconds > scraper.timeout * _LATE_SHARE_OF_TIMEOUT
+        in_a_row = self._late_scrapes.get(scraper, 0) + 1 if is_late else 0
+        put_latest(self._late_scrapes, scraper, in_a_row)
+        return 0 < in_a_row <= _MAX_LATE_SCRAPES
 
     def _comparisons(self) -> Iterator[Family]:
-        """The findings that compare workers, with the same labels as a worker's own findings."""
-        for worker, each in self._roster.comparisons.items():
-            labels = {**worker.status["run"]["labels"], "process": worker.name}
+        """The findings across workers, with the same labels as a worker's own findings."""
+        found = [
+            ({**worker.status["run"]["labels"], "process": worker.name}, each)
+            for worker, each in self._roster.comparisons.items()
+        ]
+        if origin := self._tracker.ledger.traffic.origin_of(0):
+            found += [(dict(origin.labels), each) for each in self._summed_findings()]
+        for labels, each in found:
             labels |= {"kind": each.kind, "severity": each.severity, "subject": each.subject}
             cells = {tuple(labels.values()): 1}
             yield _gauge("tfmetrics_finding_active", _paths.FINDING_HELP, tuple(labels), cells)

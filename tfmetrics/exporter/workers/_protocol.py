@@ -5,27 +5,34 @@ Worker N holds the lock on N.lock and listens on N.sock. Each connection carries
     tfmetrics <version> <subject>\\n                    from serve
     tfmetrics <version> <size in bytes>\\n<body>        from the worker
 
-A worker answers an unknown subject with an empty body. It answers "end" twice: immediately with its
-pid, and with its final status when it exits. If the connection breaks between the two answers, the
-worker was killed. An earlier break proves nothing, because the worker may have just exited.
+A body begins with a line that gives its `Origin`. A worker answers an unknown subject with an empty
+body.
+
+It answers "end" twice, without that line: immediately with its pid, and with its final status when
+it exits. If the connection breaks between the two answers, the worker was killed. An earlier break
+proves nothing, because the worker may have just exited.
 """
 
 import contextlib
+import json
 import os
 import socket
 import struct
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from tfmetrics._runtime._descriptors import Descriptor
 from tfmetrics._types._errors import ConfigError
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._views import View
 
-GREETING = b"tfmetrics 2 "  # increase the version when `serve` needs more from its workers
+GREETING = b"tfmetrics 3 "  # increase the version when `serve` needs more from its workers
 END = b"end"
 MAX_REQUEST_BYTES = 4096
+_ORIGIN = b"# origin "
+_LATEST_ANSWER_SECONDS = 60  # a larger difference means that the clock was set back
 _SUBJECTS = {
     b"text": View(Format.TEXT),
     b"openmetrics": View(Format.OPENMETRICS),
@@ -33,6 +40,38 @@ _SUBJECTS = {
     b"detail": View("detail"),
     b"pulse": View("heartbeat"),
 }
+
+
+class Origin(NamedTuple):
+    """Which process gave an answer, and when. Times are Unix timestamps."""
+
+    pid: int
+    joined_at: float  # it tells apart two processes with the same pid
+    parent_pid: int
+    labels: Mapping[str, str]
+    at: float
+
+    def is_same_process(self, other: "Origin") -> bool:
+        return (self.pid, self.joined_at) == (other.pid, other.joined_at)
+
+    def is_overtaken_by(self, other: "Origin") -> bool:
+        """Whether an answer that has arrived before this one is newer."""
+        return 0 < other.at - self.at < _LATEST_ANSWER_SECONDS
+
+
+class WorkerAnswer(NamedTuple):
+    """A worker's metrics or status."""
+
+    origin: Origin
+    body: bytes
+
+    def encode(self) -> bytes:
+        return b"%s%s\n%s" % (_ORIGIN, json.dumps(self.origin).encode(), self.body)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "WorkerAnswer":
+        first_line, _, body = data.partition(b"\n")
+        return cls(Origin(*json.loads(first_line.removeprefix(_ORIGIN))), body)
 
 
 def subject_of(view: View) -> bytes:

@@ -19,6 +19,7 @@ REPLACED_SECONDS = 600  # a failed worker stays listed this long after it is rep
 FAILURE_SECONDS = 60  # a failure counts this long, even if a new worker comes at once
 IMPORT_SECONDS = 120  # loading TensorFlow's libraries holds the GIL, and a network disk is slow
 MAX_EXITED_WORKERS = 100
+RESTART_SECONDS = 120  # a service whose workers have all exited counts as starting for this long
 
 Compare: TypeAlias = Callable[[Mapping[str, Json]], Iterable[Finding]]  # takes the statuses by name
 # The job's state is the first of these that any worker has.
@@ -28,6 +29,10 @@ _STATES = ("problem", "too_early", "healthy", "starting", "idle", "finished")
 def ending_of(final_status: Json) -> tuple[str, str]:
     """How a worker has ended, and the outcome."""
     return final_status["ending"]["how"], final_status["ending"]["outcome"]
+
+
+def state_at_exit(final_status: Json) -> WorkerState:
+    return "failed" if final_status["ending"]["outcome"] == "failure" else "finished"
 
 
 @dataclasses.dataclass(eq=False)
@@ -47,6 +52,8 @@ class Worker:
     compared: Finding | None = None  # the latest finding from comparing it with its peers
     gone_at: float | None = None  # when its exit was noticed
     replaced_by: int | None = None  # the pid of the worker that was started in its place
+    parent_pid: int | None = None
+    has_serving_children: bool = False
 
     @property
     def pid(self) -> int | None:
@@ -77,6 +84,19 @@ class Worker:
     @property
     def has_invalid_result(self) -> bool:
         return any(map(invalidates_result, self.status.get("findings", [])))
+
+    @property
+    def serves(self) -> bool:
+        return self.status.get("workload") == "inference"
+
+    @property
+    def is_idle_parent(self) -> bool:
+        """Whether it only manages workers, as gunicorn's master does. It may have warmed up."""
+        if self.status.get("state") == "idle" and not self.status.get("workload"):
+            return True
+        recent = self.status.get("recent", {})
+        counts = [each["count"] for key in ("calls", "requests") for each in recent.get(key, ())]
+        return self.has_serving_children and not any([*counts, *self.status["steps"].values()])
 
     @property
     def last_known_alive(self) -> float:
@@ -173,6 +193,22 @@ class Roster:
         if final_status or not worker.is_gone:
             worker.fate, worker.gone_at = state, worker.gone_at or self._clock()
 
+    def left(self, number: int, final_status: Json, joined_at: float, parent_pid: int) -> None:
+        """Records an exit note. Its worker may have lived too briefly to have been seen."""
+        pid = final_status["run"]["pid"]
+        known = [w for w in self._workers if (w.number, w.pid) == (number, pid)]
+        if not known or known[-1].last_known_alive < joined_at:
+            successor = self.live().get(number)
+            if successor and successor.first_seen_at > joined_at and successor.pid:
+                worker = Worker(number, joined_at, replaced_at=self._clock())
+                self._workers.append(worker)
+            else:
+                worker = self.answered(number, final_status)
+        elif (worker := known[-1]).status["wall_seconds"] > final_status["wall_seconds"]:
+            return  # it has published again since, or has told its end already
+        worker.parent_pid = parent_pid
+        self.ended(worker, state_at_exit(final_status), final_status)
+
     def found_dead(self, number: int, published_at: float) -> None:
         """Records a leftover socket, whose worker may have died while no `serve` was running."""
         if worker := self.live().get(number):
@@ -185,6 +221,9 @@ class Roster:
         """Drops the workers that have expired, and compares the remaining ones."""
         self._notice_restarts()
         self._notice_new_run()
+        parents = {each.parent_pid for each in self._workers if each.serves} - {None}
+        for each in self.live().values():
+            each.has_serving_children |= each.pid in parents
         expired = self._clock() - REPLACED_SECONDS
         gone = [each for each in self._workers if each.is_gone]
         for each in list(self._workers):
@@ -208,18 +247,23 @@ class Roster:
             self._forget(self._workers[0])
 
     def chosen(self, name: str | None) -> Worker | None:
-        """The worker with this name, or else the first one that is still running."""
-        ranked = sorted(
-            self._workers, key=lambda w: (w.name != name, w.is_gone, w.is_of_earlier_run, w.number)
-        )
-        return next(iter(ranked), None)
+        """The worker with this name, or else the first one that is working."""
 
-    def as_json(self, detail: str | None) -> Json:
+        def rank(worker: Worker) -> tuple[int, ...]:
+            unfit = worker.is_of_earlier_run, worker.is_idle_parent, worker.is_gone
+            return worker.name != name, *unfit, not worker.status.get("workload"), worker.number
+
+        return min(self._workers, key=rank, default=None)
+
+    def as_json(self, detail: str | None, has_program_ended: bool = False) -> Json:
         shown = self.chosen(detail)
         workers = sorted(self._workers, key=lambda each: each.number)
         listed = {each: self._entry(each, each is shown and detail is not None) for each in workers}
         findings: dict[str, list[Json]] = {"findings": [], "past_findings": []}
+        working = self._working()
         for worker, entry in listed.items():
+            if worker.is_idle_parent and worker not in working:
+                continue
             is_current = not worker.is_of_earlier_run
             for key in findings:
                 for each in entry.get(key, []):
@@ -232,15 +276,33 @@ class Roster:
                     named = {**each, "process": worker.name, "worker": worker.title}
                     findings[key if holds else "past_findings"].append(named)
         findings["findings"].sort(key=lambda each: SEVERITIES.index(each["severity"]))
-        current = [each for each in listed.values() if not each["of_earlier_run"]]
-        states = ["problem" if each["is_lost"] else each["state"] for each in current]
-        blind_spots = [spot for each in current for spot in each.get("blind_spots", [])]
+        state = min(
+            (listed[each]["state"] for each in working), key=_STATES.index, default="starting"
+        )
+        if state == "finished" and not has_program_ended:
+            state = self._state_without_workers(working)
+        if any(each["is_lost"] and not each["of_earlier_run"] for each in listed.values()):
+            state = "problem"
+        blind_spots = [spot for each in working for spot in each.status.get("blind_spots", [])]
         return _status_json.whole(list(listed.values()), listed[shown] if shown else None) | {
             **findings,
             "blind_spots": list(dict.fromkeys(blind_spots)),
-            "state": min(states, key=_STATES.index, default="starting"),
+            "state": state,
             "process": shown and shown.name,
         }
+
+    def _working(self) -> list[Worker]:
+        """The workers of this run, without a parent that only manages them."""
+        current = [each for each in self._workers if not each.is_of_earlier_run]
+        return [each for each in current if not each.is_idle_parent] or current
+
+    def _state_without_workers(self, exited: list[Worker]) -> str:
+        """A server may be restarting all its workers at once."""
+        has_parent = self._run_started_at is not None or bool(self.live())
+        servers = [w for w in exited if w.status.get("requests") or (w.serves and has_parent)]
+        if any(self._clock() - (each.gone_at or 0) < RESTART_SECONDS for each in servers):
+            return "starting"
+        return "idle" if self.live() else "finished"
 
     def _forget(self, worker: Worker) -> None:
         """If the directory was deleted, the same process may be back under another number."""

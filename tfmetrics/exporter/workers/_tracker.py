@@ -14,10 +14,14 @@ from tfmetrics._types._status import Json
 from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._client import UnusableAnswer, WorkerClient
-from tfmetrics.exporter.workers._roster import Compare, Roster, Worker, WorkerState, ending_of
+from tfmetrics.exporter.workers._ledger import Ledger
+from tfmetrics.exporter.workers._protocol import Origin, WorkerAnswer
+from tfmetrics.exporter.workers._roster import Compare, Roster, Worker, state_at_exit
+from tfmetrics.exporter.workers._service import AllWorkers, Judge
 
 PERIOD_SECONDS = 5.0
 WAIT_SECONDS = 2.0
+_TURN_SECONDS = 30.0  # a tracker that takes turns still polls this often for its own roster
 _DISCOVERY_SECONDS = 0.5  # listing the directory costs the workers nothing
 # A killed worker leaves only the metrics that were last fetched. They change fastest at the start.
 _METRICS_SECONDS = 60
@@ -41,6 +45,7 @@ class WorkerTracker:
         self,
         directory: str,
         compare: Compare,
+        judge: Judge,
         on_forgotten: Callable[[Worker], None],
         run_started_at: float | None,
     ) -> None:
@@ -50,34 +55,51 @@ class WorkerTracker:
             compare, self._records.read(), on_forgotten=on_forgotten, run_started_at=run_started_at
         )
         self._exit_watchers: dict[Worker, asyncio.Task[None]] = {}
+        self._last_exits: dict[int, Origin] = {}
+        self.ledger = Ledger(directory, self._found_note, run_started_at)
+        self.all_workers = AllWorkers(judge)
 
-    async def run(self) -> None:
+    async def run(self, takes_turns: bool) -> None:
+        """If each worker has a tracker, they take turns, or the cost would grow as the square."""
         clock, due = asyncio.get_running_loop().time, 0.0
         while True:
             try:
                 new_numbers = set(self.client.numbers()) - self.roster.live().keys()
-                if new_numbers or clock() >= due:
-                    due = clock() + PERIOD_SECONDS
+                is_due = clock() >= due or (takes_turns and not self._has_another_polled())
+                if new_numbers or self.ledger.has_news() or is_due:
+                    due = clock() + (_TURN_SECONDS if takes_turns else PERIOD_SECONDS)
                     await self.update(dict.fromkeys(self.client.numbers(), View("heartbeat")))
                     await self._refresh_metrics()
             except Exception as error:
                 log_fault("watch", "cannot track the workers", error)
             await asyncio.sleep(_DISCOVERY_SECONDS)
 
+    def _has_another_polled(self) -> bool:
+        self.ledger.refresh_traffic()
+        self.all_workers.follow(traffic := self.ledger.traffic)
+        return any(_clock.wall_time() - time < PERIOD_SECONDS for time, _ in traffic.samples)
+
     async def search(self, number: int, view: View) -> Json:
         """Returns a worker's matching metrics. They are not stored in the roster."""
-        answer = json.loads((await self._ask({number: view})).get(number) or "{}")
+        answer = _status_in((await self._ask({number: view})).get(number))
         return {key: answer[key] for key in ("metrics", "searched") if key in answer}
 
     async def update(self, views: dict[int, View]) -> None:
         before = self.roster.live()
         answers = await self._ask(views)
+        statuses = {number: _status_in(answer) for number, answer in answers.items()}
         for number, answer in answers.items():
+            if answer and answer.origin.is_overtaken_by(
+                self._last_exits.get(number, answer.origin)
+            ):
+                continue  # its exit note has been read in the meantime
             if number in before and before[number].is_gone:  # it exited during the request
                 continue
             if not answer and any(each.number == number for each in self.roster.missing()):
                 continue  # a dying worker's socket may outlast its exit connection
-            worker = self.roster.answered(number, json.loads(answer) if answer else None)
+            worker = self.roster.answered(number, statuses[number] or None)
+            if answer:
+                worker.parent_pid = answer.origin.parent_pid
             if worker.pid and worker not in self._exit_watchers:
                 self._exit_watchers[worker] = asyncio.create_task(self._await_end(worker))
         for number in before.keys() - answers.keys():
@@ -85,8 +107,19 @@ class WorkerTracker:
                 self.roster.ended(before[number], "finished")
             elif not before[number].is_gone:  # its socket was deleted, or it is exiting
                 self.roster.answered(number, None)
+        await self._add_up(answers, statuses)
         self.roster.review()
         self._save_records()
+
+    async def _add_up(
+        self, answers: dict[int, WorkerAnswer | None], statuses: dict[int, Json]
+    ) -> None:
+        async with self.ledger.changing_traffic() as traffic:
+            for number, answer in answers.items():
+                if answer:
+                    traffic.take(number, answer.origin, statuses[number])
+            traffic.sample(_clock.wall_time())
+        self.all_workers.follow(traffic)
 
     async def wait_for_exit(self, pid: int, seconds: float) -> None:
         """Waits for the final status of this process, if it is a worker."""
@@ -99,14 +132,14 @@ class WorkerTracker:
         for worker in due.values():
             worker.metrics_requested_at = _clock.wall_time()
         for number, answer in (await self._ask(dict.fromkeys(due, View("detail")))).items():
-            status, worker = json.loads(answer or "{}"), due[number]
+            status, worker = _status_in(answer), due[number]
             if not worker.is_gone and status.get("run", {}).get("pid") == worker.pid:
                 worker.merge_status(status)
 
     def _save_records(self) -> None:
         self._records.update(self.roster.ended_badly())
 
-    async def _ask(self, views: dict[int, View]) -> dict[int, bytes | None]:
+    async def _ask(self, views: dict[int, View]) -> dict[int, WorkerAnswer | None]:
         subjects = {number: _protocol.subject_of(view) for number, view in views.items()}
         return await self.client.ask(subjects, WAIT_SECONDS)
 
@@ -117,9 +150,7 @@ class WorkerTracker:
                     return
                 worker.will_report_exit = True
                 final_status = json.loads(await next_answer())
-            _, outcome = ending_of(final_status)
-            state: WorkerState = "failed" if outcome == "failure" else "finished"
-            self.roster.ended(worker, state, final_status)
+            self.roster.ended(worker, state_at_exit(final_status), final_status)
         except (ConnectionError, asyncio.IncompleteReadError):
             if worker.will_report_exit:
                 self.roster.ended(worker, "killed")
@@ -132,6 +163,15 @@ class WorkerTracker:
     def _found_dead(self, number: int, published_at: float) -> None:
         self.roster.found_dead(number, published_at)
         self._save_records()
+
+    def _found_note(self, number: int, origin: Origin, status: Json) -> None:
+        self._last_exits[number] = origin
+        self.roster.left(number, status, origin.joined_at, origin.parent_pid)
+
+
+def _status_in(answer: WorkerAnswer | None) -> Json:
+    status: Json = json.loads(answer.body) if answer else {}
+    return status
 
 
 def _has_stale_metrics(worker: Worker) -> bool:
@@ -159,7 +199,9 @@ class ExitRecords:
                     self._written[path] = _state(worker)
             except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
                 log_fault(f"record {path}", f"cannot read {path}", error)
-        return sorted(workers, key=lambda each: each.first_seen_at)
+        # Several trackers may have stored the same worker.
+        unique = {(w.number, w.pid, w.pid or w.first_seen_at): w for w in workers}
+        return sorted(unique.values(), key=lambda each: each.first_seen_at)
 
     def update(self, workers: Iterable[Worker]) -> None:
         """Writes the files of these workers, and deletes those of all others."""

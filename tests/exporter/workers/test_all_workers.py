@@ -1,0 +1,87 @@
+"""The calls, requests and findings of all workers together."""
+
+import functools
+import json
+
+import pytest
+
+from tfmetrics._diagnosis._all_workers import judge_errors
+from tfmetrics._diagnosis._check import NO_MUTES, Check
+from tfmetrics._diagnosis.checks import _failing_routes, calls_failing
+from tfmetrics._types import _durations
+from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._service import AllWorkers
+from tfmetrics.exporter.workers._traffic import LastingTraffic
+
+CHECKS = [
+    calls_failing.CHECK,
+    Check("requests_failing", "", "", "", over_workers=_failing_routes.over_workers),
+]
+
+
+class RecycledService:
+    """Each worker lives for 5 s. Another process reads the stored sums each time."""
+
+    def __init__(self):
+        self.now, self.traffic = 1000, LastingTraffic()
+
+    def run(self, workers, count=50, errors=0, seconds=0.01, error="ValueError"):
+        for _ in range(workers):
+            began, self.now = self.now, self.now + 5
+            figures = {"count": count, "errors": errors, "seconds": count * seconds}
+            figures |= {"last_at": self.now, "durations": {_durations.bucket_of(seconds): count}}
+            call = {"model": "m", "version": "", "function": "f", "first_call_seconds": 0}
+            call |= {"latest_error": error, "location": None}
+            request = {"route": "/", "first_at": began, "time": {"model": count * seconds}}
+            line = {"location": {"file": "a.py", "line": 1}, "activity": "model", "seconds": 1}
+            status = {"calls": [call | figures], "requests": [request | figures]}
+            status |= {"run": {"started_at": began}, "request_lines": [line]}
+            self.traffic.take(0, Origin(began, began, 1, {}, self.now), status)
+            self.traffic.sample(self.now)
+            self.traffic = LastingTraffic(json.loads(json.dumps(self.traffic.as_json())))
+        reader = AllWorkers(functools.partial(judge_errors, CHECKS, NO_MUTES))
+        reader.follow(self.traffic)
+        return reader
+
+
+def test_totals_cover_every_worker_and_recent_figures_only_the_last():
+    service = RecycledService()
+    service.run(9)
+    status = service.run(3, seconds=0.08).as_json()
+    for key in ("calls", "requests"):
+        (whole,), (recent,) = status[key], status["recent"][key]
+        assert (whole["count"], whole["per_second"], recent["per_second"]) == (600, 10, 10)
+        percentiles = whole["median_seconds"], whole["p99_seconds"], recent["median_seconds"]
+        assert percentiles == pytest.approx((0.01, 0.08, 0.08), rel=0.025)
+    assert status["requests"][0]["time"] == {"model": pytest.approx(16.5)}
+    assert status["request_lines"][0]["seconds"] == 12
+    assert status["traffic"]["request_rate"][-1] == 10
+
+
+def test_a_new_run_begins_after_a_long_time_without_workers():
+    service = RecycledService()
+    service.run(3)
+    service.now += 1000
+    assert service.run(1).as_json()["calls"][0]["count"] == 50
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"errors": 2}, {"calls_failing": "warning", "requests_failing": "warning"}),
+        ({"errors": 2, "count": 3}, {"calls_failing": "critical", "requests_failing": "critical"}),
+        ({"errors": 2, "count": 300}, {}),
+        ({"errors": 2, "error": "OutOfRangeError"}, {"requests_failing": "warning"}),
+    ],
+)
+def test_errors_are_judged_over_all_workers_until_they_stop(settings, expected):
+    service = RecycledService()
+    findings = service.run(5, **settings).findings.values()
+    assert {each.kind: each.severity for each in findings} == expected
+    assert service.run(40).findings == {}
+
+
+def test_one_burst_of_errors_is_no_finding():
+    service = RecycledService()
+    service.run(10), service.run(1, errors=50)
+    assert service.run(1).findings == {}
