@@ -107,7 +107,8 @@ class MergedViews:
             w.status.get("requests_in_progress", 0) for w in self._roster.live().values()
         )
         status["requests_in_progress"] = sum(in_progress)
-        if not status.get("workload") and (status["calls"] or status["requests"]):
+        serves = any(each.get("workload") == "inference" for each in status["processes"])
+        if not status.get("workload") and (serves or status["requests"]):
             status["workload"] = "inference"  # the worker that is shown has only just started
         if program := self._program:
             status["program"] = {
@@ -192,7 +193,7 @@ class MergedViews:
         return self._mergers[text_format].merge([own[0], *map(str.encode, pages), *own[1:]])
 
     def _is_unusually_late(self, seconds: float, scraper: Scraper | None) -> bool:
-        """Whether the scraper may give up on this answer. A frozen worker makes all of them late."""
+        """Whether the scraper may give up on this answer. A frozen worker makes each one late."""
         if scraper is None:
             return False
         is_late = seconds > scraper.timeout * _LATE_SHARE_OF_TIMEOUT
