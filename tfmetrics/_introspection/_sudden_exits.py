@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import cast
 
 from tfmetrics._introspection._exit import SigtermHandler
-from tfmetrics._runtime._faults import debug
+from tfmetrics._runtime._faults import debug, ignoring
 from tfmetrics._types._ending import Ending
 
 if sys.platform == "linux":  # the extension is built only on Linux
@@ -47,9 +47,13 @@ class SuddenExits:
             debug(f"patched {module.__name__}.{name}")
 
     def _on_os_exit(self, status: object = None, *rest: object, **_: object) -> None:
-        if not issubclass(type(status), int) or rest:  # the call will raise
+        code = int.__index__(cast(int, status)) if issubclass(type(status), int) else None
+        if code is None or abs(code) >= 2**31 or rest:  # the call will raise
             return
-        code = int.__index__(cast(int, status)) % 256
+        # Without us, the process would be gone before another SIGTERM arrives. Celery sends two.
+        with ignoring(ValueError):  # outside the main thread
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        code %= 256
         is_routine = code == 0 or (code in _ROUTINE_IN_CELERY and _caller() == "billiard.pool")
         self._before_exit(Ending("exit", "success" if is_routine else "failure", code))
 

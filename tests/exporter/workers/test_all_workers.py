@@ -6,17 +6,12 @@ import json
 import pytest
 
 from tfmetrics._diagnosis._all_workers import judge_errors
-from tfmetrics._diagnosis._check import NO_MUTES, Check
-from tfmetrics._diagnosis.checks import _failing_routes, calls_failing
+from tfmetrics._diagnosis._check import NO_MUTES
+from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._types import _durations
 from tfmetrics.exporter.workers._protocol import Origin
 from tfmetrics.exporter.workers._service import AllWorkers
 from tfmetrics.exporter.workers._traffic import LastingTraffic
-
-CHECKS = [
-    calls_failing.CHECK,
-    Check("requests_failing", "", "", "", over_workers=_failing_routes.over_workers),
-]
 
 
 class RecycledService:
@@ -79,6 +74,12 @@ def test_errors_are_judged_over_all_workers_until_they_stop(settings, expected):
     findings = service.run(5, **settings).findings.values()
     assert {each.kind: each.severity for each in findings} == expected
     assert service.run(40).findings == {}
+
+
+def test_failing_requests_clear_as_soon_as_enough_have_succeeded():
+    service = RecycledService()
+    assert ("requests_failing", "/") in service.run(9, errors=20).findings
+    assert ("requests_failing", "/") not in service.run(1).findings
 
 
 def test_one_burst_of_errors_is_no_finding():

@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import textwrap
 
 from support import scrape, status_of, wait_until
 
@@ -62,6 +63,22 @@ def test_a_killed_worker_counts_once_and_keeps_what_was_scraped(serve, python):
 def test_without_serve_a_worker_leaves_no_file(python, tmp_path):
     python(WORKER, "os._exit(0)").succeeds()
     assert list((tmp_path / "run").iterdir()) == []
+
+
+def test_a_sigterm_during_os_exit_comes_too_late_as_it_would_alone(serve, python):
+    assert scrape((hub := serve()).url) == {}
+    code = """if True:
+        import prometheus_client
+        class Terminating:
+            def collect(self):
+                return os.kill(os.getpid(), signal.SIGTERM) or [] if is_exiting else []
+        is_exiting = False
+        prometheus_client.REGISTRY.register(Terminating())
+        is_exiting = True
+        os._exit(0)
+        """
+    python("import prometheus_client\n" + textwrap.dedent(WORKER), code).succeeds()
+    assert exits(hub.url)["finished"] == 1
 
 
 def test_damaged_files_are_reported_and_passed_over(serve, python, tmp_path):

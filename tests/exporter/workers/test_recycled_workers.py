@@ -26,9 +26,13 @@ MODEL = """
         return 200
 """
 WSGI = """
-    def app(environ, start_response):
-        start_response(f"{answer(environ['PATH_INFO'] == '/bad')} Done", [])
-        return [b"%d" % os.getpid()]
+    import flask
+
+    app = flask.Flask("app")
+
+    @app.get("/")
+    def home():
+        return str(os.getpid()), answer("bad" in flask.request.args)
 """
 CELERY = """
     import celery
@@ -102,7 +106,7 @@ def test_gunicorn(start, increase):
         codes[wait_until(lambda: http.get(f"http://127.0.0.1:{port}{path}").status_code, 120)] += 1
 
     def failing_over_all_workers():
-        for path in ["/"] * 7 + ["/bad"] * 3:  # too few for a worker's own finding
+        for path in ["/"] * 7 + ["/?bad"] * 3:  # too few for a worker's own finding
             ask(path)
         time.sleep(0.5)  # the client's pace
         return [each for each in status_of(job.url)["findings"] if each["kind"] == "calls_failing"]
@@ -114,11 +118,18 @@ def test_gunicorn(start, increase):
     )
     expected = {"ok": codes[200], "InvalidArgumentError": codes[500]}
     wait_until(lambda: counted("tfmetrics_calls_total", "status") == expected)
+    wait_until(
+        lambda: (
+            counted("tfmetrics_requests_total", "status") == {"200": codes[200], "500": codes[500]}
+        )
+    )
     assert counted("tfmetrics_call_duration_seconds_count", "run") == {"a": codes.total()}
     assert counted("tfmetrics_worker_exits_total", "cause").keys() == {"finished"}
 
     status = status_of(job.url)
-    assert [(e["count"], e["errors"]) for e in status["calls"]] == [(codes.total(), codes[500])]
+    for key in ("calls", "requests"):
+        assert [(e["count"], e["errors"]) for e in status[key]] == [(codes.total(), codes[500])]
+    assert "requests_failing" in [e["kind"] for e in status["findings"] + status["past_findings"]]
     assert status["run"]["pid"] != job.process.pid
     assert status["recent"]["calls"][0]["count"] > 0 and any(status["traffic"]["call_rate"])
     job.process.terminate()

@@ -9,6 +9,7 @@ from tfmetrics._types._formatting import duration
 from tfmetrics._types._status import CallTotal, RequestTotal
 
 ERRORS = 3
+_MISSING_ERRORS = 5  # the errors have stopped if this many more were to be expected by now
 ADVICE = (
     "Find the exception in the server's log. If some inputs cause it, check them first, and answer "
     "the invalid ones with a client error such as 400."
@@ -21,6 +22,9 @@ def over_workers(
     if not isinstance(now, RequestTotal):
         return None
     if not (found := recent_failures(counts, ERRORS, hysteresis)):
+        return None
+    at_last_error = next(each for each in counts if each.errors == now.errors)
+    if found.share * (now.count - at_last_error.total) > _MISSING_ERRORS:
         return None
     return Finding(
         "requests_failing",
