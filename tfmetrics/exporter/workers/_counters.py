@@ -7,7 +7,7 @@ a worker exits, and it must begin at 0.
 import dataclasses
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tfmetrics._types._mappings import put_latest
@@ -43,15 +43,32 @@ class _Series(NamedTuple):
     own: str  # as the latest worker has written it
     own_format: str
     earlier: str  # the sum of the workers before it
+    with_earlier: str  # the sum of both, if there are earlier workers
     first_scrape: int
     seen_at: float
 
-    def lines(self, text_format: Format) -> str:
-        is_unchanged = not self.earlier and self.own_format == text_format.name
-        return self.own if is_unchanged else self.total()
+    def lines(self, text_format: str) -> str:
+        return self.own if not self.earlier and self.own_format == text_format else self.total()
 
     def total(self) -> str:
-        return _added(self.earlier, self.own)
+        return self.with_earlier or _added("", self.own)
+
+    def updated(self, own: str, own_format: str, at: float) -> "_Series":
+        earlier, total = self.earlier, self.with_earlier
+        if earlier and own != self.own:
+            total = _added(earlier, own)
+        return _Series(own, own_format, earlier, total, self.first_scrape, at)
+
+    def carried(self, total: str) -> "_Series":
+        return _Series("", "", total, total, self.first_scrape, self.seen_at)
+
+
+class _Block(NamedTuple):
+    """One family of a worker's page. It is empty unless that is a counter or a histogram."""
+
+    family: str = ""
+    help: str = ""  # as in the text format
+    series: Sequence[tuple[str, str]] = ()  # the lines and the name of each
 
 
 @dataclasses.dataclass
@@ -91,6 +108,8 @@ class LastingCounters:
         self._help: dict[str, str] = stored["help"]
         self._scrapes: int = stored["scrapes"]
         self._scrapers: dict[str, None] = stored["scrapers"]
+        # Most families do not change between two scrapes, so each is parsed only once.
+        self._parsed: dict[int, dict[tuple[str, str], _Block]] = {}
 
     def as_json(self) -> Json:
         numbers = {number: vars(each) for number, each in self._numbers.items()}
@@ -108,17 +127,20 @@ class LastingCounters:
                 _carry_over(workers)
             workers.latest = origin
             self._add_exits(origin, dict.fromkeys(CAUSES, 0))
-        rest = []
-        for block in re.split(r"(?m)^# HELP ", page.removesuffix(text_format.ending.decode()))[1:]:
-            if not (head := _HEAD.match(block)):
-                rest.append(f"# HELP {block}")
+        rest, body = [], page.removesuffix(text_format.ending.decode()).removesuffix("\n")
+        parsed, self._parsed[number] = self._parsed.get(number, {}), {}
+        # Newlines within help and labels are escaped, so this splits at families only.
+        for block in f"\n{body}".split("\n# HELP ")[1:]:
+            key = block, text_format.name
+            found = self._parsed[number][key] = parsed.get(key) or _parse(block, text_format)
+            if not found.family:
+                rest.append(f"# HELP {block}\n")
             elif is_current:
-                family = workers.families.setdefault(self._family_of(head, text_format), {})
-                for text, key in _SERIES[head[3]].findall(block, head.end()):
-                    known = family.get(key) or _Series("", "", "", self._scrapes + 1, 0)
-                    family[key] = _Series(
-                        text, text_format.name, known.earlier, known.first_scrape, origin.at
-                    )
+                self._help[found.family] = found.help
+                family = workers.families.setdefault(found.family, {})
+                for text, name in found.series:
+                    known = family.get(name) or self._new_series()
+                    family[name] = known.updated(text, key[1], origin.at)
         workers.drop_expired(origin.at)
         return "".join(rest)
 
@@ -139,6 +161,7 @@ class LastingCounters:
         scrape. If the page `is_late`, the scraper may have given up, so it will get the 0 again.
         """
         self._scrapes += 1
+        format_name = text_format.name
         recipient = None if is_late else scraper
         families: dict[str, list[str]] = {}
         for number, workers in sorted(self._numbers.items()):
@@ -152,7 +175,7 @@ class LastingCounters:
                 families.setdefault(name, []).extend(
                     _zeroed(each.total())
                     if each.first_scrape > known_until
-                    else each.lines(text_format)
+                    else each.lines(format_name)
                     for each in family.values()
                 )
         if recipient:
@@ -171,14 +194,8 @@ class LastingCounters:
         is_first = scraper is not None and not self._scrapers and age < _YOUNG_SECONDS
         return 0 if is_first else math.inf
 
-    def _family_of(self, head: re.Match[str], text_format: Format) -> str:
-        name, help_text, family_type = head.groups()
-        if text_format is Format.OPENMETRICS:
-            help_text = help_text.replace('\\"', '"')
-        elif family_type == "counter":
-            name = name.removesuffix("_total")
-        self._help[key := f"{family_type} {name}"] = help_text
-        return key
+    def _new_series(self) -> _Series:
+        return _Series("", "", "", "", self._scrapes + 1, 0)
 
     def _header(self, key: str, text_format: Format) -> str:
         (family_type, name), help_text = key.split(), self._help[key]
@@ -195,8 +212,20 @@ class LastingCounters:
         self._help[name := f"counter {_EXITS}"] = _EXITS_HELP
         family = workers.families.setdefault(name, {})
         for text, key in _exit_series(origin.labels, counts):
-            known = family.get(key) or _Series("", "", "", self._scrapes + 1, 0)
-            family[key] = known._replace(earlier=_added(known.earlier, text), seen_at=origin.at)
+            known = family.get(key) or self._new_series()
+            family[key] = known.carried(_added(known.earlier, text))._replace(seen_at=origin.at)
+
+
+def _parse(block: str, text_format: Format) -> _Block:
+    if not (head := _HEAD.match(block := f"{block}\n")):
+        return _Block()
+    name, help_text, family_type = head.groups()
+    if text_format is Format.OPENMETRICS:
+        help_text = help_text.replace('\\"', '"')
+    elif family_type == "counter":
+        name = name.removesuffix("_total")
+    series = _SERIES[family_type].findall(block, head.end())
+    return _Block(f"{family_type} {name}", help_text, series)
 
 
 def _exit_series(labels: Mapping[str, str], counts: Mapping[str, int]) -> list[tuple[str, str]]:
@@ -210,7 +239,7 @@ def _carry_over(workers: _NumberedWorkers) -> None:
     for family in workers.families.values():
         for key, each in family.items():
             if each.own:
-                family[key] = each._replace(own="", own_format="", earlier=each.total())
+                family[key] = each.carried(each.total())
 
 
 def _added(earlier: str, later: str) -> str:
