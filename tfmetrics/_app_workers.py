@@ -61,6 +61,10 @@ class AppViews:
     async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
         return await (self.join() or self._local).page(text_format, compressed, scraper)
 
+    async def delivered(self, scraper: Scraper) -> None:
+        if hub := self._hub():
+            await hub.delivered(scraper)
+
     async def status(self, detail: str | None, search: str) -> Json:
         return await (self.join() or self._local).status(detail, search)
 
@@ -79,7 +83,10 @@ class AppViews:
                     "router() cannot reach the app's other workers, so each scrape shows only one "
                     f"of them: {describe(error)}",
                 )
-        return own.hub if own.server in session.servers else None
+        return self._hub()
+
+    def _hub(self) -> Hub | None:
+        return self._own().hub if self._own().server in current().servers else None
 
     def leave(self) -> None:
         if server := self._own().server:

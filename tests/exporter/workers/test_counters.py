@@ -38,10 +38,12 @@ class Directory:
         origin = Origin(pid, 0, 1, {"run": "a"}, at or next(self.clock))
         return self.counters.take(0, origin, page(text_format, count, **settings), text_format)
 
-    def scrape(self, scraper=None, silent=(), now=0, is_late=False):
+    def scrape(self, scraper=None, silent=(), now=0, arrives=True):
         """Through JSON, as if another process gave each answer."""
         self.counters = LastingCounters(json.loads(json.dumps(self.counters.as_json())))
-        self.text = self.counters.page(self.format, silent, scraper, now, is_late)
+        self.text, receipt = self.counters.page(self.format, silent, scraper, now)
+        if receipt and arrives:
+            self.counters.confirm(receipt)
         return series(self.text + self.format.ending.decode(), self.format is Format.OPENMETRICS)
 
 
@@ -86,9 +88,9 @@ def test_a_new_series_begins_at_0_for_each_prometheus_but_not_for_a_person(direc
     assert [directory.scrape(each)[SERVED] for each in scrapers] == [0, 3, 3, 0, 3, 3]
 
 
-def test_the_0_is_repeated_after_a_scrape_that_may_have_timed_out(directory):
+def test_the_0_is_repeated_after_a_scrape_that_timed_out(directory):
     directory.scrape("first"), directory.answer(10, 3)
-    assert [directory.scrape("first", is_late=late)[SERVED] for late in (1, 0, 1, 0)] == [
+    assert [directory.scrape("first", arrives=each)[SERVED] for each in (0, 1, 0, 1)] == [
         0,
         0,
         3,

@@ -5,7 +5,9 @@ import signal
 import sys
 import textwrap
 
-from support import scrape, status_of, wait_until
+import pytest
+import requests
+from support import http, scrape, status_of, wait_until
 
 WORKER = """
     import os, signal, sys, tfmetrics
@@ -58,6 +60,20 @@ def test_a_killed_worker_counts_once_and_keeps_what_was_scraped(serve, python):
     assert steps(hub.url) == 5
     python(WORKER, "pass").succeeds()
     assert (steps(hub.url), exits(hub.url)) == (10, {"finished": 1, "failed": 0, "killed": 1})
+
+
+def test_a_scrape_that_prometheus_has_given_up_does_not_use_up_the_0(serve, python):
+    hub, name = serve(), "tfmetrics_model_steps_total{phase=train,process=0,run=a}"
+    headers = {"X-Prometheus-Scrape-Timeout-Seconds": "30", "User-Agent": "Prometheus"}
+    assert scrape(hub.url, headers=headers) == {}
+    python(WORKER, "pass").succeeds()
+    hub.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(requests.Timeout):
+        http.get(hub.url, headers=headers, timeout=0.1)
+    hub.process.send_signal(signal.SIGCONT)
+    assert steps(hub.url) == 5
+    assert scrape(hub.url, headers=headers)[name] == 0
+    wait_until(lambda: scrape(hub.url, headers=headers)[name] == 5)
 
 
 def test_without_serve_a_worker_leaves_no_file(python, tmp_path):

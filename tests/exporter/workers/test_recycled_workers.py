@@ -71,7 +71,7 @@ def increase(prometheus):
 
     def watch(address):
         query = prometheus(
-            {"job_name": "app", "scrape_interval": "2s", "static_configs": [{"targets": [address]}]}
+            {"job_name": "app", "scrape_interval": "3s", "static_configs": [{"targets": [address]}]}
         )
         wait_until(lambda: query("up == 1"), 120)
 
@@ -187,12 +187,17 @@ def test_a_router_answers_for_all_workers(start, increase, command):
     def has_started(workers):
         wait_until(lambda: job.stderr.count("startup complete") == workers, 120)
 
+    def requests_in_status():
+        routes = http.get(f"http://{address}/status/api/status").json()["requests"]
+        return sum(each["count"] for each in routes if each["route"].split()[-1] == "/")
+
     has_started(2)
     counted = increase(address)
     for workers, ending in (3, signal.SIGTERM), (4, signal.SIGKILL):
         pids += [http.get(f"http://{address}").json() for _ in range(10)]
         if ending == signal.SIGKILL:  # which loses what has not been scraped
             assert total(url, "served_total") == len(pids)
+            assert [requests_in_status() for _ in range(4)] == [len(pids)] * 4
         os.kill(pids[-1], ending)  # a worker of the server that we started
         has_started(workers)
         assert [total(url, "served_total") for _ in range(4)] == [len(pids)] * 4

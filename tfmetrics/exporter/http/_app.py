@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
+from starlette.background import BackgroundTask
 
 from tfmetrics._report import _files
 from tfmetrics._runtime._faults import describe, log_fault
@@ -34,6 +35,9 @@ class Views(Protocol):
     async def page(
         self, text_format: Format, compressed: bool, scraper: Scraper | None
     ) -> bytes: ...
+
+    async def delivered(self, scraper: Scraper) -> None:
+        """Called if the scraper was still waiting when its page was ready."""
 
     async def status(self, detail: str | None, search: str) -> Json:
         """The status, with the metrics table of the process that `detail` names, if any."""
@@ -92,9 +96,16 @@ def _metrics_endpoint(views: Views) -> _Handler:
         answer = {"Content-Type": text_format.value, "Vary": "Accept, Accept-Encoding", **_UNCACHED}
         if compressed:
             answer["Content-Encoding"] = "gzip"
-        return Response(
-            await views.page(text_format, compressed, _scraper(request)), headers=answer
-        )
+        page = await views.page(text_format, compressed, scraper := _scraper(request))
+        if not scraper or await request.is_disconnected():
+            return Response(page, headers=answer)
+        return Response(page, headers=answer, background=BackgroundTask(confirm, scraper))
+
+    async def confirm(scraper: Scraper) -> None:
+        try:
+            await views.delivered(scraper)
+        except Exception as error:
+            log_fault("delivered", "cannot record a scrape", error)
 
     async def metrics(request: Request) -> Response:
         return await _answer_or_503(exposition(request))

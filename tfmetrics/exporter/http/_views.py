@@ -66,6 +66,9 @@ class LocalViews:
     async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
         return await self.fetch(View(text_format, compressed))
 
+    async def delivered(self, scraper: Scraper) -> None:
+        """A single process gives every scraper the same page."""
+
     def final_page(self) -> bytes:
         """The metrics at the exit, for which the user's collectors get less time."""
         self._page.closing.set()

@@ -63,6 +63,14 @@ class _Series(NamedTuple):
         return _Series("", "", total, total, self.first_scrape, self.seen_at)
 
 
+class Receipt(NamedTuple):
+    """What a scraper knows once it has received a page."""
+
+    scraper: str
+    scrape: int
+    numbers: Sequence[int]
+
+
 class _Block(NamedTuple):
     """One family of a worker's page. It is empty unless that is a counter or a histogram."""
 
@@ -148,43 +156,43 @@ class LastingCounters:
         self._add_exits(origin, dict.fromkeys(CAUSES, 0) | {cause: 1})
 
     def page(
-        self,
-        text_format: Format,
-        silent: Collection[int],
-        scraper: str | None,
-        now: float,
-        is_late: bool = False,
-    ) -> str:
+        self, text_format: Format, silent: Collection[int], scraper: str | None, now: float
+    ) -> tuple[str, Receipt | None]:
         """The series of all numbers, except those whose live worker is `silent`.
 
-        A series that is new to `scraper` reads 0 this once, and its counts follow in the next
-        scrape. If the page `is_late`, the scraper may have given up, so it will get the 0 again.
+        A series that is new to `scraper` reads 0, until the receipt of such a page is confirmed.
         """
         self._scrapes += 1
-        format_name = text_format.name
-        recipient = None if is_late else scraper
+        format_name, covered = text_format.name, []
+        has_news = scraper not in self._scrapers
         families: dict[str, list[str]] = {}
         for number, workers in sorted(self._numbers.items()):
             known_until = self._known_until(scraper, workers, now)
-            if recipient and (number not in silent or known_until == math.inf):
-                put_latest(workers.scraped, recipient, self._scrapes)
+            if number not in silent or known_until == math.inf:
+                covered.append(number)
             if number in silent:
                 continue
             workers.drop_expired(now)
             for name, family in workers.families.items():
-                families.setdefault(name, []).extend(
-                    _zeroed(each.total())
-                    if each.first_scrape > known_until
-                    else each.lines(format_name)
-                    for each in family.values()
-                )
-        if recipient:
-            put_latest(self._scrapers, recipient, None)
+                lines = families.setdefault(name, [])
+                for each in family.values():
+                    is_new = each.first_scrape > known_until
+                    lines.append(_zeroed(each.total()) if is_new else each.lines(format_name))
+                    has_news |= is_new
         in_use = {name for each in self._numbers.values() for name in each.families}
         self._help = {name: self._help[name] for name in in_use}
-        return "".join(
-            self._header(name, text_format) + "".join(lines) for name, lines in families.items()
+        text = "".join(
+            self._header(name, text_format) + "".join(families[name]) for name in families
         )
+        return text, Receipt(scraper, self._scrapes, covered) if scraper and has_news else None
+
+    def confirm(self, receipt: Receipt) -> None:
+        put_latest(self._scrapers, receipt.scraper, None)
+        for number in self._numbers.keys() & receipt.numbers:
+            scraped = self._numbers[number].scraped
+            put_latest(
+                scraped, receipt.scraper, max(receipt.scrape, scraped.get(receipt.scraper, 0))
+            )
 
     def _known_until(self, scraper: str | None, workers: _NumberedWorkers, now: float) -> float:
         """The last scrape whose series this scraper may have stored. A later 0 would be a reset."""

@@ -24,6 +24,9 @@ class Hub(Service):
     async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
         return await self._in_own_loop(self._views.page(text_format, compressed, scraper))
 
+    async def delivered(self, scraper: Scraper) -> None:
+        await self._in_own_loop(self._views.delivered(scraper))
+
     async def status(self, detail: str | None, search: str) -> Json:
         return await self._in_own_loop(self._views.status(detail, search))
 

@@ -22,13 +22,13 @@ from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import Scraper, View, compress
 from tfmetrics.exporter.workers import _protocol
+from tfmetrics.exporter.workers._counters import Receipt
 from tfmetrics.exporter.workers._roster import Compare, Worker, ending_of
 from tfmetrics.exporter.workers._service import Judge
 from tfmetrics.exporter.workers._tracker import WorkerTracker
 
 MAX_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # leaves time for the previous batch, merging and sending
-_LATE_SHARE_OF_TIMEOUT, _MAX_LATE_SCRAPES = 0.3, 2
 _MAX_BATCHERS = 16  # there is one for each scraper and format
 _OWN_STATUS_SECONDS = 1.0  # the longest that an open page delays the exit of a program
 PROCESS_UP = "tfmetrics_process_up"
@@ -63,7 +63,7 @@ class MergedViews:
         started_at = program.started_at if program else None
         self._tracker = WorkerTracker(directory, compare, judge, on_forgotten, started_at)
         self._client, self._roster = self._tracker.client, self._tracker.roster
-        self._late_scrapes: dict[Scraper, int] = {}
+        self._receipts: dict[Scraper, Receipt] = {}
         self._mergers = {text_format: Merger(text_format) for text_format in Format}
         self._batcher = functools.lru_cache(_MAX_BATCHERS)(self._new_batcher)
 
@@ -142,6 +142,11 @@ class MergedViews:
     async def page(self, text_format: Format, compressed: bool, scraper: Scraper | None) -> bytes:
         return await self._batcher(text_format, scraper).request(compressed)
 
+    async def delivered(self, scraper: Scraper) -> None:
+        if receipt := self._receipts.pop(scraper, None):
+            async with self._tracker.ledger.changing_counters() as counters:
+                counters.confirm(receipt)
+
     def _new_batcher(self, text_format: Format, scraper: Scraper | None) -> Batcher[bytes, bool]:
         wait = min(MAX_WAIT_SECONDS, scraper.timeout * SHARE_OF_TIMEOUT if scraper else math.inf)
         loop = asyncio.get_running_loop()
@@ -170,7 +175,7 @@ class MergedViews:
     async def _scrape_workers(
         self, text_format: Format, scraper: Scraper | None, wait: float
     ) -> bytes:
-        subject, began = _protocol.subject_of(View(text_format)), _clock.monotonic()
+        subject = _protocol.subject_of(View(text_format))
         answers = await self._client.ask(dict.fromkeys(self._client.numbers(), subject), wait)
         async with self._tracker.ledger.changing_counters() as counters:
             pages = [
@@ -180,8 +185,9 @@ class MergedViews:
             ]
             silent = [number for number, answer in answers.items() if not answer]
             name = scraper.name if scraper else None
-            is_late = self._is_unusually_late(_clock.monotonic() - began, scraper)
-            pages.append(counters.page(text_format, silent, name, _clock.wall_time(), is_late))
+            lasting, receipt = counters.page(text_format, silent, name, _clock.wall_time())
+        if scraper and receipt:
+            put_latest(self._receipts, scraper, receipt)
         up = _gauge(
             PROCESS_UP,
             "1 if this worker answered the scrape in time, 0 if it is alive but did not.",
@@ -190,16 +196,9 @@ class MergedViews:
         )
         families = (up, *self._comparisons(), *self._deaths(), *self._endings())
         own = [_text.Encoder(text_format).encode([each]) for each in families]
-        return self._mergers[text_format].merge([own[0], *map(str.encode, pages), *own[1:]])
-
-    def _is_unusually_late(self, seconds: float, scraper: Scraper | None) -> bool:
-        """Whether the scraper may give up on this answer. A frozen worker makes each one late."""
-        if scraper is None:
-            return False
-        is_late = seconds > scraper.timeout * _LATE_SHARE_OF_TIMEOUT
-        in_a_row = self._late_scrapes.get(scraper, 0) + 1 if is_late else 0
-        put_latest(self._late_scrapes, scraper, in_a_row)
-        return 0 < in_a_row <= _MAX_LATE_SCRAPES
+        return self._mergers[text_format].merge(
+            [own[0], *map(str.encode, [*pages, lasting]), *own[1:]]
+        )
 
     def _comparisons(self) -> Iterator[Family]:
         """The findings across workers, with the same labels as a worker's own findings."""
