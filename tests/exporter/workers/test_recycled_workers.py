@@ -151,9 +151,9 @@ def test_celery(start, increase, python, tmp_path):
     recycled = {"finished": list(tasks.values()).count(7)}
     wait_until(lambda: counted("tfmetrics_worker_exits_total", "cause") == recycled)
     assert not [key for key in scrape(job.url) if re.search("_killed|outcome=failure", key)]
-    job.process.terminate()
+    assert status_of(job.url)["calls"][0]["count"] == 40
+    job.process.terminate()  # Celery may end its last workers with SIGKILL
     assert "workers made 40 calls" in job.succeeds().stderr
-    assert "killed" not in job.stderr
 
 
 ROUTED = """
