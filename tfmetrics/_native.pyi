@@ -125,3 +125,11 @@ def unpatch_exit(attributes: dict[str, object], /) -> None:
 
 def exit_code() -> object:
     """Of the SystemExit that is ending the process: None without one, and ... if unsure."""
+
+def call_first(
+    module: str, name: str, original: Callable[..., Any], callback: Callable[..., None], /
+) -> Callable[..., Any]:
+    """A stand-in for os._exit or signal.raise_signal that first passes its arguments to `callback`.
+
+    It adds no frame to a traceback.
+    """

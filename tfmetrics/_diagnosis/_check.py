@@ -1,13 +1,14 @@
 """The declaration of a check, and the muting of findings."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._types._error_counts import ErrorCount
 from tfmetrics._types._errors import ConfigError
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._observations import Activity, BlindSpot
-from tfmetrics._types._status import Json
+from tfmetrics._types._status import CallTotal, Json, RequestTotal
 
 # The blind spots that make the time breakdown unreliable.
 WHOLE_BREAKDOWN: tuple[BlindSpot, ...] = ("passive", "probes", "backend")
@@ -30,6 +31,10 @@ class Check:
     is_immediate: bool = False
     # For checks across workers: `serve` passes each worker's status, by the worker's name.
     compare: Callable[[Mapping[str, Json]], Iterable[Finding]] = lambda statuses: ()
+    # Takes a function or a route, its counts summed over all workers, and the hysteresis.
+    over_workers: Callable[
+        [CallTotal | RequestTotal, Sequence[ErrorCount], float], Finding | None
+    ] = lambda *_: None
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,17 @@
 import bisect
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
-from tfmetrics._types._observations import Observation
 from tfmetrics._types._status import Point
 
-_Reading = TypeVar("_Reading", Observation, Point)
+
+class _Timed(Protocol):
+    @property
+    def time(self) -> float: ...
+
+
+_Reading = TypeVar("_Reading", bound=_Timed)
 
 
 def recurs(

@@ -153,6 +153,8 @@ def _call_total(count: CallCount, started_at: float) -> CallTotal:
         first_call_seconds=count.first_began,
         last_at=started_at + count.last_used,
         durations=count.durations,
+        latest_error=count.latest_error,
+        location=count.location,
     )
 
 

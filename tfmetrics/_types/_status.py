@@ -121,6 +121,8 @@ class CallTotal(Frozen):
     first_call_seconds: float | None = None  # the age of the process at the first call
     last_at: float | None = None  # the Unix time of the latest call
     durations: DurationCounts = field(default_factory=dict)
+    latest_error: str = ""  # the class of the exception
+    location: Location | None = None  # of a recent call
 
 
 @dataclass(frozen=True)

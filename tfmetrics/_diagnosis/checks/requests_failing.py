@@ -6,6 +6,7 @@ from tfmetrics._diagnosis._check import Check
 from tfmetrics._diagnosis._recurrence import recurs
 from tfmetrics._diagnosis._serving import Period, count_at
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._diagnosis.checks import _failing_routes
 from tfmetrics._types._findings import Finding
 from tfmetrics._types._formatting import duration
 from tfmetrics._types._observations import Observation
@@ -65,4 +66,5 @@ CHECK = Check(
     "TensorFlowRequestsFailing",
     "A route keeps answering with server errors.",
     _run,
+    over_workers=_failing_routes.over_workers,
 )
