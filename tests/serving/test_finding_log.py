@@ -8,7 +8,7 @@ from support import wait_until
 
 import tfmetrics
 from tfmetrics._diagnosis import _active_findings
-from tfmetrics._diagnosis.checks import requests_failing
+from tfmetrics._diagnosis.checks import _failures
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def watcher(session):
 @pytest.mark.slow
 @pytest.mark.parametrize("mute", [(), ("requests_failing",)])
 def test_a_finding_is_logged_once_at_each_end_unless_it_is_muted(mute, caplog, monkeypatch):
-    monkeypatch.setattr(requests_failing, "SPANS", (2,))
+    monkeypatch.setattr(_failures, "SPANS", (2,))
     monkeypatch.setattr(_active_findings, "CLEARING_SECONDS", 1)
     app = flask.Flask(__name__)
     app.get("/<int:status>")(lambda status: ("", status))

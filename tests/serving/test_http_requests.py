@@ -53,7 +53,7 @@ def test_requests_are_counted_by_template_and_status_and_their_data_is_not_kept(
     route = ROUTES[serve]
     assert found == {(route, "200"): 2, (route, "500"): 1, ("__unmatched__", "404"): 1}
     error = route_count(watcher).latest_error
-    assert (error.exception, error.raised_at.line) == ("KeyError", *lines)
+    assert (error.exception, error.location.line) == ("KeyError", *lines)
     status = tfmetrics.status()
     assert [(each.count, each.errors) for each in status.requests] == [(3, 1), (1, 0)]
     assert (status.workload, status.blind_spots) == ("inference", ())

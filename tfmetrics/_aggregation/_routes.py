@@ -16,6 +16,7 @@ from tfmetrics._types._requests import (
     RequestStarted,
     RequestState,
     RouteCount,
+    ServerError,
     is_server_error,
 )
 from tfmetrics._types._snapshot import Cells, Metric, MetricKind
@@ -41,7 +42,7 @@ class _Route:
         self.model = self.python = self.waiting = self.queue = self.on_loop = 0.0
         self.samples: dict[tuple[RequestState, tuple[Location, ...]], float] = {}
         self.handling: Handling | None = None  # of the latest request
-        self.latest_error: Handling | None = None
+        self.latest_error: ServerError | None = None
         self.oldest: RequestSample | None = None
 
     def add(self, now: float, request: FinishedRequest, handling: Handling) -> None:
@@ -60,7 +61,8 @@ class _Route:
         self.on_loop += request.on_loop
         self.last_ended, self.handling = now, handling
         if is_server_error(handling.route, status):
-            self.latest_error = handling
+            location = handling.raised_at or handling.handler
+            self.latest_error = ServerError(status, handling.exception, location)
 
     def add_sample(self, sample: RequestSample, frames: tuple[Location, ...]) -> None:
         key = sample.state, frames

@@ -52,10 +52,10 @@ def serve(options: Options, temporary: str | None, on_error: Callable[[Error], N
     """Opens the port in the program's own process, and prints the workers' summary at its end."""
     from tfmetrics._cli import _serve
     from tfmetrics.exporter.workers._merged_views import ServingParent
-    from tfmetrics.exporter.workers._totals import Totals
+    from tfmetrics.exporter.workers._totals import ExitTotals
 
     session, end, started_at = current(), RunEnd(), _clock.wall_time()
-    totals = Totals(os.getpid(), started_at)
+    totals = ExitTotals(os.getpid(), started_at)
 
     def explained_ending() -> Ending | None:
         return end.ending and dataclasses.replace(end.ending, explanation=reasons(end.ending))

@@ -137,6 +137,7 @@ def _request_total(count: RouteCount, started_at: float) -> RequestTotal:
         per_second=count.requests / period if count.requests > 1 and period else None,
         first_at=started_at + count.first_began,
         last_at=started_at + count.last_ended,
+        latest_error=count.latest_error,
         durations=count.durations,
     )
 
@@ -153,6 +154,8 @@ def _call_total(count: CallCount, started_at: float) -> CallTotal:
         first_call_seconds=count.first_began,
         last_at=started_at + count.last_used,
         durations=count.durations,
+        latest_error=count.latest_error,
+        location=count.location,
     )
 
 

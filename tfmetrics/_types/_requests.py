@@ -1,6 +1,7 @@
 """The data about a service's requests: each single one, samples of them, and totals by route."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from tfmetrics._types._durations import DurationCounts
@@ -41,6 +42,15 @@ class Handling(NamedTuple):
     handler: Location | None = None
     exception: str = ""  # the class of the one that caused a server error
     raised_at: Location | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServerError:
+    """How a request failed."""
+
+    status: str
+    exception: str  # its class, or "" if the handler returned the status itself
+    location: Location | None  # the line that raised, or else the handler
 
 
 class FinishedRequest(NamedTuple):
@@ -94,7 +104,7 @@ class RouteCount(NamedTuple):
     first_began: float = 0.0
     last_ended: float = 0.0
     handler: Location | None = None
-    latest_error: Handling | None = None
+    latest_error: ServerError | None = None
     # The age and the line of the oldest unanswered request, if it is outside the model.
     oldest_seconds: float = 0.0
     oldest_at: Location | None = None

@@ -15,6 +15,7 @@ from tfmetrics._types._mappings import Frozen
 from tfmetrics._types._notebook_cells import shown_file
 from tfmetrics._types._observations import Workload
 from tfmetrics._types._profile import Profile
+from tfmetrics._types._requests import ServerError
 
 FORMAT = 1
 
@@ -122,6 +123,8 @@ class CallTotal(Frozen):
     first_call_seconds: float | None = None  # the age of the process at the first call
     last_at: float | None = None  # the Unix time of the latest call
     durations: DurationCounts = field(default_factory=dict)
+    latest_error: str = ""  # the class of the exception
+    location: Location | None = None  # of a recent call
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,7 @@ class RequestTotal(Frozen):
     first_at: float | None  # the Unix time at which the run's first request began
     last_at: float | None  # the Unix time at which the latest one ended
     durations: DurationCounts
+    latest_error: ServerError | None = None
 
 
 @dataclass(frozen=True)
