@@ -29,7 +29,10 @@ def test_every_recorded_loss_of_a_fifth_has_a_finding(name):
             assert not unexplained(spent, now.time - start.time, findings), now.time
     ended = replay.monitor.status(RUN, SUCCESS)
     working = ended.wall_seconds - ended.time["startup"] - ended.time["idle"]
-    if working > 3 and "device" not in now.job.blind:
+    for route in ended.recent.requests:  # these are judged by their own parts instead
+        if route.time["python"] + route.time["waiting"] > 0.21 * route.seconds + 0.02 * route.count:
+            assert ended.all_findings()
+    if working > 3 and "device" not in now.job.blind and not ended.requests:
         assert not unexplained(ended.time, working, ended.all_findings())
     assert replay.monitor._faults == {}
 

@@ -9,7 +9,7 @@ from tfmetrics._diagnosis._all_workers import judge_errors
 from tfmetrics._diagnosis._check import NO_MUTES
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._types import _durations
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 from tfmetrics.exporter.workers._service import AllWorkers
 from tfmetrics.exporter.workers._traffic import LastingTraffic
 
@@ -32,7 +32,7 @@ class RecycledService:
             line = {"location": {"file": "a.py", "line": 1}, "activity": "model", "seconds": 1}
             status = {"calls": [call | figures], "requests": [request | figures]}
             status |= {"run": {"started_at": began}, "request_lines": [line]}
-            self.traffic.take(0, Origin(began, began, 1, {}, self.now), status)
+            self.traffic.take(0, Sender(began, began, 1, {}, self.now), status)
             self.traffic.sample(self.now)
             self.traffic = LastingTraffic(json.loads(json.dumps(self.traffic.as_json())))
         reader = AllWorkers(functools.partial(judge_errors, CHECKS, NO_MUTES))

@@ -10,7 +10,7 @@ from support import series
 
 from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.workers._counters import KEPT_SECONDS, LastingCounters
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 
 ROUTE = 'GET /{id} "a\\b"} 7\n'
 SERVED = f"served_total{{route={ROUTE}}}"
@@ -35,7 +35,7 @@ class Directory:
 
     def answer(self, pid, count, text_format=None, at=None, **settings):
         text_format = text_format or self.format
-        origin = Origin(pid, 0, 1, {"run": "a"}, at or next(self.clock))
+        origin = Sender(pid, 0, 1, {"run": "a"}, at or next(self.clock))
         return self.counters.take(0, origin, page(text_format, count, **settings), text_format)
 
     def scrape(self, scraper=None, silent=(), now=0, arrives=True):

@@ -18,7 +18,7 @@ from tfmetrics.exporter.http._event_loop import IDLE_SECONDS, MAX_CONNECTIONS, L
 from tfmetrics.exporter.http._views import LocalViews
 from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.workers import _exit_notes, _protocol
-from tfmetrics.exporter.workers._protocol import Origin, WorkerAnswer
+from tfmetrics.exporter.workers._protocol import Sender, WorkerAnswer
 from tfmetrics.exporter.workers._slots import Slot, lowest_free
 
 _FINAL_STATUS_SECONDS = 0.5
@@ -107,9 +107,9 @@ class Publisher(Service):
         await self._send_final_status(ending)
         server.close()
 
-    def _origin(self) -> Origin:
+    def _origin(self) -> Sender:
         labels, now = dict(self._options.labels), _clock.wall_time()
-        return Origin(os.getpid(), _joined_at.get(), self._parent_pid, labels, now)
+        return Sender(os.getpid(), _joined_at.get(), self._parent_pid, labels, now)
 
     def _write_exit_note(self, ending: Ending) -> None:
         try:

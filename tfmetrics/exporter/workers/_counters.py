@@ -16,7 +16,7 @@ from tfmetrics._types._status import Json
 from tfmetrics.exporter.exposition._families import Family
 from tfmetrics.exporter.exposition._text import Encoder, Format
 from tfmetrics.exporter.workers._exit_notes import CAUSES
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 
 KEPT_SECONDS = 3600  # a series is dropped this long after a worker last had it
 _YOUNG_SECONDS = 120  # Prometheus may need this long to discover a new target
@@ -37,7 +37,7 @@ _SERIES = {
 }
 
 
-class _Series(NamedTuple):
+class _SeriesText(NamedTuple):
     """One counter or histogram, as lines of text."""
 
     own: str  # as the latest worker has written it
@@ -53,14 +53,14 @@ class _Series(NamedTuple):
     def total(self) -> str:
         return self.with_earlier or _added("", self.own)
 
-    def updated(self, own: str, own_format: str, at: float) -> "_Series":
+    def updated(self, own: str, own_format: str, at: float) -> "_SeriesText":
         earlier, total = self.earlier, self.with_earlier
         if earlier and own != self.own:
             total = _added(earlier, own)
-        return _Series(own, own_format, earlier, total, self.first_scrape, at)
+        return _SeriesText(own, own_format, earlier, total, self.first_scrape, at)
 
-    def carried(self, total: str) -> "_Series":
-        return _Series("", "", total, total, self.first_scrape, self.seen_at)
+    def carried(self, total: str) -> "_SeriesText":
+        return _SeriesText("", "", total, total, self.first_scrape, self.seen_at)
 
 
 class Receipt(NamedTuple):
@@ -71,7 +71,7 @@ class Receipt(NamedTuple):
     numbers: Sequence[int]
 
 
-class _Block(NamedTuple):
+class _FamilyText(NamedTuple):
     """One family of a worker's page. It is empty unless that is a counter or a histogram."""
 
     family: str = ""
@@ -83,9 +83,9 @@ class _Block(NamedTuple):
 class _NumberedWorkers:
     """The series of all workers that have had one number."""
 
-    latest: Origin
+    latest: Sender
     first_joined_at: float
-    families: dict[str, dict[str, _Series]]  # by type and name, as in "counter app_requests"
+    families: dict[str, dict[str, _SeriesText]]  # by type and name, as in "counter app_requests"
     scraped: dict[str, int]  # the latest scrape in which each scraper got these series
 
     def drop_expired(self, now: float) -> None:
@@ -103,10 +103,10 @@ class LastingCounters:
         stored = stored or {"numbers": {}, "help": {}, "scrapes": 0, "scrapers": {}}
         self._numbers = {
             int(number): _NumberedWorkers(
-                Origin(*each["latest"]),
+                Sender(*each["latest"]),
                 each["first_joined_at"],
                 {
-                    name: {key: _Series(*series) for key, series in family.items()}
+                    name: {key: _SeriesText(*series) for key, series in family.items()}
                     for name, family in each["families"].items()
                 },
                 each["scraped"],
@@ -117,14 +117,14 @@ class LastingCounters:
         self._scrapes: int = stored["scrapes"]
         self._scrapers: dict[str, None] = stored["scrapers"]
         # Most families do not change between two scrapes, so each is parsed only once.
-        self._parsed: dict[int, dict[tuple[str, str], _Block]] = {}
+        self._parsed: dict[int, dict[tuple[str, str], _FamilyText]] = {}
 
     def as_json(self) -> Json:
         numbers = {number: vars(each) for number, each in self._numbers.items()}
         scrapes = {"scrapes": self._scrapes, "scrapers": self._scrapers}
         return {"numbers": numbers, "help": self._help, **scrapes}
 
-    def take(self, number: int, origin: Origin, page: str, text_format: Format) -> str:
+    def take(self, number: int, origin: Sender, page: str, text_format: Format) -> str:
         """Keeps the counters and histograms of a worker's page, and returns the rest of it."""
         workers = self._numbers.setdefault(
             number, _NumberedWorkers(origin, origin.joined_at, {}, {})
@@ -152,7 +152,7 @@ class LastingCounters:
         workers.drop_expired(origin.at)
         return "".join(rest)
 
-    def count_exit(self, origin: Origin, cause: str) -> None:
+    def count_exit(self, origin: Sender, cause: str) -> None:
         self._add_exits(origin, dict.fromkeys(CAUSES, 0) | {cause: 1})
 
     def page(
@@ -202,8 +202,8 @@ class LastingCounters:
         is_first = scraper is not None and not self._scrapers and age < _YOUNG_SECONDS
         return 0 if is_first else math.inf
 
-    def _new_series(self) -> _Series:
-        return _Series("", "", "", "", self._scrapes + 1, 0)
+    def _new_series(self) -> _SeriesText:
+        return _SeriesText("", "", "", "", self._scrapes + 1, 0)
 
     def _header(self, key: str, text_format: Format) -> str:
         (family_type, name), help_text = key.split(), self._help[key]
@@ -213,7 +213,7 @@ class LastingCounters:
             name += "_total"
         return f"# HELP {name} {help_text}\n# TYPE {name} {family_type}\n"
 
-    def _add_exits(self, origin: Origin, counts: Mapping[str, int]) -> None:
+    def _add_exits(self, origin: Sender, counts: Mapping[str, int]) -> None:
         workers = self._numbers.setdefault(
             _OF_ALL_WORKERS, _NumberedWorkers(origin, origin.joined_at, {}, {})
         )
@@ -224,16 +224,16 @@ class LastingCounters:
             family[key] = known.carried(_added(known.earlier, text))._replace(seen_at=origin.at)
 
 
-def _parse(block: str, text_format: Format) -> _Block:
+def _parse(block: str, text_format: Format) -> _FamilyText:
     if not (head := _HEAD.match(block := f"{block}\n")):
-        return _Block()
+        return _FamilyText()
     name, help_text, family_type = head.groups()
     if text_format is Format.OPENMETRICS:
         help_text = help_text.replace('\\"', '"')
     elif family_type == "counter":
         name = name.removesuffix("_total")
     series = _SERIES[family_type].findall(block, head.end())
-    return _Block(f"{family_type} {name}", help_text, series)
+    return _FamilyText(f"{family_type} {name}", help_text, series)
 
 
 def _exit_series(labels: Mapping[str, str], counts: Mapping[str, int]) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ from tfmetrics._runtime._descriptors import Descriptor
 from tfmetrics._runtime._faults import ignoring, log_fault
 from tfmetrics._types._status import Json
 from tfmetrics.exporter.workers import _protocol
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 
 CAUSES = ("finished", "failed", "killed")
 READER_FILE = "traffic.json"  # it exists once `serve` has run in the directory
@@ -26,7 +26,7 @@ class ExitNote(NamedTuple):
 
     number: int
     cause: str
-    origin: Origin | None = None
+    origin: Sender | None = None
     status: Json | None = None
     page: str = ""  # in the text format
 
@@ -52,7 +52,7 @@ def take(path: Path) -> ExitNote | None:
         data = path.read_bytes()
         path.unlink()
         number, cause, origin, status, page = json.loads(data)
-        return ExitNote(number, cause, origin and Origin(*origin), status, page)
+        return ExitNote(number, cause, origin and Sender(*origin), status, page)
     except (OSError, ValueError, TypeError) as error:
         log_fault("exit note", f"cannot read {path}", error)
         return None

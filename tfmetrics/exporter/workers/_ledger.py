@@ -19,7 +19,7 @@ from tfmetrics.exporter.exposition._text import Format
 from tfmetrics.exporter.workers import _exit_notes
 from tfmetrics.exporter.workers._counters import KEPT_SECONDS, LastingCounters
 from tfmetrics.exporter.workers._exit_notes import ExitNote
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 from tfmetrics.exporter.workers._slots import Slot
 from tfmetrics.exporter.workers._traffic import LastingTraffic
 
@@ -68,7 +68,7 @@ class Ledger:
     def __init__(
         self,
         directory: str,
-        on_exit: Callable[[int, Origin, Json], None],
+        on_exit: Callable[[int, Sender, Json], None],
         run_started_at: float | None,
     ) -> None:
         """`on_exit` gets the number, origin and final status of each exit note."""
@@ -141,7 +141,7 @@ class Ledger:
     def _take_note(self, note: ExitNote) -> None:
         counters, now = self._counters.value, _clock.wall_time()
         if note.origin is None or note.status is None:
-            origin = self.traffic.origin_of(note.number) or Origin(0, now, 0, {}, now)
+            origin = self.traffic.origin_of(note.number) or Sender(0, now, 0, {}, now)
             counters.count_exit(origin._replace(at=now), note.cause)
         elif now - note.origin.at < KEPT_SECONDS:
             counters.take(note.number, note.origin, note.page, Format.TEXT)

@@ -5,7 +5,7 @@ Worker N holds the lock on N.lock and listens on N.sock. Each connection carries
     tfmetrics <version> <subject>\\n                    from serve
     tfmetrics <version> <size in bytes>\\n<body>        from the worker
 
-A body begins with a line that gives its `Origin`. A worker answers an unknown subject with an empty
+A body begins with a line that gives its `Sender`. A worker answers an unknown subject with an empty
 body.
 
 It answers "end" twice, without that line: immediately with its pid, and with its final status when
@@ -42,7 +42,7 @@ _SUBJECTS = {
 }
 
 
-class Origin(NamedTuple):
+class Sender(NamedTuple):
     """Which process gave an answer, and when. Times are Unix timestamps."""
 
     pid: int
@@ -51,10 +51,10 @@ class Origin(NamedTuple):
     labels: Mapping[str, str]
     at: float
 
-    def is_same_process(self, other: "Origin") -> bool:
+    def is_same_process(self, other: "Sender") -> bool:
         return (self.pid, self.joined_at) == (other.pid, other.joined_at)
 
-    def is_overtaken_by(self, other: "Origin") -> bool:
+    def is_overtaken_by(self, other: "Sender") -> bool:
         """Whether an answer that has arrived before this one is newer."""
         return 0 < other.at - self.at < _LATEST_ANSWER_SECONDS
 
@@ -62,7 +62,7 @@ class Origin(NamedTuple):
 class WorkerAnswer(NamedTuple):
     """A worker's metrics or status."""
 
-    origin: Origin
+    origin: Sender
     body: bytes
 
     def encode(self) -> bytes:
@@ -71,7 +71,7 @@ class WorkerAnswer(NamedTuple):
     @classmethod
     def decode(cls, data: bytes) -> "WorkerAnswer":
         first_line, _, body = data.partition(b"\n")
-        return cls(Origin(*json.loads(first_line.removeprefix(_ORIGIN))), body)
+        return cls(Sender(*json.loads(first_line.removeprefix(_ORIGIN))), body)
 
 
 def subject_of(view: View) -> bytes:

@@ -15,7 +15,7 @@ from tfmetrics.exporter.http._views import View
 from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._client import UnusableAnswer, WorkerClient
 from tfmetrics.exporter.workers._ledger import Ledger
-from tfmetrics.exporter.workers._protocol import Origin, WorkerAnswer
+from tfmetrics.exporter.workers._protocol import Sender, WorkerAnswer
 from tfmetrics.exporter.workers._roster import Compare, Roster, Worker, state_at_exit
 from tfmetrics.exporter.workers._service import AllWorkers, Judge
 
@@ -55,7 +55,7 @@ class WorkerTracker:
             compare, self._records.read(), on_forgotten=on_forgotten, run_started_at=run_started_at
         )
         self._exit_watchers: dict[Worker, asyncio.Task[None]] = {}
-        self._last_exits: dict[int, Origin] = {}
+        self._last_exits: dict[int, Sender] = {}
         self.ledger = Ledger(directory, self._found_note, run_started_at)
         self.all_workers = AllWorkers(judge)
 
@@ -164,7 +164,7 @@ class WorkerTracker:
         self.roster.found_dead(number, published_at)
         self._save_records()
 
-    def _found_note(self, number: int, origin: Origin, status: Json) -> None:
+    def _found_note(self, number: int, origin: Sender, status: Json) -> None:
         self._last_exits[number] = origin
         self.roster.left(number, status, origin.joined_at, origin.parent_pid)
 

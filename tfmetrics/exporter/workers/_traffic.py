@@ -6,7 +6,7 @@ from tfmetrics._types._error_counts import ErrorCount
 from tfmetrics._types._status import Json
 from tfmetrics._types._traffic import RECENT_SECONDS
 from tfmetrics.exporter.workers import _sums
-from tfmetrics.exporter.workers._protocol import Origin
+from tfmetrics.exporter.workers._protocol import Sender
 
 _NEW_RUN_SECONDS = 300  # without any worker; more than a restart of all workers takes
 _SAMPLE_SECONDS = 3  # the least time between two samples that are kept
@@ -21,14 +21,14 @@ class LastingTraffic:
     def __init__(self, stored: Json | None = None) -> None:
         self.began_at = 0.0
         self._earlier = _sums.nothing()  # of the workers that have been replaced
-        self._latest: dict[int, tuple[Origin, Json]] = {}  # by number
+        self._latest: dict[int, tuple[Sender, Json]] = {}  # by number
         self.samples: list[tuple[float, Json]] = []  # the sums of the last seconds, by Unix time
         self._counts: list[tuple[float, dict[str, tuple[int, int]]]] = []  # of the last minutes
         if stored:
             self.began_at, self._earlier = stored["began_at"], stored["earlier"]
             self.samples, self._counts = stored["samples"], stored["counts"]
             for number, (origin, sums) in stored["latest"].items():
-                self._latest[int(number)] = Origin(*origin), sums
+                self._latest[int(number)] = Sender(*origin), sums
 
     def as_json(self) -> Json:
         return {
@@ -43,7 +43,7 @@ class LastingTraffic:
         self.began_at, self._earlier, self._latest = at, _sums.nothing(), {}
         self.samples, self._counts = [], []
 
-    def take(self, number: int, origin: Origin, status: Json) -> None:
+    def take(self, number: int, origin: Sender, status: Json) -> None:
         heard_at = max((each.at for each, _ in self._latest.values()), default=self.began_at)
         if origin.joined_at - heard_at > _NEW_RUN_SECONDS:
             self.begin_run(min(origin.joined_at, status["run"]["started_at"]))
@@ -58,7 +58,7 @@ class LastingTraffic:
                 del self._latest[other]
         self._latest[number] = origin, _sums.of_status(status)
 
-    def origin_of(self, number: int) -> Origin | None:
+    def origin_of(self, number: int) -> Sender | None:
         """That of the latest worker with this number, or else of any worker."""
         known = self._latest.get(number) or next(iter(self._latest.values()), None)
         return known[0] if known else None
