@@ -35,8 +35,8 @@ class Directory:
 
     def answer(self, pid, count, text_format=None, at=None, **settings):
         text_format = text_format or self.format
-        origin = Sender(pid, 0, 1, {"run": "a"}, at or next(self.clock))
-        return self.counters.take(0, origin, page(text_format, count, **settings), text_format)
+        sender = Sender(pid, 0, 1, {"run": "a"}, at or next(self.clock))
+        return self.counters.take(0, sender, page(text_format, count, **settings), text_format)
 
     def scrape(self, scraper=None, silent=(), now=0, arrives=True):
         """Through JSON, as if another process gave each answer."""

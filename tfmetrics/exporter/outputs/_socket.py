@@ -107,7 +107,7 @@ class Publisher(Service):
         await self._send_final_status(ending)
         server.close()
 
-    def _origin(self) -> Sender:
+    def _sender(self) -> Sender:
         labels, now = dict(self._options.labels), _clock.wall_time()
         return Sender(os.getpid(), _joined_at.get(), self._parent_pid, labels, now)
 
@@ -115,10 +115,10 @@ class Publisher(Service):
         try:
             if self._slot.is_held() and _exit_notes.is_wanted(self._path.parent):
                 end = RunEnd(ending, self._process.end.report)
-                origin, page = self._origin(), self._views.final_page()
+                sender, page = self._sender(), self._views.final_page()
                 status = _status_json.of_process(dataclasses.replace(self._process, end=end), None)
                 cause = "failed" if ending.outcome == "failure" else "finished"
-                note = _exit_notes.ExitNote(self._slot.number, cause, origin, status, page.decode())
+                note = _exit_notes.ExitNote(self._slot.number, cause, sender, status, page.decode())
                 _exit_notes.write(self._path.parent, note)
         except Exception as error:
             log_fault("exit note", "cannot save this worker's last counts", error)
@@ -167,10 +167,10 @@ class Publisher(Service):
                 writer.write(_framed(b"%d" % os.getpid()))
                 await reader.read(1)  # until either end closes
             return
-        origin, body = self._origin(), b""  # a serve of another version gets only our greeting
+        sender, body = self._sender(), b""  # a serve of another version gets only our greeting
         if view := _protocol.view_of(subject):
             content = await asyncio.wait_for(self._views.fetch(view), IDLE_SECONDS)
-            body = WorkerAnswer(origin, content).encode()
+            body = WorkerAnswer(sender, content).encode()
         await asyncio.wait_for(_send(writer, body), IDLE_SECONDS)
 
 

@@ -124,17 +124,17 @@ class LastingCounters:
         scrapes = {"scrapes": self._scrapes, "scrapers": self._scrapers}
         return {"numbers": numbers, "help": self._help, **scrapes}
 
-    def take(self, number: int, origin: Sender, page: str, text_format: Format) -> str:
+    def take(self, number: int, sender: Sender, page: str, text_format: Format) -> str:
         """Keeps the counters and histograms of a worker's page, and returns the rest of it."""
         workers = self._numbers.setdefault(
-            number, _NumberedWorkers(origin, origin.joined_at, {}, {})
+            number, _NumberedWorkers(sender, sender.joined_at, {}, {})
         )
-        is_current = not origin.is_overtaken_by(workers.latest)
+        is_current = not sender.is_overtaken_by(workers.latest)
         if is_current:
-            if not origin.is_same_process(workers.latest):
+            if not sender.is_same_process(workers.latest):
                 _carry_over(workers)
-            workers.latest = origin
-            self._add_exits(origin, dict.fromkeys(CAUSES, 0))
+            workers.latest = sender
+            self._add_exits(sender, dict.fromkeys(CAUSES, 0))
         rest, body = [], page.removesuffix(text_format.ending.decode()).removesuffix("\n")
         parsed, self._parsed[number] = self._parsed.get(number, {}), {}
         # Newlines within help and labels are escaped, so this splits at families only.
@@ -148,12 +148,12 @@ class LastingCounters:
                 family = workers.families.setdefault(found.family, {})
                 for text, name in found.series:
                     known = family.get(name) or self._new_series()
-                    family[name] = known.updated(text, key[1], origin.at)
-        workers.drop_expired(origin.at)
+                    family[name] = known.updated(text, key[1], sender.at)
+        workers.drop_expired(sender.at)
         return "".join(rest)
 
-    def count_exit(self, origin: Sender, cause: str) -> None:
-        self._add_exits(origin, dict.fromkeys(CAUSES, 0) | {cause: 1})
+    def count_exit(self, sender: Sender, cause: str) -> None:
+        self._add_exits(sender, dict.fromkeys(CAUSES, 0) | {cause: 1})
 
     def page(
         self, text_format: Format, silent: Collection[int], scraper: str | None, now: float
@@ -213,15 +213,15 @@ class LastingCounters:
             name += "_total"
         return f"# HELP {name} {help_text}\n# TYPE {name} {family_type}\n"
 
-    def _add_exits(self, origin: Sender, counts: Mapping[str, int]) -> None:
+    def _add_exits(self, sender: Sender, counts: Mapping[str, int]) -> None:
         workers = self._numbers.setdefault(
-            _OF_ALL_WORKERS, _NumberedWorkers(origin, origin.joined_at, {}, {})
+            _OF_ALL_WORKERS, _NumberedWorkers(sender, sender.joined_at, {}, {})
         )
         self._help[name := f"counter {_EXITS}"] = _EXITS_HELP
         family = workers.families.setdefault(name, {})
-        for text, key in _exit_series(origin.labels, counts):
+        for text, key in _exit_series(sender.labels, counts):
             known = family.get(key) or self._new_series()
-            family[key] = known.carried(_added(known.earlier, text))._replace(seen_at=origin.at)
+            family[key] = known.carried(_added(known.earlier, text))._replace(seen_at=sender.at)
 
 
 def _parse(block: str, text_format: Format) -> _FamilyText:

@@ -26,7 +26,7 @@ class ExitNote(NamedTuple):
 
     number: int
     cause: str
-    origin: Sender | None = None
+    sender: Sender | None = None
     status: Json | None = None
     page: str = ""  # in the text format
 
@@ -51,8 +51,8 @@ def take(path: Path) -> ExitNote | None:
     try:
         data = path.read_bytes()
         path.unlink()
-        number, cause, origin, status, page = json.loads(data)
-        return ExitNote(number, cause, origin and Sender(*origin), status, page)
+        number, cause, sender, status, page = json.loads(data)
+        return ExitNote(number, cause, sender and Sender(*sender), status, page)
     except (OSError, ValueError, TypeError) as error:
         log_fault("exit note", f"cannot read {path}", error)
         return None

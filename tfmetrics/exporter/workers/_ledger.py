@@ -71,7 +71,7 @@ class Ledger:
         on_exit: Callable[[int, Sender, Json], None],
         run_started_at: float | None,
     ) -> None:
-        """`on_exit` gets the number, origin and final status of each exit note."""
+        """`on_exit` gets the number, sender and final status of each exit note."""
         self._directory, self._on_exit = Path(directory), on_exit
         self._run_started_at = run_started_at
         self._counters = _SharedFile(self._directory / "counters.json", LastingCounters)
@@ -140,12 +140,12 @@ class Ledger:
 
     def _take_note(self, note: ExitNote) -> None:
         counters, now = self._counters.value, _clock.wall_time()
-        if note.origin is None or note.status is None:
-            origin = self.traffic.origin_of(note.number) or Sender(0, now, 0, {}, now)
-            counters.count_exit(origin._replace(at=now), note.cause)
-        elif now - note.origin.at < KEPT_SECONDS:
-            counters.take(note.number, note.origin, note.page, Format.TEXT)
-            counters.count_exit(note.origin, note.cause)
-            if note.origin.at >= (self._run_started_at or 0):
-                self.traffic.take(note.number, note.origin, note.status)
-                self._on_exit(note.number, note.origin, note.status)
+        if note.sender is None or note.status is None:
+            sender = self.traffic.origin_of(note.number) or Sender(0, now, 0, {}, now)
+            counters.count_exit(sender._replace(at=now), note.cause)
+        elif now - note.sender.at < KEPT_SECONDS:
+            counters.take(note.number, note.sender, note.page, Format.TEXT)
+            counters.count_exit(note.sender, note.cause)
+            if note.sender.at >= (self._run_started_at or 0):
+                self.traffic.take(note.number, note.sender, note.status)
+                self._on_exit(note.number, note.sender, note.status)

@@ -179,7 +179,7 @@ class MergedViews:
         answers = await self._client.ask(dict.fromkeys(self._client.numbers(), subject), wait)
         async with self._tracker.ledger.changing_counters() as counters:
             pages = [
-                counters.take(number, answer.origin, answer.body.decode(), text_format)
+                counters.take(number, answer.sender, answer.body.decode(), text_format)
                 for number, answer in answers.items()
                 if answer
             ]
@@ -206,8 +206,8 @@ class MergedViews:
             ({**worker.status["run"]["labels"], "process": worker.name}, each)
             for worker, each in self._roster.comparisons.items()
         ]
-        if origin := self._tracker.ledger.traffic.origin_of(0):
-            found += [(dict(origin.labels), each) for each in self._summed_findings()]
+        if sender := self._tracker.ledger.traffic.origin_of(0):
+            found += [(dict(sender.labels), each) for each in self._summed_findings()]
         for labels, each in found:
             labels |= {"kind": each.kind, "severity": each.severity, "subject": each.subject}
             cells = {tuple(labels.values()): 1}

@@ -31,7 +31,7 @@ from tfmetrics.exporter.http._views import View
 GREETING = b"tfmetrics 3 "  # increase the version when `serve` needs more from its workers
 END = b"end"
 MAX_REQUEST_BYTES = 4096
-_ORIGIN = b"# origin "
+_ORIGIN = b"# sender "
 _LATEST_ANSWER_SECONDS = 60  # a larger difference means that the clock was set back
 _SUBJECTS = {
     b"text": View(Format.TEXT),
@@ -62,11 +62,11 @@ class Sender(NamedTuple):
 class WorkerAnswer(NamedTuple):
     """A worker's metrics or status."""
 
-    origin: Sender
+    sender: Sender
     body: bytes
 
     def encode(self) -> bytes:
-        return b"%s%s\n%s" % (_ORIGIN, json.dumps(self.origin).encode(), self.body)
+        return b"%s%s\n%s" % (_ORIGIN, json.dumps(self.sender).encode(), self.body)
 
     @classmethod
     def decode(cls, data: bytes) -> "WorkerAnswer":

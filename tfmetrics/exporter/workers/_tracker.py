@@ -89,8 +89,8 @@ class WorkerTracker:
         answers = await self._ask(views)
         statuses = {number: _status_in(answer) for number, answer in answers.items()}
         for number, answer in answers.items():
-            if answer and answer.origin.is_overtaken_by(
-                self._last_exits.get(number, answer.origin)
+            if answer and answer.sender.is_overtaken_by(
+                self._last_exits.get(number, answer.sender)
             ):
                 continue  # its exit note has been read in the meantime
             if number in before and before[number].is_gone:  # it exited during the request
@@ -99,7 +99,7 @@ class WorkerTracker:
                 continue  # a dying worker's socket may outlast its exit connection
             worker = self.roster.answered(number, statuses[number] or None)
             if answer:
-                worker.parent_pid = answer.origin.parent_pid
+                worker.parent_pid = answer.sender.parent_pid
             if worker.pid and worker not in self._exit_watchers:
                 self._exit_watchers[worker] = asyncio.create_task(self._await_end(worker))
         for number in before.keys() - answers.keys():
@@ -117,7 +117,7 @@ class WorkerTracker:
         async with self.ledger.changing_traffic() as traffic:
             for number, answer in answers.items():
                 if answer:
-                    traffic.take(number, answer.origin, statuses[number])
+                    traffic.take(number, answer.sender, statuses[number])
             traffic.sample(_clock.wall_time())
         self.all_workers.follow(traffic)
 
@@ -164,9 +164,9 @@ class WorkerTracker:
         self.roster.found_dead(number, published_at)
         self._save_records()
 
-    def _found_note(self, number: int, origin: Sender, status: Json) -> None:
-        self._last_exits[number] = origin
-        self.roster.left(number, status, origin.joined_at, origin.parent_pid)
+    def _found_note(self, number: int, sender: Sender, status: Json) -> None:
+        self._last_exits[number] = sender
+        self.roster.left(number, status, sender.joined_at, sender.parent_pid)
 
 
 def _status_in(answer: WorkerAnswer | None) -> Json:

@@ -27,8 +27,8 @@ class LastingTraffic:
         if stored:
             self.began_at, self._earlier = stored["began_at"], stored["earlier"]
             self.samples, self._counts = stored["samples"], stored["counts"]
-            for number, (origin, sums) in stored["latest"].items():
-                self._latest[int(number)] = Sender(*origin), sums
+            for number, (sender, sums) in stored["latest"].items():
+                self._latest[int(number)] = Sender(*sender), sums
 
     def as_json(self) -> Json:
         return {
@@ -43,20 +43,20 @@ class LastingTraffic:
         self.began_at, self._earlier, self._latest = at, _sums.nothing(), {}
         self.samples, self._counts = [], []
 
-    def take(self, number: int, origin: Sender, status: Json) -> None:
+    def take(self, number: int, sender: Sender, status: Json) -> None:
         heard_at = max((each.at for each, _ in self._latest.values()), default=self.began_at)
-        if origin.joined_at - heard_at > _NEW_RUN_SECONDS:
-            self.begin_run(min(origin.joined_at, status["run"]["started_at"]))
+        if sender.joined_at - heard_at > _NEW_RUN_SECONDS:
+            self.begin_run(min(sender.joined_at, status["run"]["started_at"]))
         if number in self._latest:
             before, sums = self._latest[number]
-            if origin.is_overtaken_by(before):
+            if sender.is_overtaken_by(before):
                 return
-            if not origin.is_same_process(before):
+            if not sender.is_same_process(before):
                 self._earlier = _sums.added([self._earlier, sums])
         for other, (before, _) in list(self._latest.items()):
-            if other != number and origin.is_same_process(before):  # it has a new number
+            if other != number and sender.is_same_process(before):  # it has a new number
                 del self._latest[other]
-        self._latest[number] = origin, _sums.of_status(status)
+        self._latest[number] = sender, _sums.of_status(status)
 
     def origin_of(self, number: int) -> Sender | None:
         """That of the latest worker with this number, or else of any worker."""
