@@ -141,7 +141,7 @@ class Ledger:
     def _take_note(self, note: ExitNote) -> None:
         counters, now = self._counters.value, _clock.wall_time()
         if note.sender is None or note.status is None:
-            sender = self.traffic.origin_of(note.number) or Sender(0, now, 0, {}, now)
+            sender = self.traffic.sender_of(note.number) or Sender(0, now, 0, {}, now)
             counters.count_exit(sender._replace(at=now), note.cause)
         elif now - note.sender.at < KEPT_SECONDS:
             counters.take(note.number, note.sender, note.page, Format.TEXT)

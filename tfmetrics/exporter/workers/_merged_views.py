@@ -206,7 +206,7 @@ class MergedViews:
             ({**worker.status["run"]["labels"], "process": worker.name}, each)
             for worker, each in self._roster.comparisons.items()
         ]
-        if sender := self._tracker.ledger.traffic.origin_of(0):
+        if sender := self._tracker.ledger.traffic.sender_of(0):
             found += [(dict(sender.labels), each) for each in self._summed_findings()]
         for labels, each in found:
             labels |= {"kind": each.kind, "severity": each.severity, "subject": each.subject}

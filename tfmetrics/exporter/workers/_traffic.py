@@ -58,7 +58,7 @@ class LastingTraffic:
                 del self._latest[other]
         self._latest[number] = sender, _sums.of_status(status)
 
-    def origin_of(self, number: int) -> Sender | None:
+    def sender_of(self, number: int) -> Sender | None:
         """That of the latest worker with this number, or else of any worker."""
         known = self._latest.get(number) or next(iter(self._latest.values()), None)
         return known[0] if known else None
