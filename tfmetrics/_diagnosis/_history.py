@@ -76,6 +76,7 @@ class History:
             observation.gpus.seconds,
             observation.gpus.busy_seconds,
             sum(job.steps.values()),
+            observation.memory,
         )
 
     def _lost_until(self, observation: Observation) -> tuple[float, float]:
