@@ -36,7 +36,7 @@ def test_a_device_that_ran_out_shows_its_growth_although_the_exception_has_freed
     status = status_after(
         [Observation(time, device_bytes=amount) for time, amount in readings], error
     )
-    assert status.ending.explanation[1:] == (
-        "It ran out of memory on a device.",
-        "Device memory grew from 1.0 GiB to 15.0 GiB in 60 s.",
+    assert status.ending.explanation == (
+        "It ran out of memory on a device. Device memory grew from 1.0 GiB to 15.0 GiB in 60 s.",
+        "The program raised Exhausted.",
     )

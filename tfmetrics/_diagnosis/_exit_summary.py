@@ -2,15 +2,20 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 
+from tfmetrics._diagnosis import _memory_kinds
+from tfmetrics._diagnosis._memory_trend import held
 from tfmetrics._diagnosis._window import Window
 from tfmetrics._introspection import _source_code
 from tfmetrics._types._ending import Cause, Ending, LastSeen
 from tfmetrics._types._formatting import counted, duration, size
+from tfmetrics._types._status import Point
 
 _ENDLESS_STEPS = 10**12  # a loop this long, as with epochs=sys.maxsize, has no real end
 _NEAR_LIMIT = 0.1  # the share of the available memory that is still free
+_NEAR_SECONDS = 6  # memory is also near its limit if growth reaches it this soon
 _NOTABLE_GROWTH = 1.05
 
 
@@ -23,7 +28,7 @@ def explained(ending: Ending, window: Window) -> Ending:
     ending = dataclasses.replace(
         ending, unsaved_steps=seen.unsaved_steps, unsaved_seconds=seen.unsaved_seconds
     )
-    sentences = [*reasons(ending), *_memory(ending, window), *_progress_sentences(seen, window)]
+    sentences = [*_cause(ending, window), *_progress_sentences(seen, window)]
     return dataclasses.replace(ending, explanation=tuple(sentences))
 
 
@@ -38,9 +43,9 @@ def last_seen(window: Window) -> LastSeen:
         seconds = max(0.0, job.last_step - saved_at)
         seen = dataclasses.replace(seen, unsaved_steps=steps - saved_steps, unsaved_seconds=seconds)
     place = [f"The program was last seen at {line}."] if line else []
-    return dataclasses.replace(
-        seen, explanation=(*place, *_progress_sentences(seen, window, "may be lost"))
-    )
+    grown = _host_growth(window) if memory_warning(window) else []
+    progress = _progress_sentences(seen, window, "may be lost")
+    return dataclasses.replace(seen, explanation=(*grown, *place, *progress))
 
 
 def real_total(total: int | None) -> int | None:
@@ -53,10 +58,15 @@ def memory_warning(window: Window) -> str | None:
     usage = window.now.usage
     if usage.free_bytes is None:
         return None
-    if usage.free_bytes > _NEAR_LIMIT * (usage.free_bytes + usage.resident_bytes):
+    children = window.now.memory.children or 0
+    used = usage.resident_bytes + children
+    earlier = window.point_at(window.now.time - _NEAR_SECONDS)
+    growth = held(window.points[-1]) - held(earlier) if earlier.all_steps else 0
+    if usage.free_bytes > max(growth, _NEAR_LIMIT * (usage.free_bytes + used)):
         return None
+    users = "the process and its children" if children else "the process"
     return (
-        f"Memory was near its limit: the process used {size(usage.resident_bytes)}, "
+        f"Memory was near its limit: {users} used {size(used)}, "
         f"and the {usage.limit} had {size(usage.free_bytes)} left."
     )
 
@@ -100,31 +110,61 @@ def _described(cause: Cause) -> str:
     return cause.exception + place + (f": {cause.message}" if cause.message else ".")
 
 
-def _memory(ending: Ending, window: Window) -> Iterator[str]:
+def _cause(ending: Ending, window: Window) -> list[str]:
+    """Why the run ended. What had grown comes first, since the line that failed is arbitrary."""
     if ending.out_of_memory is None:
-        return
+        # A scheduler that enforces a limit may send SIGTERM, and the kernel may kill a child.
+        return [*reasons(ending), *(_host_growth(window) if memory_warning(window) else ())]
     where = {"host": " on the host", "device": " on a device", "unknown": ""}[ending.out_of_memory]
-    yield f"It ran out of memory{where}."
-    # Start at the first step, because every job grows during start-up.
-    points = [each for each in window.points if each.steps] or window.points
+    points, grown, steady = _working_points(window), [], []
     if ending.out_of_memory != "device":
-        yield from _growth("Process", [(each.time, each.memory) for each in points])
-    if ending.out_of_memory != "host":
-        yield from _growth("Device", [(each.time, each.device_memory) for each in points])
+        grown += _host_growth(window)
+        if not grown and len(points) > 1:
+            steady.append(f"Process memory stayed at about {size(max(map(_total, points)))}.")
+    on_device = [(each.time, each.device_memory) for each in points if each.device_memory]
+    if ending.out_of_memory != "host" and len(on_device) > 1:
+        if sentence := _growth("Device", on_device):
+            grown.append(f"{sentence}.")
+        else:
+            steady.append(f"Device memory stayed at about {size(on_device[0][1])}.")
+    ran_out = f"It ran out of memory{where}."
+    if grown:
+        return [f"{ran_out} {grown[0]}", *grown[1:], *reasons(ending)]
+    return [*reasons(ending), ran_out, *steady]
 
 
-def _growth(kind: str, readings: list[tuple[float, int | None]]) -> Iterator[str]:
-    known = [(time, amount) for time, amount in readings if amount]
-    if len(known) < 2:
-        return
-    began, first = known[0]
+def _host_growth(window: Window) -> list[str]:
+    """The sentences that say what has grown, if anything has."""
+    points = _working_points(window)
+    if not (sentence := _growth("Process", [(each.time, _total(each)) for each in points])):
+        return []
+    peak = max(range(len(points)), key=lambda index: _total(points[index]))
+    kind = _memory_kinds.kind_of(points[: peak + 1], _total(points[peak]) - _total(points[0]))
+    phrase = _memory_kinds.PHRASES.get(kind)
+    sentences = [f"{sentence}, mostly in {phrase}." if phrase else f"{sentence}."]
+    if lines := window.now.allocations.lines:
+        sentences.append(f"The line whose allocations were kept is {lines[0].location}.")
+    return sentences
+
+
+def _working_points(window: Window) -> list[Point]:
+    """Those from the first step or call on, because every job grows during start-up."""
+    started = window.now.job.started or math.inf
+    stepping = [each for each in window.points if each.steps]
+    return stepping or [each for each in window.points if each.time > started] or [*window.points]
+
+
+def _total(point: Point) -> int:
+    return point.memory + (point.memory_reading.children or 0)
+
+
+def _growth(kind: str, readings: list[tuple[float, int]]) -> str | None:
+    began, first = readings[0]
     # Use the peak, because the exception may have freed memory before the last reading.
-    peak_time, peak = max(known, key=lambda reading: reading[1])
-    if peak > first * _NOTABLE_GROWTH:
-        span = duration(peak_time - began)
-        yield f"{kind} memory grew from {size(first)} to {size(peak)} in {span}."
-    else:
-        yield f"{kind} memory stayed at about {size(peak)}."
+    peak_time, peak = max(readings, key=lambda reading: reading[1])
+    if peak <= first * _NOTABLE_GROWTH:
+        return None
+    return f"{kind} memory grew from {size(first)} to {size(peak)} in {duration(peak_time - began)}"
 
 
 def _progress_sentences(seen: LastSeen, window: Window, outcome: str = "is lost") -> Iterator[str]:

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from tfmetrics._types._findings import Location
 
+BYTES_PER_BLOCK = 80  # a typical Python object
+
 # Why the heap is not measured: its allocator is unknown, or it has too many free chunks.
 HeapObstacle: TypeAlias = Literal["", "allocator", "fragmented"]
 # "unsafe" means that only tensors are traced, because this Python cannot stop tracemalloc safely.

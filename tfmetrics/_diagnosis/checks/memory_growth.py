@@ -1,31 +1,23 @@
-"""The process's resident memory, or the memory in use on a GPU, keeps growing."""
+"""The memory of the process and its children, or the memory in use on a GPU, keeps growing."""
 
 import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tfmetrics._diagnosis import _memory_kinds, _memory_trend
 from tfmetrics._diagnosis._check import Check
-from tfmetrics._diagnosis._recurrence import recurs, split
+from tfmetrics._diagnosis._memory_kinds import GrownKind
+from tfmetrics._diagnosis._memory_trend import SPANS, Trend, held
 from tfmetrics._diagnosis._window import Window
-from tfmetrics._diagnosis.checks import _device_memory, _stages
+from tfmetrics._diagnosis.checks import _device_memory, _memory_advice, _stages
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Finding, Location, Severity
 from tfmetrics._types._formatting import duration, size
-from tfmetrics._types._status import Point
 
-SPANS = (4 * 3600, 3600, 900, 300, 120, 60, 24)
-MIN_BYTES = 32 * 2**20
-_MIN_GROWTH_PER_QUARTER = 0.1  # as a share of the growth in the whole window
 SURE_SECONDS = 55
 WARNING_LEFT_SECONDS, CRITICAL_LEFT_SECONDS = 48 * 3600, 600
-ADVICE = (
-    "Look for a list or dict that gains a tensor or an array at each step. Store plain numbers "
-    "instead, or keep only the latest items."
-)
-ADVICE_TO_WAIT = (
-    "No action is needed yet, because memory often grows for a while without a leak. This "
-    "becomes a warning if the growth continues and would reach the limit before the job ends."
-)
+# Growth that may yet be a warm-up counts if this many times its duration would reach the limit.
+_IMMINENT = 4
 ADVICE_FOR_CACHE = (
     'Remove this cache(), or keep it on disk with cache("some/file"). Later runs read that file '
     "too, so delete it when the data or the stages before it change."
@@ -33,9 +25,6 @@ ADVICE_FOR_CACHE = (
 ADVICE_FOR_SHUFFLE = (
     "Shuffle the file names before they are decoded, and make this buffer smaller. A smaller "
     "buffer alone mixes sorted data poorly."
-)
-ADVICE_FOR_TRACES = (
-    "Stop the function from retracing, because each trace keeps its graph in memory."
 )
 
 
@@ -60,40 +49,61 @@ def _run(window: Window) -> Iterator[Finding]:
 
 
 def _of_process(window: Window) -> Iterator[Finding]:
-    usage, last = window.now.usage, window.points[-1]
-    spans = window.elapsed_spans(SPANS, since=_began(window))
-    span = next((each for each in spans if _grows_steadily(window, each)), None)
-    if span is None or usage.free_bytes is None:
+    usage, trend = window.now.usage, _memory_trend.find(window, since=_began(window))
+    if trend is None or usage.free_bytes is None:
         return
-    first, middle, _ = split(window.points, span, parts=2)
-    seconds, grown = last.time - first.time, last.memory - first.memory
-    # The first half may still include start-up.
-    rate = min(grown / seconds, (last.memory - middle.memory) / (last.time - middle.time))
-    left = usage.free_bytes / rate
-    cause = _cause(window, first, room=usage.free_bytes + grown)
-    if cause is None and not _has_worked(first, last):
+    kind = _memory_kinds.kind_of(trend.points, trend.grown)
+    if trend.shape == "irregular" and kind != "freed memory":
+        return  # only glibc's heap is known to grow like this
+    buffer = _buffer(window, trend, kind, room=usage.free_bytes + trend.grown)
+    if buffer is None and kind != "graphs and models" and not _has_worked(trend):
         return  # the job is loading data of unknown size
-    is_near = left < min(WARNING_LEFT_SECONDS, _time_to_end(window))
-    is_serious = cause.fits is False if cause else is_near and seconds >= SURE_SECONDS
-    is_critical = is_near and left < CRITICAL_LEFT_SECONDS and not (cause and cause.fits)
-    severity: Severity = "critical" if is_critical else "warning" if is_serious else "info"
-    cause = cause or GrowthCause(
-        "process", "", ADVICE_TO_WAIT if severity == "info" else ADVICE, None
+    left, time_to_end = usage.free_bytes / trend.rate, _time_to_end(window)
+    severity = _severity(trend, buffer, left, time_to_end)
+    cause = buffer or GrowthCause(*_memory_advice.explained(window, trend, kind))
+    outlook = (
+        f"At that rate the job is out of memory in about {duration(left)} ({usage.limit} limit)"
     )
-    summary = (
-        f"Memory grew by {size(rate * 60)}/min over the last {duration(seconds)}, to "
-        f"{size(last.memory)}. At that rate the job is out of memory in about {duration(left)} "
-        f"({usage.limit} limit).{cause.description}"
-    )
-    evidence = {"bytes_per_second": rate, "seconds_left": left}
+    if time_to_end < left and buffer is None:
+        outlook += f", and this fit() ends in about {duration(time_to_end)}"
+    summary = f"{_growth(trend)}{cause.description} {outlook}."
+    evidence = {"bytes_per_second": trend.rate, "seconds_left": left}
     yield Finding(
         CHECK.kind, severity, cause.subject, summary, cause.advice, cause.location, evidence
     )
 
 
-def _cause(window: Window, first: Point, room: float) -> GrowthCause | None:
-    """The cause of the growth, if known. `room` is the memory that was free at `first`."""
-    last = window.points[-1]
+def _growth(trend: Trend) -> str:
+    last = trend.points[-1]
+    children = last.memory_reading.children or 0
+    # The total is the one that `top` shows, so it includes mapped files.
+    total = size(last.memory + children)
+    if children > held(last) / 20:
+        total += " with its child processes"
+    manner = "" if trend.shape == "steady" else " in steps,"
+    slowing = " The growth is slowing down." if trend.is_levelling_off else ""
+    return (
+        f"Memory grew{manner} by {size(trend.rate * 60)}/min over the last "
+        f"{duration(trend.seconds)}, to {total}.{slowing}"
+    )
+
+
+def _severity(
+    trend: Trend, buffer: GrowthCause | None, left: float, time_to_end: float
+) -> Severity:
+    fits = buffer.fits if buffer else None
+    is_near = left < min(WARNING_LEFT_SECONDS, time_to_end)
+    is_lasting = trend.seconds >= SURE_SECONDS and not trend.is_levelling_off
+    is_sure = left < _IMMINENT * trend.seconds or (is_lasting and trend.shape != "irregular")
+    if is_near and not fits and left < CRITICAL_LEFT_SECONDS and (is_sure or fits is False):
+        return "critical"
+    return "warning" if fits is False or (is_near and is_sure and not buffer) else "info"
+
+
+def _buffer(window: Window, trend: Trend, kind: GrownKind, room: float) -> GrowthCause | None:
+    """The buffer that is filling, if any. `room` is the memory that was free before the trend."""
+    if trend.shape != "steady" or kind in ("child processes", "Python objects"):
+        return None
     if cache := _stages.filling_cache(window):
         stage, node = cache
         cause = GrowthCause("cache", " A cache() is filling.", ADVICE_FOR_CACHE, stage.location)
@@ -107,18 +117,18 @@ def _cause(window: Window, first: Point, room: float) -> GrowthCause | None:
         if shuffle.size and shuffle.element_bytes:
             return _sized(cause, shuffle.size * shuffle.element_bytes, room)
         return cause
-    if last.traces - first.traces > 1 and window.now.functions:
-        # The retracing check warns about this, unless the set of models or shapes is fixed.
-        function = max(window.now.functions, key=lambda each: each.traces)
-        description = f" {function.name} keeps retracing."
-        advice = ADVICE_TO_WAIT if function.cause in ("first", "new model") else ADVICE_FOR_TRACES
-        return GrowthCause(function.name, description, advice, function.call)
+    if kind == "preallocated arrays" and (contents := window.now.memory.contents):
+        description = f" Most of it is in {_memory_kinds.PHRASES[kind]}."
+        cause = GrowthCause(kind, description, _memory_advice.ADVICE[kind], None)
+        return _sized(cause, contents.heap_in_use or 0, room, "The heap will take at most")
     return None
 
 
-def _sized(cause: GrowthCause, whole: float, room: float) -> GrowthCause:
+def _sized(
+    cause: GrowthCause, whole: float, room: float, words: str = "It will take"
+) -> GrowthCause:
     fits = whole <= room
-    description = f"{cause.description} It will take {size(whole)} when full."
+    description = f"{cause.description} {words} {size(whole)} when full."
     return cause._replace(
         description=description,
         fits=fits,
@@ -131,16 +141,10 @@ def _began(window: Window) -> float | None:
     return window.points[0].time if _stages.filling_shuffle(window, min(SPANS)) else None
 
 
-def _grows_steadily(window: Window, span: float) -> bool:
-    growth = window.points[-1].memory - window.point_at(window.now.time - span).memory
-
-    def grew(start: Point, end: Point) -> bool:
-        return window.exceeds(end.memory - start.memory, growth * _MIN_GROWTH_PER_QUARTER)
-
-    return window.exceeds(growth, MIN_BYTES) and recurs(window.points, span, grew, parts=4)
-
-
-def _has_worked(before: Point, after: Point) -> bool:
+def _has_worked(trend: Trend) -> bool:
+    before, after = trend.points[0], trend.points[-1]
+    if after.all_steps > before.all_steps:
+        return True
     return any(
         after.breakdown[each] - before.breakdown[each] > 1
         for each in ("compute", "evaluation", "python")

@@ -272,6 +272,15 @@ class StartOptions(PageOptions, total=False):
             "warm-up, and again if the job slows down.",
         ),
     ]
+    trace_memory: Annotated[
+        bool,
+        _switch(
+            OptionGroup.MONITORING,
+            "--trace-memory",
+            "Find the lines whose allocations are kept. It traces for a few seconds at a time, "
+            "and only while memory grows.",
+        ),
+    ]
     catch_sigterm: Annotated[
         bool,
         _switch(
