@@ -53,7 +53,10 @@ def kind_of(points: Sequence[Point], grown: float) -> GrownKind:
     if not is_kept and free and max(_thirds(free)[-1]) - min(_thirds(free)[0]) >= whole / 2:
         return "freed memory"
     graphs = max(rise(lambda each: each.graphs), rise(lambda each: each.layers))
-    if max(graphs, _rise([each.traces for each in points])) >= _MIN_GRAPHS:
+    # A function that was freed can leave objects behind. If it leaves none, it is not to blame.
+    if not contents or objects >= _LEAK_SHARE * whole / 2:
+        graphs = max(graphs, _rise([each.traces for each in points]))
+    if graphs >= _MIN_GRAPHS:
         return "graphs and models"
     if is_kept and (free or objects >= whole / 2):
         return "tensors and arrays" if in_use > objects else "Python objects"
@@ -63,8 +66,9 @@ def kind_of(points: Sequence[Point], grown: float) -> GrownKind:
     return "process"
 
 
-def has_traceable_growth(findings: Iterable[Finding]) -> bool:
-    return any(each.kind == "memory_growth" and each.subject in TRACEABLE for each in findings)
+def traceable_growth(findings: Iterable[Finding]) -> Finding | None:
+    growth = (each for each in findings if each.kind == "memory_growth")
+    return next((each for each in growth if each.subject in TRACEABLE), None)
 
 
 def _thirds(amounts: list[int]) -> list[list[int]]:

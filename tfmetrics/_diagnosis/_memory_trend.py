@@ -1,16 +1,21 @@
 """Decides whether a job's memory keeps growing, steadily or in steps."""
 
+import bisect
+import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from tfmetrics._diagnosis._recurrence import is_ongoing, nearest, split
+from tfmetrics._diagnosis._recurrence import is_ongoing, split
 from tfmetrics._diagnosis._window import Window
+from tfmetrics._types._memory import MemoryUse
 from tfmetrics._types._status import Point
 
 SPANS = (24 * 3600, 4 * 3600, 3600, 1800, 900, 450, 300, 200, 120, 90, 60, 40, 24)
 MIN_BYTES = 32 * 2**20
 _MIN_BYTES_IN_STEPS = 64 * 2**20
+_LEVELLING_OFF = 0.85  # the most that a quarter then grows, compared with the one before
+_IRREGULAR_SECONDS = 300
 _MIN_GROWTH_PER_QUARTER = 0.1  # as a share of the growth in the whole span
 
 
@@ -35,26 +40,31 @@ def held(point: Point) -> int:
 
 
 def find(window: Window, since: float | None) -> Trend | None:
-    """The clearest growth, over the longest span. By default `since` is the first step."""
-    spans = window.elapsed_spans(SPANS, since)
+    """The growth over the longest span that shows any. By default `since` is the first step."""
+    spans, job = window.elapsed_spans(SPANS, since), window.now.job
     splits = [bounds for span in spans if (bounds := split(window.points, span, parts=4))]
     if not splits:
         return None
-    history = _Quarters(window, began=splits[0][0].time if since is None else since)
-    for shape in (history.steady, history.in_steps, history.irregular):
-        for bounds in splits:
-            if trend := shape(bounds):
-                return trend
-    return None
+    if since is None:
+        since = sum(job.warm_up.time.values()) if job.warm_up else job.started or 0
+    shapes = _Shapes(window, since)
+    for bounds in splits:
+        if trend := shapes.steady(bounds) or shapes.in_steps(bounds):
+            return trend
+    return shapes.left_behind(max(since, window.now.time - _IRREGULAR_SECONDS))
 
 
-class _Quarters:
+def _keep_falling(rates: Sequence[float]) -> bool:
+    return all(later < _LEVELLING_OFF * earlier for earlier, later in pairwise(rates))
+
+
+class _Shapes:
     """Tests a span for each shape of growth. `bounds` are the five points around its quarters."""
 
     def __init__(self, window: Window, began: float) -> None:
         self._window, self._points = window, window.points
         self._held = [held(each) for each in window.points]
-        self._first = nearest(window.points, min(began, window.now.job.started or began))
+        self._first = self._index_from(began)
 
     def steady(self, bounds: list[Point]) -> Trend | None:
         levels, start = [held(each) for each in bounds], self._index(bounds[0])
@@ -67,8 +77,7 @@ class _Quarters:
         rates = [(held(b) - held(a)) / (b.time - a.time) for a, b in pairwise(bounds)]
         # The first half may still include start-up.
         rate = min(sum(rates) / 4, sum(rates[2:]) / 2)
-        is_slowing = all(later < 0.85 * earlier for earlier, later in pairwise(rates))
-        return Trend("steady", self._points[start:], grown, rate, is_slowing)
+        return Trend("steady", self._points[start:], grown, rate, _keep_falling(rates))
 
     def in_steps(self, bounds: list[Point]) -> Trend | None:
         """Both the peaks and the drops between them have risen in every quarter."""
@@ -81,25 +90,31 @@ class _Quarters:
         if not is_clear or not self._still_rises(start, grown) or self._has_happened_before(start):
             return None
         rate = grown / (bounds[-2].time - bounds[0].time)
-        return Trend("steps", self._points[start:], grown, rate)
+        rises = [later - earlier for earlier, later in pairwise(floors)]
+        return Trend("steps", self._points[start:], grown, rate, _keep_falling(rises))
 
-    def irregular(self, bounds: list[Point]) -> Trend | None:
-        """Memory has set a record more than once. A warm-up can do that too."""
-        start = self._index(bounds[0])
-        before = highest = max(self._held[min(self._first, start) : start + 1])
-        records = 0
-        for amount in self._held[start:]:
-            if amount > highest + MIN_BYTES:
-                highest, records = amount, records + 1
-        if records < 2 or bounds[-1].time - bounds[0].time > 8 * SPANS[-1] * records:
+    def left_behind(self, since: float) -> Trend | None:
+        """Memory has set a record, and much of it has stayed behind as free heap.
+
+        glibc's heap grows in too irregular steps for the other shapes.
+        """
+        start = self._index_from(since)
+        points = self._points[start:]
+        grown = max(self._held[start:]) - max(self._held[self._first : start + 1])
+        uses = [MemoryUse.of(each.memory, each.memory_reading) for each in points]
+        free = [each.heap_free for each in uses if each.heap_free is not None]
+        if len(free) < 3 or not self._window.exceeds(grown, _MIN_BYTES_IN_STEPS):
             return None
-        grown = highest - before
-        return Trend(
-            "irregular", self._points[start:], grown, grown / (bounds[-1].time - bounds[0].time)
-        )
+        gained = statistics.median_low(free[-len(free) // 3 :]) - free[0]
+        if not self._window.exceeds(gained, max(_MIN_BYTES_IN_STEPS, self._held[-1] / 6)):
+            return None
+        return Trend("irregular", points, grown, grown / (points[-1].time - points[0].time))
+
+    def _index_from(self, moment: float) -> int:
+        return bisect.bisect_left(self._points, moment, key=lambda each: each.time)
 
     def _index(self, point: Point) -> int:
-        return nearest(self._points, point.time)
+        return self._index_from(point.time)
 
     def _extremes(self, bounds: list[Point]) -> tuple[list[int], list[int]]:
         edges = pairwise(map(self._index, bounds))
@@ -121,10 +136,10 @@ class _Quarters:
         return is_ongoing(self._points[start:], lambda _, point: point.time in records)
 
     def _has_happened_before(self, start: int) -> bool:
-        """Whether memory has been this high before and has fallen, as it may in each epoch."""
-        if max(self._held[self._first : start], default=0) < self._held[-1] - MIN_BYTES / 2:
-            return False
+        """Whether memory has been about this high before, as it may be in each epoch."""
         points, level = self._points, self._held[start]
+        if max(self._held[self._first : start], default=0) < (level + self._held[-1]) / 2:
+            return False
         earlier = (n for n in range(self._first, start) if self._held[n] > level)
         above = sum(points[n + 1].time - points[n].time for n in earlier)
         return above > (points[-1].time - points[start].time) / 2  # more than a brief peak

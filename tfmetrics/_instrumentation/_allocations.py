@@ -20,7 +20,7 @@ from tfmetrics.reader import _devices
 if sys.platform == "linux":  # the extension is built only on Linux
     from tfmetrics import _native
 
-_FRAMES = 24  # enough to get from inside Keras back to the user's line
+_FRAMES = 16  # enough to get from inside Keras back to the user's line
 _MAX_TABLE_BYTES = 16 * 2**20  # about 300,000 live allocations
 _IS_STOP_SAFE = sys.version_info >= (3, 13, 2) or (3, 12, 9) <= sys.version_info < (3, 13)
 _TENSORFLOW = "tensorflow.python.pywrap_tfe"

@@ -2,6 +2,7 @@
 
 import sys
 
+from tfmetrics._runtime import _clock
 from tfmetrics._runtime._descriptors import KernelFiles, field
 from tfmetrics._runtime._faults import log_fault
 from tfmetrics._runtime._imports import imported
@@ -19,8 +20,9 @@ _HELP = (
     "Resident memory by kind: glibc's heap in use, its heap that is free but not returned to the "
     "system, and child processes without the pages that they share."
 )
-# mallinfo2() locks an arena for up to 0.2 microseconds for each of its free chunks.
-MAX_FREE_CHUNKS = 20_000
+# mallinfo2() locks an arena for up to 0.4 microseconds for each of its free chunks.
+MAX_FREE_CHUNKS = 10_000
+_GROWING_SECONDS = 20  # after a new peak, so that the readings also show what is freed next
 
 
 class MemoryReader:
@@ -28,7 +30,7 @@ class MemoryReader:
 
     def __init__(self, files: KernelFiles) -> None:
         self._files, self._children, self._pace = files, ChildMemory(), Pace()
-        self._highest = 0  # the process's own memory, among the readings of its contents
+        self._highest, self._grew_at = 0, 0.0  # of the process's own memory
         self.latest = MemoryReading()
 
     def update(self) -> None:
@@ -41,10 +43,11 @@ class MemoryReader:
         status, contents = self._files.read("/proc/self/status"), self.latest.contents
         mapped_files = field(status, "RssFile") * 1024
         own = field(status, "VmRSS") * 1024 - mapped_files
-        if self._pace.is_due(is_growing=own > self._highest + NOTABLE_BYTES):
+        if own > self._highest + NOTABLE_BYTES:
+            self._highest, self._grew_at = own, _clock.monotonic()
+        if self._pace.is_due(is_growing=_clock.monotonic() - self._grew_at < _GROWING_SECONDS):
             with self._pace.timed():
                 contents = read_contents(status, MAX_FREE_CHUNKS)
-            self._highest = max(self._highest, own)
         return MemoryReading(mapped_files, self._children.read(), contents)
 
     def metrics(self, resident: int) -> list[Metric]:

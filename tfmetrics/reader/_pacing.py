@@ -7,7 +7,7 @@ from tfmetrics._runtime import _clock
 
 NOTABLE_BYTES = 16 * 2**20  # a smaller rise does not count as growth
 # The share of a core that one kind of reading may take, normally and while memory grows.
-_SHARE, _SHARE_WHILE_GROWING = 0.0003, 0.002
+_SHARE, _SHARE_WHILE_GROWING = 0.0003, 0.005
 
 
 class Pace:

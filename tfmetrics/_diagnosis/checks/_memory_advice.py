@@ -43,7 +43,7 @@ _CANNOT_TELL = {
         " The heap is too fragmented to measure without pausing the job, so tfmetrics cannot tell "
         "memory in use from freed memory that malloc keeps."
     ),
-    "": " It is outside the heap and Python's objects, as in shared memory or a library's own pool.",
+    "": " It is not in the heap or in Python objects. It may be shared memory or a library's pool.",
 }
 _IF_FRAGMENTED = " If nothing is kept, call ctypes.CDLL(None).malloc_trim(0) now and then."
 
@@ -68,7 +68,8 @@ def explained(
         gain, function = max(gains, key=lambda each: each[0], default=(0, None))
         if function and gain > 1 and function.cause not in ("first", "new model"):
             description += f" {function.name} keeps retracing, and each trace keeps its graph."
-            return function.name, description, function.advice, function.place
+            advice = f"{function.advice} If memory still grows, something else is kept too."
+            return function.name, description, advice, function.place
     if kind not in TRACEABLE:
         return kind, description, advice, None
     trace = window.now.allocations

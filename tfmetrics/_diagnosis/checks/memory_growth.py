@@ -64,10 +64,13 @@ def _of_process(window: Window) -> Iterator[Finding]:
     outlook = (
         f"At that rate the job is out of memory in about {duration(left)} ({usage.limit} limit)"
     )
+    if trend.shape == "irregular":
+        outlook = f"It may level off. {outlook}"
     if time_to_end < left and buffer is None:
         outlook += f", and this fit() ends in about {duration(time_to_end)}"
     summary = f"{_growth(trend)}{cause.description} {outlook}."
     evidence = {"bytes_per_second": trend.rate, "seconds_left": left}
+    evidence["in_steps"] = float(trend.shape != "steady")
     yield Finding(
         CHECK.kind, severity, cause.subject, summary, cause.advice, cause.location, evidence
     )
@@ -80,12 +83,12 @@ def _growth(trend: Trend) -> str:
     total = size(last.memory + children)
     if children > held(last) / 20:
         total += " with its child processes"
+    period = f"the last {duration(trend.seconds)}"
+    if trend.shape == "irregular":
+        return f"Peak memory rose by {size(trend.grown)} in {period}, and {total} is resident now."
     manner = "" if trend.shape == "steady" else " in steps,"
     slowing = " The growth is slowing down." if trend.is_levelling_off else ""
-    return (
-        f"Memory grew{manner} by {size(trend.rate * 60)}/min over the last "
-        f"{duration(trend.seconds)}, to {total}.{slowing}"
-    )
+    return f"Memory grew{manner} by {size(trend.rate * 60)}/min over {period}, to {total}.{slowing}"
 
 
 def _severity(
