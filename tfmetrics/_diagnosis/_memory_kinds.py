@@ -31,6 +31,7 @@ PHRASES: dict[GrownKind, str] = {
 
 _LEAK_SHARE = 0.3  # what is kept also pins free memory around it, so a part is enough
 _MIN_GRAPHS = 2
+_LARGEST_BLOCK = 512  # Python takes larger objects from the heap
 
 
 def kind_of(points: Sequence[Point], grown: float) -> GrownKind:
@@ -47,17 +48,18 @@ def kind_of(points: Sequence[Point], grown: float) -> GrownKind:
     # The contents are read less often, so they are compared with the total at the same moments.
     whole = max(rise(lambda each: each.own), grown / 3)
     in_use = rise(lambda each: each.heap_in_use)
-    objects = rise(lambda each: each.python_blocks) * BYTES_PER_BLOCK
+    blocks = rise(lambda each: each.python_blocks)
+    objects = max(blocks * BYTES_PER_BLOCK, min(rise(_outside_heap), blocks * _LARGEST_BLOCK))
     free = [each.heap_free for each in contents if each.heap_free is not None]
     is_kept = in_use + objects >= _LEAK_SHARE * whole
-    if not is_kept and free and max(_thirds(free)[-1]) - min(_thirds(free)[0]) >= whole / 2:
-        return "freed memory"
     graphs = max(rise(lambda each: each.graphs), rise(lambda each: each.layers))
     # A function that was freed can leave objects behind. If it leaves none, it is not to blame.
-    if not contents or objects >= _LEAK_SHARE * whole / 2:
+    if not contents or blocks * BYTES_PER_BLOCK >= _LEAK_SHARE * whole / 2:
         graphs = max(graphs, _rise([each.traces for each in points]))
     if graphs >= _MIN_GRAPHS:
         return "graphs and models"
+    if not is_kept and free and max(_thirds(free)[-1]) - min(_thirds(free)[0]) >= whole / 2:
+        return "freed memory"
     if is_kept and (free or objects >= whole / 2):
         return "tensors and arrays" if in_use > objects else "Python objects"
     is_filling = rise(lambda each: each.own) > 0 and rise(lambda each: each.allocated) < whole / 4
@@ -69,6 +71,12 @@ def kind_of(points: Sequence[Point], grown: float) -> GrownKind:
 def traceable_growth(findings: Iterable[Finding]) -> Finding | None:
     growth = (each for each in findings if each.kind == "memory_growth")
     return next((each for each in growth if each.subject in TRACEABLE), None)
+
+
+def _outside_heap(contents: MemoryContents) -> int | None:
+    if contents.heap_in_use is None or contents.heap_free is None:
+        return None
+    return contents.own - contents.heap_in_use - contents.heap_free
 
 
 def _thirds(amounts: list[int]) -> list[list[int]]:

@@ -4,7 +4,7 @@ import bisect
 import statistics
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tfmetrics._diagnosis._recurrence import is_ongoing, split
 from tfmetrics._diagnosis._window import Window
@@ -18,11 +18,13 @@ _LEVELLING_OFF = 0.85  # the most that a quarter then grows, compared with the o
 _IRREGULAR_SECONDS = 300
 _MIN_GROWTH_PER_QUARTER = 0.1  # as a share of the growth in the whole span
 
+Shape: TypeAlias = Literal["steady", "steps", "irregular"]
+
 
 class Trend(NamedTuple):
     """The growth of memory over the `points`, which end now."""
 
-    shape: Literal["steady", "steps", "irregular"]
+    shape: Shape
     points: Sequence[Point]
     grown: float
     rate: float  # bytes/s
@@ -77,7 +79,9 @@ class _Shapes:
         rates = [(held(b) - held(a)) / (b.time - a.time) for a, b in pairwise(bounds)]
         # The first half may still include start-up.
         rate = min(sum(rates) / 4, sum(rates[2:]) / 2)
-        return Trend("steady", self._points[start:], grown, rate, _keep_falling(rates))
+        has_drops = any(b < a - MIN_BYTES for a, b in pairwise(self._held[start:]))
+        shape: Shape = "steps" if has_drops else "steady"
+        return Trend(shape, self._points[start:], grown, rate, _keep_falling(rates))
 
     def in_steps(self, bounds: list[Point]) -> Trend | None:
         """Both the peaks and the drops between them have risen in every quarter."""
@@ -101,9 +105,11 @@ class _Shapes:
         start = self._index_from(since)
         points = self._points[start:]
         grown = max(self._held[start:]) - max(self._held[self._first : start + 1])
+        if not self._window.exceeds(grown, _MIN_BYTES_IN_STEPS):
+            return None
         uses = [MemoryUse.of(each.memory, each.memory_reading) for each in points]
         free = [each.heap_free for each in uses if each.heap_free is not None]
-        if len(free) < 3 or not self._window.exceeds(grown, _MIN_BYTES_IN_STEPS):
+        if len(free) < 3:
             return None
         gained = statistics.median_low(free[-len(free) // 3 :]) - free[0]
         if not self._window.exceeds(gained, max(_MIN_BYTES_IN_STEPS, self._held[-1] / 6)):

@@ -86,7 +86,7 @@ def kept_lines(readings: Sequence[AliveAt], is_in_steps: bool) -> tuple[KeptLine
         always_rises = min(changes) > gain / len(changes) / 10
         if is_in_steps:
             # Until memory has dropped, a line that rises all the time may only fill a buffer.
-            is_leak = min(changes) > -gain / 10 and changes[-1] < gain / 2
+            is_leak = min(changes) > -gain / 10 and changes[-1] < 0.9 * gain
             is_leak &= saw_drop or not always_rises
         else:
             is_leak = always_rises

@@ -1,6 +1,7 @@
 """The memory of the process and its children, or the memory in use on a GPU, keeps growing."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -59,6 +60,8 @@ def _of_process(window: Window) -> Iterator[Finding]:
     if buffer is None and kind != "graphs and models" and not _has_worked(trend):
         return  # the job is loading data of unknown size
     left, time_to_end = usage.free_bytes / trend.rate, _time_to_end(window)
+    if trend.points[-1].steps - trend.points[0].steps > window.now.job.done:
+        time_to_end = math.inf  # it grew in earlier calls of fit() too, so more may follow
     severity = _severity(trend, buffer, left, time_to_end)
     cause = buffer or GrowthCause(*_memory_advice.explained(window, trend, kind))
     outlook = (
@@ -68,7 +71,7 @@ def _of_process(window: Window) -> Iterator[Finding]:
         outlook = f"It may level off. {outlook}"
     if time_to_end < left and buffer is None:
         outlook += f", and this fit() ends in about {duration(time_to_end)}"
-    summary = f"{_growth(trend)}{cause.description} {outlook}."
+    summary = _growth(trend) + cause.description + ("" if cause.fits else f" {outlook}.")
     evidence = {"bytes_per_second": trend.rate, "seconds_left": left}
     evidence["in_steps"] = float(trend.shape != "steady")
     yield Finding(
@@ -105,7 +108,7 @@ def _severity(
 
 def _buffer(window: Window, trend: Trend, kind: GrownKind, room: float) -> GrowthCause | None:
     """The buffer that is filling, if any. `room` is the memory that was free before the trend."""
-    if trend.shape != "steady" or kind in ("child processes", "Python objects"):
+    if kind in ("child processes", "Python objects", "freed memory"):
         return None
     if cache := _stages.filling_cache(window):
         stage, node = cache
