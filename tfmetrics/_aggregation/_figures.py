@@ -31,6 +31,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
     loop = loops.running.get("train") or loops.active
     epoch = train.values.get("epoch", 0)
     tracing = {thread for thread, kinds in aggregator.spans.by_thread.items() if TraceSpan in kinds}
+    training = {loops.running["train"].thread} if "train" in loops.running else set()
     is_fit = last_training is not None and last_training.source == "keras"
     breakdown = aggregator.breakdown
     input_setup = breakdown.input_setup()
@@ -61,7 +62,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         location=loops.location,
         stall=_stall(aggregator),
         calls=calls.stats.counts(),
-        oldest_call=calls.oldest(aggregator.now, tracing),
+        slow_calls=calls.slow_calls(aggregator.now, tracing | training),
         reloads=calls.loads.reloads,
         cold_start=calls.loads.cold_start,
         fits=calls.repeats["train"],
@@ -75,6 +76,9 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         steps_per_execution=aggregator.batch_size.steps_per_execution if is_fit else None,
         latest_line=aggregator.samples.last_line,
         classified_samples=aggregator.samples.log.since(since),
+        requests=aggregator.routes.counts(),
+        requests_in_progress=aggregator.routes.in_progress,
+        serving_seconds=breakdown.timed["request"] + aggregator.routes.moved_from_compute,
     )
 
 
@@ -100,6 +104,7 @@ def metrics(aggregator: Aggregator, process_start: float) -> list[Metric]:
         _by_phase(_paths.ACTIVE, "gauge", "bool", active),
         _by_phase(_paths.OVERDUE, "gauge", "double", overdue),
         *aggregator.calls.stats.metrics(aggregator.calls.in_progress()),
+        *aggregator.routes.metrics(),
         _metric(_paths.TIME, "cumulative", "double", ("activity",), seconds),
         _metric(_paths.SAVE_DURATION, "cumulative", "histogram", (), saves),
     ]
@@ -120,7 +125,8 @@ def _by_phase(
 def _workload(aggregator: Aggregator) -> Workload | None:
     if aggregator.loops.last_training:
         return "training"
-    return "inference" if aggregator.loops.started is not None and aggregator.last_call else None
+    has_served = aggregator.last_call or aggregator.routes.ended
+    return "inference" if aggregator.loops.started is not None and has_served else None
 
 
 def _stall(aggregator: Aggregator) -> Stall:
@@ -145,5 +151,7 @@ def _blind_spots(aggregator: Aggregator) -> frozenset[BlindSpot]:
         "steps": training is not None and training.hides_steps,
         "gil": aggregator.samples.gil_waits.is_blind(aggregator.now),
         "loss": aggregator.keras.is_loss_unread,
+        "queue": aggregator.routes.is_queue_unseen,
+        "requests": aggregator.is_called_by_server and not aggregator.routes.has_any,
     }
     return frozenset(spot for spot, is_blind in spots.items() if is_blind)

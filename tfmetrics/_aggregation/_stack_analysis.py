@@ -1,6 +1,7 @@
 """Works out from a stack what its thread is doing, and which of the user's loops it is in."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -39,6 +40,20 @@ _DISPATCHERS = ("", "CallbackList", "Callback")  # they only pass a hook on
 _RUNNERS = re.compile(r"/(_pytest/|IPython/core/interactiveshell\.py$)")
 _OUR_START = "tfmetrics/autostart/sitecustomize.py"  # what it imports is not the user's code
 _WAITING_IN = re.compile(r"/(threading|queue|selectors|socket|ssl|subprocess|connection|pool)\.py$")
+# The functions with which web servers and frameworks handle one request.
+_SERVERS = re.compile(
+    r"/(uvicorn/protocols/|gunicorn/workers/\w+\.py:handle_request|hypercorn/|waitress/task"
+    r"|(http/server|wsgiref/handlers|cheroot/wsgi|bottle|tornado/web)\.py|aiohttp/web_protocol"
+    r"|(sanic|falcon|quart|litestar)/(asgi/)?app\.py)"
+)
+_WEB_FRAMEWORKS = re.compile(
+    r"-packages/(starlette|fastapi|anyio|uvicorn|flask|werkzeug|django|asgiref|grpc)/"
+)
+_TALKS_TO_CLIENT = re.compile(
+    r"/(starlette/requests|uvicorn/protocols/http/flow_control|gunicorn/http/body|werkzeug/wsgi"
+    r"|django/http/request)\.py:|/grpc/_server\.py:(_next|unary_request|_send_response)$"
+)
+_REQUEST_START = re.compile(r"tfmetrics/_instrumentation/requests/|/asyncio/(events|runners)\.py$")
 
 
 class LoopExtent(NamedTuple):
@@ -99,6 +114,27 @@ def analyze(stack: Stack) -> StackInfo:
 
 def is_in_user_loop(stack: Stack) -> bool:
     return any(frame.loops for frame in stack if frame.origin == "user")
+
+
+@functools.lru_cache(maxsize=512)
+def request_frames(stack: Stack) -> tuple[Location, ...]:
+    """The user's lines in a request, without the one that has started the server."""
+    starts = [i for i, frame in enumerate(stack) if _REQUEST_START.search(frame.file)]
+    inside = stack[: max(starts, default=None)]
+    own = tuple(frame for frame in inside if not _WEB_FRAMEWORKS.search(frame.file))
+    return analyze(own).classified.frames
+
+
+@functools.lru_cache(maxsize=64)
+def is_talking_to_client(stack: Stack) -> bool:
+    """Whether the request is reading its body, or writing its response."""
+    called = itertools.takewhile(lambda frame: frame.origin != "user", stack)
+    return any(_TALKS_TO_CLIENT.search(f"{frame.file}:{frame.function}") for frame in called)
+
+
+@functools.lru_cache(maxsize=64)
+def is_in_server(stack: Stack) -> bool:
+    return any(_SERVERS.search(f"{frame.file}:{frame.function}") for frame in stack)
 
 
 @functools.lru_cache(maxsize=4096)
