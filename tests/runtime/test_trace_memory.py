@@ -82,6 +82,7 @@ def test_stopping_does_not_crash_threads_that_allocate_without_the_gil(passes):
             trace = Allocations()
             time.sleep(0.001)
             trace.stop()
+            time.sleep(0.001)
         is_done = True
     """)
 

@@ -32,7 +32,8 @@ class KeptMemory:
         if (total := sum(kept.values())) <= at_most:
             return ""
         message = [f"expected no leak over {size(at_most)}, but the block kept {size(total)}:"]
-        message += [f"  {size(each)} {kind}" for kind, each in kept.items() if each > total / 10]
+        kinds = sorted(kept, key=lambda kind: -kept[kind])
+        message += [f"  {size(kept[kind])} {kind}" for kind in kinds if kept[kind] > total / 10]
         for place, amount in lines:
             if amount > total / 10:
                 message.append(f"  {size(amount)} from {place}: {_source_code.line(place)}")
