@@ -114,6 +114,13 @@ class _Shapes:
         gained = statistics.median_low(free[-len(free) // 3 :]) - free[0]
         if not self._window.exceeds(gained, max(_MIN_BYTES_IN_STEPS, self._held[-1] / 6)):
             return None
+        # A job that trims its heap keeps returning to what it needs.
+        contents = [found for each in points if (found := each.memory_reading.contents)]
+        needed = min(each.own - (each.heap_free or 0) for each in contents)
+        recent = points[len(points) // 2 :]
+        lowest = min(each.memory - each.memory_reading.mapped_files for each in recent)
+        if not self._window.exceeds(lowest - needed, _MIN_BYTES_IN_STEPS):
+            return None
         return Trend("irregular", points, grown, grown / (points[-1].time - points[0].time))
 
     def _index_from(self, moment: float) -> int:
