@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 NAMES = ["scrape", "large_registry", "cells", "footprint", "merge", "training"]
-NAMES += ["service", "requests", "monitor", "comparing", "profiles"]
+NAMES += ["service", "requests", "monitor", "comparing", "profiles", "memory"]
 
 quiet = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "2"}
 for name in sys.argv[1:] or NAMES:

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Container, Mapping
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
@@ -97,6 +97,42 @@ def thread_ids() -> list[int]:
 def core_wait_ns(thread: int, /) -> int | None:
     """The nanoseconds for which it has been ready but not running. None if it has ended, or the
     kernel does not tell."""
+
+def child_ids(process: int, /) -> list[int]:
+    """The children of all its threads."""
+
+def anonymous_bytes(process: int, /) -> int:
+    """Its resident memory that no file backs. 0 if it has ended."""
+
+def can_read_heap() -> bool:
+    """Whether the process uses the malloc of glibc 2.33 or later, and its arenas were found."""
+
+def heap(max_free_chunks: int, /) -> tuple[int, int, float] | None:
+    """The bytes in use, the free bytes that are resident, and the CPU seconds under locks.
+
+    None if an arena has more free chunks. With a limit of 0, all free bytes count as resident.
+    """
+
+def borrow_tracemalloc(module: ModuleType, frames: int, is_stop_safe: bool, /) -> bool:
+    """Starts `_tracemalloc`, unless the program uses it or it could not be stopped safely.
+
+    If the program then calls its start(), stop() or is_tracing(), the trace ends before that call.
+    """
+
+def return_tracemalloc() -> None:
+    """Stops it, if it is still borrowed."""
+
+def borrowed_traces() -> dict[tuple[tuple[str, int], ...], int]:
+    """The live bytes for each stack of files and lines, the innermost first."""
+
+def program_uses_tracemalloc() -> bool: ...
+def note_tensor(
+    notes: dict[int, Any], stacks: dict[bytes, Any], executors: tuple[Any, ...], tensor: Any, /
+) -> None:
+    """Adds a weak reference and the current stack to `notes`, if the thread's ops are synchronous.
+
+    `executors` has TensorFlow's functions that get, test and delete the thread's executor.
+    """
 
 def run_without_gc(function: Callable[[], _Result], /) -> _Result:
     """Calls the body of one of our threads, with the collector's threshold raised."""

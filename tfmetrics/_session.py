@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tfmetrics._instrumentation import _allocations
 from tfmetrics._instrumentation._installer import Probes
 from tfmetrics._introspection import _exit
 from tfmetrics._introspection._exit import SigtermHandler
@@ -115,14 +116,20 @@ class Session:
             log_fault("probes", "cannot install the probes", error)
 
     def configure(
-        self, *, passive: bool = False, keras: bool | None = None, profile: bool = False
+        self,
+        *,
+        passive: bool = False,
+        keras: bool | None = None,
+        profile: bool = False,
+        trace_memory: bool = False,
     ) -> None:
-        """`passive` and `profile` stay on for the rest of the process's life."""
+        """`passive`, `profile` and `trace_memory` stay on for the rest of the process's life."""
         with self.lock:
             self.settings.is_passive |= passive
             if keras is not None:
                 self.settings.reports_keras = keras
             self.settings.wants_profiles |= profile
+            self.settings.traces_memory |= trace_memory
             if watcher := self._state().watcher:
                 watcher.apply_settings()
             if passive:
@@ -161,6 +168,7 @@ class Session:
         _slot.close_and_lock()  # a child would profile for ever, with nobody to stop it
         collectors_lock.acquire(_COLLECTORS_SECONDS)
         fork_lock.acquire(_FORK_SECONDS)
+        _allocations.cancel()
 
     def after_fork_in_parent(self) -> None:
         fork_lock.release()
@@ -193,6 +201,7 @@ class Session:
             if state.watcher:
                 # A thread that comes back from the profiler while Python shuts down aborts it.
                 state.watcher.profiler.close()
+            _allocations.cancel()
             self._stop_servers(state.servers, ending, _clock.monotonic() + seconds)
             while state.at_end:
                 state.at_end.pop()(ending)
@@ -223,6 +232,7 @@ class Session:
 
     def _remove_patches(self) -> None:
         self.probes.remove()
+        _allocations.cancel()
         self._exit_status.remove()
         self.exec_hook.remove()
 

@@ -9,11 +9,13 @@ from tfmetrics._aggregation import _counters
 from tfmetrics._block_watching import BlockWatcher
 from tfmetrics._diagnosis._check import Mutes
 from tfmetrics._diagnosis._finding_log import FindingLog
+from tfmetrics._diagnosis._memory_kinds import traceable_growth
 from tfmetrics._diagnosis._monitor import FindingsRecorder, Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._instrumentation import _keras
 from tfmetrics._instrumentation._event_queue import emit
 from tfmetrics._instrumentation._installer import Probes
+from tfmetrics._instrumentation._leak_search import LeakSearch
 from tfmetrics._instrumentation._recorder import Recorder
 from tfmetrics._instrumentation._sampler import StackSampler, sample_final_stacks
 from tfmetrics._runtime import _clock, _rank
@@ -32,6 +34,7 @@ from tfmetrics._types._observations import BlindSpot, RegistryReading, Usage
 from tfmetrics._types._snapshot import Metric
 from tfmetrics.exporter._process import MetricSource
 from tfmetrics.reader import _counter_readings, _devices, _machine, _pipelines, _registry, _traces
+from tfmetrics.reader._memory import MemoryReader
 from tfmetrics.reader.gpus import _poller
 from tfmetrics.reader.profiler._profiler import Profiler
 
@@ -56,6 +59,7 @@ class Settings:
     is_passive: bool = False
     reports_keras: bool = False  # as if every fit, evaluate and predict had the callback
     wants_profiles: bool = False
+    traces_memory: bool = False
     are_children_watched: bool = False
     logs_findings_with: Mutes | None = None  # set once anything exports them, unlike in a test
 
@@ -76,6 +80,8 @@ class Watcher:
 
         self._files = KernelFiles()
         self._usage = _machine.UsageReader(self._files)
+        self._memory = MemoryReader(self._files)
+        self._leaks = LeakSearch()
         self._latest_usage: Usage | None = None  # which spares each scrape the reading
         self._look_for_children = CpuBudgeted(
             lambda: _machine.has_tensorflow_child(self._files), _CHILDREN_COST_SHARE
@@ -126,6 +132,9 @@ class Watcher:
     def apply_settings(self) -> None:
         settings = self._settings
         self.profiler.is_wanted = settings.wants_profiles
+        self._leaks.is_wanted = (
+            settings.traces_memory and self.is_running and not settings.is_passive
+        )
         with self.recorder.aggregator() as aggregator:
             for each in aggregator, *(follower.aggregator for follower in self.recorder.followers):
                 each.configure(
@@ -204,6 +213,8 @@ class Watcher:
                 "pipelines": lambda since: _pipelines.pipelines(),
                 "device_bytes": lambda since: _devices.memory_in_use(),
                 "usage": lambda since: self._usage.read(),
+                "memory": lambda since: self._memory.latest,
+                "allocations": lambda since: self._leaks.latest,
                 "blind": lambda since: self._blind_spots(),
                 "is_forked_from_tensorflow": lambda since: _devices.is_inherited(),
                 "has_workers": lambda since: self.has_workers,
@@ -230,6 +241,7 @@ class Watcher:
 
     def _tick(self) -> None:
         try:
+            self._memory.update()
             sample = self.monitor.tick()
             job, self._latest_usage = sample.job, sample.usage
             if sample.gpus.has_utilization:
@@ -242,6 +254,7 @@ class Watcher:
             if job.workload == "inference" and (mutes := self._settings.logs_findings_with):
                 for line in self._finding_log.changes(map(mutes.apply, self.monitor.active())):
                     warn(line)
+            self._leaks.follow(sample, traceable_growth(self.monitor.active()))
             with self._lock:
                 episodes = list(self._episodes)
             for each in episodes:
@@ -295,7 +308,9 @@ class Watcher:
         return ""
 
     def _machine_metrics(self) -> list[Metric]:
-        return [*_machine.metrics(self._latest_usage or self._usage.read()), *_rank.metrics()]
+        usage = self._latest_usage or self._usage.read()
+        memory = self._memory.metrics(usage.resident_bytes)
+        return [*_machine.metrics(usage), *memory, *_rank.metrics()]
 
     def _trace_metrics(self) -> list[Metric] | None:
         if self._settings.is_passive:

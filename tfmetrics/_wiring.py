@@ -62,7 +62,9 @@ def process(options: Options, delivers: bool = False) -> Process:
     """Starts to watch this process, and describes it to the exporter. Imports no TensorFlow."""
     check(options)
     session, failures = current(), Failures()
-    session.configure(passive=options.passive, profile=options.profile)
+    session.configure(
+        passive=options.passive, profile=options.profile, trace_memory=options.trace_memory
+    )
 
     session.settings.logs_findings_with = mutes(options)
 

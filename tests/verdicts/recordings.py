@@ -20,7 +20,7 @@ from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._diagnosis._monitor import Monitor
 from tfmetrics._diagnosis.checks import CHECKS
 from tfmetrics._session import current
-from tfmetrics._types import _events, _observations, _profile, _requests
+from tfmetrics._types import _events, _memory, _observations, _profile, _requests
 from tfmetrics._types._observations import Observation
 
 FOLDER = Path(__file__).with_name("recorded")
@@ -28,6 +28,7 @@ MAIN_THREAD = 1
 _UNIT = 0.0001  # of a second
 _CLASSES = {
     **vars(_events),
+    **vars(_memory),
     **vars(_profile),
     **vars(_requests),
     **vars(_observations),

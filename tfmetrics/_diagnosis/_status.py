@@ -10,6 +10,7 @@ from tfmetrics._types import _durations
 from tfmetrics._types._ending import Ending, How
 from tfmetrics._types._findings import EVIDENCE_SECONDS, LARGE_LOSS, Finding
 from tfmetrics._types._gpus import GpuTotal
+from tfmetrics._types._memory import MemoryUse
 from tfmetrics._types._observations import ACTIVITIES, CallCount, Observation
 from tfmetrics._types._requests import RouteCount
 from tfmetrics._types._status import (
@@ -76,6 +77,7 @@ def status(
         run=run,
         ending=ending and _exit_summary.explained(ending, window),
         memory_warning=_exit_summary.memory_warning(window),
+        memory=MemoryUse.of(last.memory, last.memory_reading),
         workload=now.job.workload,
         blind_spots=tuple(_blind_spots.of(now).values()),
         calls=tuple(served.calls),
@@ -228,6 +230,9 @@ def _timeline(points: Sequence[Point]) -> dict[str, tuple[float | None, ...]]:
     }
     for name in ("steps", "traces", "compilations", "memory", "device_memory", "epoch", "saves"):
         columns[name] = [getattr(each, name) for each in points]
+    uses = [MemoryUse.of(each.memory, each.memory_reading) for each in points]
+    for name in ("heap_in_use", "heap_free", "children"):
+        columns[name] = [getattr(each, name) for each in uses]
     return {name: tuple(values) for name, values in columns.items()}
 
 

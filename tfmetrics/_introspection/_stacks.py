@@ -71,6 +71,10 @@ def of_lines(lines: Iterable[tuple[str, int, str]]) -> Stack:
     return tuple(Frame(file, line, function, origin(file)) for file, line, function in lines)[::-1]
 
 
+def is_ours(file: str) -> bool:
+    return file.startswith(_TFMETRICS) and file != _DEMO
+
+
 def adopt(file: str) -> None:
     """Treats a file that records steps as the user's code, even if it is in an installed
     package."""

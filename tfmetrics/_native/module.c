@@ -6,6 +6,8 @@
 
 extern PyMethodDef atfork_functions[], exit_code_functions[], gc_guard_functions[], gil_functions[],
     probe_functions[], request_functions[], sampling_functions[], schedstat_functions[];
+extern PyMethodDef children_functions[], heap_functions[], tensor_functions[],
+    tracemalloc_functions[];
 int InitGcGuard(void), InitGil(void), InitProbe(PyObject*), InitSampling(void);  // 0 on failure
 void CloseDescriptorsInChild(void), ForgetThreadsInChild(void), StopProbesInChild(void);
 
@@ -20,7 +22,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "tfmetrics._native", NUL
 PyMODINIT_FUNC PyInit__native(void) {
   PyMethodDef* tables[] = {atfork_functions, exit_code_functions, gc_guard_functions, gil_functions,
                            probe_functions,  request_functions,   sampling_functions,
-                           schedstat_functions, NULL};
+                           schedstat_functions, children_functions, heap_functions,
+                           tensor_functions, tracemalloc_functions, NULL};
   PyObject* module = PyModule_Create(&definition);
   for (PyMethodDef** table = tables; module && *table; table++) {
     if (PyModule_AddFunctions(module, *table) < 0) Py_CLEAR(module);

@@ -13,7 +13,7 @@ static PyObject* Sleep(PyObject* module, PyObject* argument) {
 
 static PyObject *f_back, *f_lasti;
 
-static PyObject* Walk(PyObject* frame, Py_ssize_t deepest) {
+PyObject* WalkFrames(PyObject* frame, Py_ssize_t deepest) {
   PyObject* frames = PyList_New(0);
   if (!frames) return NULL;
   Py_INCREF(frame);
@@ -48,7 +48,7 @@ static PyObject* Read(PyObject* current_frames, PyObject* only, Py_ssize_t deepe
   PyObject *thread, *frame;
   for (Py_ssize_t at = 0; found && PyDict_Next(frames, &at, &thread, &frame);) {
     if (only != Py_None && PySequence_Contains(only, thread) != 1) continue;
-    PyObject* reading = deepest ? Walk(frame, deepest) : CpuTime(thread);
+    PyObject* reading = deepest ? WalkFrames(frame, deepest) : CpuTime(thread);
     if (!reading || PyDict_SetItem(found, thread, reading) < 0) Py_CLEAR(found);
     Py_XDECREF(reading);
   }

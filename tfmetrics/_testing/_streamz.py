@@ -13,6 +13,7 @@ from tfmetrics._aggregation._call_stats import TotalsByName
 from tfmetrics._diagnosis._monitor import FindingsRecorder
 from tfmetrics._session import current
 from tfmetrics._testing import _calls_made, _exported, _messages, _readings
+from tfmetrics._testing._leaks import KeptMemory
 from tfmetrics._testing._readings import CellKey, Readings
 from tfmetrics._types import _validation
 from tfmetrics._types._errors import ConfigError, UnsupportedError, WrongTypeError
@@ -22,6 +23,7 @@ from tfmetrics._types._paths import (
     CPU_WAIT,
     FINDING_ACTIVE,
     GPU,
+    MEMORY,
     SAVE_DURATION,
     TF_DATA_FUNCTIONS,
     TIME,
@@ -145,6 +147,13 @@ class Streamz:
 
         return _CheckedBlock(lambda: (_read(TRACES), _traces.functions()), failure)
 
+    def no_leaks(self, *, at_most: float = 2 * 2**20) -> AbstractContextManager[None]:
+        """Fail if the block keeps more than `at_most` bytes in use. Warm up first."""
+        __tracebackhide__ = True
+        if not (limit := _validation.real(at_most, "at_most")) >= 0:
+            raise ConfigError(f"at_most={at_most!r}: expected a number of bytes, 0 or more")
+        return _CheckedBlock(KeptMemory, lambda kept: kept.failure(limit), KeptMemory.close)
+
     def no_findings(self) -> AbstractContextManager[None]:
         """Fail if the block causes a warning or critical finding, even one that clears again.
 
@@ -165,7 +174,7 @@ def _call_totals() -> TotalsByName:
 
 
 def _changes_by_itself(path: str) -> bool:
-    return path in (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED) or path.startswith(GPU)
+    return path in (TIME, FINDING_ACTIVE, CPU_WAIT, CPU_THROTTLED, MEMORY) or path.startswith(GPU)
 
 
 class _CheckedBlock(Generic[_Before]):
@@ -174,8 +183,13 @@ class _CheckedBlock(Generic[_Before]):
     It is a class because a generator would put contextlib's frame at the end of the traceback.
     """
 
-    def __init__(self, begin: Callable[[], _Before], failure: Callable[[_Before], str]) -> None:
-        self._begin, self._failure = begin, failure
+    def __init__(
+        self,
+        begin: Callable[[], _Before],
+        failure: Callable[[_Before], str],
+        abandon: Callable[[_Before], None] = lambda before: None,
+    ) -> None:
+        self._begin, self._failure, self._abandon = begin, failure, abandon
         self._open: list[_Before] = []
         self._was_entered = False
 
@@ -190,7 +204,7 @@ class _CheckedBlock(Generic[_Before]):
     def __exit__(self, error_type: object, *_: object) -> None:
         __tracebackhide__ = True
         if error_type is not None:
-            self._open.pop()
+            self._abandon(self._open.pop())
         elif message := self._failure(self._open.pop()):
             raise AssertionError(message)
 

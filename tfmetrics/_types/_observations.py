@@ -9,6 +9,7 @@ from tfmetrics._types._events import Callee
 from tfmetrics._types._findings import Location
 from tfmetrics._types._gpus import Gpus
 from tfmetrics._types._mappings import Frozen, FrozenDict
+from tfmetrics._types._memory import AllocationTrace, MemoryReading
 from tfmetrics._types._profile import Profiled
 from tfmetrics._types._requests import RouteCount
 
@@ -384,6 +385,8 @@ class Observation:
     pools: Pools | None = None
     gpus: Gpus = field(default_factory=Gpus)
     profiled: Profiled | None = None  # the latest
+    memory: MemoryReading = field(default_factory=MemoryReading)
+    allocations: AllocationTrace = field(default_factory=AllocationTrace)
 
 
 def never_falling(

@@ -10,6 +10,7 @@ GPU = "/tfmetrics/gpu/"  # a prefix
 CPU_LIMIT = "/tfmetrics/cpu/limit_cores"
 CPU_WAIT = "/tfmetrics/cpu/wait_seconds"
 CPU_THROTTLED = "/tfmetrics/cpu/throttled_seconds"
+MEMORY = "/tfmetrics/memory_bytes"
 MEMORY_LIMIT = "/tfmetrics/memory/limit_bytes"
 
 STEPS = "/tfmetrics/model/steps"

@@ -12,6 +12,7 @@ from tfmetrics._types._ending import Ending, LastSeen
 from tfmetrics._types._findings import SEVERITIES, Finding, Location
 from tfmetrics._types._gpus import GpuTotal
 from tfmetrics._types._mappings import Frozen
+from tfmetrics._types._memory import MemoryReading, MemoryUse
 from tfmetrics._types._notebook_cells import shown_file
 from tfmetrics._types._observations import Workload
 from tfmetrics._types._profile import Profile
@@ -47,6 +48,7 @@ class Point(NamedTuple):
     gpu_seconds: float  # see Gpus.seconds
     gpu_busy_seconds: float  # see Gpus.busy_seconds
     all_steps: int  # including those of evaluate and predict
+    memory_reading: MemoryReading = MemoryReading()
 
     @property
     def starved(self) -> float:
@@ -189,6 +191,7 @@ class Status(Frozen):
     recent: Recent = Recent()
     # Columns with the rate, errors and latency of calls and requests over time.
     traffic: Mapping[str, tuple[float | None, ...]] = field(default_factory=dict)
+    memory: MemoryUse | None = None  # the latest
 
     def as_json(self) -> Json:
         """Returns the status with the keys of /api/status and of a report."""

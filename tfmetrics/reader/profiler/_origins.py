@@ -75,6 +75,10 @@ def latest_functions() -> list[str]:
     return list(_graphs)[-_LATEST_FUNCTIONS:]
 
 
+def live_layers() -> int:
+    return len(_made_at.by_id)
+
+
 def creation_of(layer: object) -> Location | None:
     return _made_at.get(layer)
 
