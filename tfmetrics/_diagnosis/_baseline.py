@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tfmetrics._types import _paths
 from tfmetrics._types._gpus import Gpu, Gpus
+from tfmetrics._types._memory import AllocationTrace
 from tfmetrics._types._observations import (
     BlindSpot,
     Function,
@@ -64,6 +65,10 @@ class Baseline:
         peak = now.peak_bytes if has_risen else now.resident_bytes
         self._peak_bytes = max(self._peak_bytes, peak)
         return dataclasses.replace(now, peak_bytes=self._peak_bytes)
+
+    def allocations(self, now: AllocationTrace) -> AllocationTrace:
+        is_old = now.lines == self._before.allocations.lines
+        return now._replace(lines=(), seconds=0.0) if is_old else now
 
     def gpus(self, now: Gpus) -> Gpus:
         before = self._before.gpus
