@@ -1,6 +1,7 @@
 """What the tests share: waiting, real processes, and reading pages."""
 
 import contextlib
+import importlib.metadata
 import os
 import re
 import shutil
@@ -28,6 +29,17 @@ PROGRAMS = ROOT / "tests" / "programs"
 TFMETRICS = [sys.executable, "-m", "tfmetrics"]
 OPENMETRICS = {"Accept": "application/openmetrics-text;version=1.0.0"}
 
+# Versions come from the metadata, since importing TensorFlow takes seconds.
+DISTRIBUTION = next(
+    each
+    for each in importlib.metadata.distributions()
+    if re.fullmatch("tensorflow([-_]cpu)?", each.name)
+)
+TENSORFLOW = tuple(map(int, DISTRIBUTION.version.split(".")[:2]))
+IS_KERAS_2 = TENSORFLOW < (2, 16) or bool(os.environ.get("TF_USE_LEGACY_KERAS"))
+# An emulator makes everything slower, so every time limit is multiplied by this.
+SLOWDOWN = int(os.environ.get("TESTS_SLOWDOWN", 1))
+
 # For a test of a figure against a real clock, which a busy machine can spoil for seconds at a
 # time. Only a failed `assert` is tried again. A crash or a hang never is: `wait_until` and Child
 # report those through pytest.fail, and Playwright's waits are left out by their message.
@@ -39,7 +51,7 @@ http.headers["Connection"] = "close"
 
 
 def wait_until(condition, seconds=60, every=0.05):
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * SLOWDOWN
     while True:
         try:
             if result := condition():
@@ -48,7 +60,7 @@ def wait_until(condition, seconds=60, every=0.05):
         except requests.ConnectionError as error:
             result = error
         if time.monotonic() > deadline:
-            pytest.fail(f"not true after {seconds} s: {result}")
+            pytest.fail(f"not true after {seconds * SLOWDOWN} s: {result}")
         time.sleep(every)
 
 
@@ -168,7 +180,7 @@ class Child:
 
     def wait(self, seconds=200):
         self.process.stdin.close()
-        return self.process.wait(seconds)
+        return self.process.wait(seconds * SLOWDOWN)
 
     def ends_with(self, expected):
         if (status := self.wait()) != expected:

@@ -1,11 +1,14 @@
-"""For an environment with TensorFlow 2.15; `make test-versions` makes one."""
+"""For TensorFlow 2.11, which exports every symbol that we need but has a third memory layout.
+
+`make test-versions VERSIONS=2.11` runs these tests, and needs Python 3.10.
+"""
 
 import pytest
 from support import TFMETRICS, series
 
 import tfmetrics
 
-REASON = r"cannot read TensorFlow 2\.15.*another memory layout.*Install TensorFlow 2\.16"
+REASON = r"cannot read TensorFlow 2\.11.*another memory layout.*Install TensorFlow 2\.14"
 
 
 def test_every_way_in_is_refused_with_the_reason():

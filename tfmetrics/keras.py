@@ -11,7 +11,7 @@ __all__ = ["MetricsCallback"]
 class MetricsCallback(Hooks, keras.callbacks.Callback):  # type: ignore[misc]  # Keras has no types
     """Records the steps of fit, evaluate and predict, their times, and the scalars in `logs`.
 
-    It works with Keras 3 and with tf_keras.
+    It works with Keras 2, Keras 3 and tf_keras.
     """
 
     def __init__(self) -> None:

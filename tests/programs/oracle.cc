@@ -1,5 +1,6 @@
 // Reads the registry the official way, with the installed wheel's own headers, and prints it as a
 // Python literal. Texts are hex, and doubles are their bits, so that nothing is lost on the way.
+// Define HAS_DOUBLE as 0 before TensorFlow 2.16, and as 1 from then on.
 #include <cstring>
 #include <sstream>
 
@@ -8,7 +9,8 @@
 using namespace tsl::monitoring;
 
 // The canary cannot see a field that is appended to a struct. These can.
-static_assert(sizeof(Point) == 336 && sizeof(PointSet) == 56 && sizeof(MetricDescriptor) == 96);
+static_assert(sizeof(Point) == (HAS_DOUBLE ? 336 : 320));
+static_assert(sizeof(PointSet) == 56 && sizeof(MetricDescriptor) == 96);
 static_assert(sizeof(CollectedMetrics) == 96 && sizeof(tensorflow::HistogramProto) == 96);
 static_assert(sizeof(CollectionRegistry::CollectMetricsOptions) == 1);
 
@@ -38,7 +40,9 @@ static void Value(const Point& point) {
   const auto& p = point.percentiles_value;
   switch (point.value_type) {
     case ValueType::kInt64: out << point.int64_value << ","; return;
+#if HAS_DOUBLE
     case ValueType::kDouble: return Number(point.double_value);
+#endif
     case ValueType::kBool: out << (point.bool_value ? "True," : "False,"); return;
     case ValueType::kString: return Text(point.string_value);
     case ValueType::kHistogram:

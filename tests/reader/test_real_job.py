@@ -1,42 +1,44 @@
 """Checks one real workload against the oracle, promtool and the pinned names."""
 
 import hashlib
-import importlib.metadata
 import importlib.util
 import json
 import os
+import platform
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, ROOT, outside, promtool_remarks, series
+from support import DISTRIBUTION, PROGRAMS, ROOT, TENSORFLOW, outside, promtool_remarks, series
 
 from tfmetrics.exporter.exposition._catalogue import CATALOGUE
 
 pytestmark = pytest.mark.xdist_group("real job")
 
-DISTRIBUTION = next(
-    each
-    for each in importlib.metadata.distributions()
-    if re.fullmatch("tensorflow([-_]cpu)?", each.name)
-)
+# Builds of one release register different metrics, and have different headers.
+BUILD = DISTRIBUTION.name.replace("_", "-")
+if (DISTRIBUTION.read_text("INSTALLER") or "").strip() == "conda":
+    BUILD = f"conda-{BUILD}"
+if platform.machine() != "x86_64":
+    BUILD = f"{platform.machine()}-{BUILD}"
 RELEASE = DISTRIBUTION.version.rpartition(".")[0]
+HAS_DOUBLE = TENSORFLOW >= (2, 16)
 
 
 @pytest.fixture(scope="module")
 def oracle(pytestconfig):
     source = PROGRAMS / "oracle.cc"
     key = hashlib.sha256(source.read_bytes()).hexdigest()[:12]
-    built = (
-        pytestconfig.cache.mkdir("oracle") / f"{DISTRIBUTION.name}-{DISTRIBUTION.version}-{key}.so"
-    )
+    built = pytestconfig.cache.mkdir("oracle") / f"{BUILD}-{DISTRIBUTION.version}-{key}.so"
     if not built.exists():
         wheel = Path(importlib.util.find_spec("tensorflow").origin).parent
+        compiler = outside(os.environ.get("CXX", "c++"))
         subprocess.run(
-            [outside("c++"), "-std=c++17", "-w", "-shared", "-fPIC", "-DNDEBUG", source,
-             "-o", built, f"-I{wheel}/include", f"-L{wheel}", "-l:libtensorflow_framework.so.2"],
+            [compiler, "-std=c++17", "-w", "-shared", "-fPIC", "-DNDEBUG", source,
+             f"-DHAS_DOUBLE={HAS_DOUBLE:d}", "-o", built,
+             f"-I{wheel}/include", f"-L{wheel}", "-l:libtensorflow_framework.so.2"],
             check=True,
         )  # fmt: skip
     return built
@@ -56,14 +58,8 @@ def test_snapshot_agrees_with_the_oracle_on_every_cell(job):
     truth = read(job, "oracle")
     assert read(job, "snapshot") == truth
     assert sum(len(lines) - 1 for lines in truth.values()) > 150
-    assert set(read(job, "types")) == {
-        "int",
-        "double",
-        "bool",
-        "string",
-        "histogram",
-        "percentiles",
-    }
+    types = {"int", "bool", "string", "histogram", "percentiles"}
+    assert set(read(job, "types")) == types | ({"double"} if HAS_DOUBLE else set())
 
 
 def test_bytes_that_are_not_utf8_become_escapes(job):
@@ -87,7 +83,7 @@ def test_a_strict_openmetrics_parser_takes_the_same_series(job):
 
 def test_exported_names_are_those_pinned(job):
     """To pin a new release of TensorFlow, or a new metric, run with UPDATE_PINNED=1."""
-    pinned = ROOT / "tests" / "pinned" / f"{DISTRIBUTION.name.replace('_', '-')}-{RELEASE}.txt"
+    pinned = ROOT / "tests" / "pinned" / f"{BUILD}-{RELEASE}.txt"
     lines = [
         f"{row['path']} {row['type']} {row['name']}{{{','.join(row['labels'])}}}"
         + ("" if row["default"] else " off")

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import page_of
+from support import TENSORFLOW, page_of
 from tensorflow.python.eager import monitoring
 
 import tfmetrics
@@ -54,13 +54,17 @@ def test_the_canary_leaves_nothing_behind():
 
 
 @pytest.mark.parametrize(
-    ("offset", "part"),
-    [(0, "a list's size"), (24, "type"), (32, "integer"), (88, "histogram"), (216, "percentiles"),
-     (328, "times")],
+    ("start", "offset", "part"),
+    [("", 0, "a list's size"), ("", 24, "type"), ("", 32, "integer"),
+     ("histogram", 0, "histogram"), ("percentiles", 24, "percentiles"),
+     ("percentiles", 96, "percentiles"), ("times", 8, "times")],
 )  # fmt: skip
-def test_the_canary_notices_a_field_out_of_place(offset, part):
+def test_the_canary_notices_a_field_out_of_place(start, offset, part):
     with _canary.registered(_registry.load()):
         collection = _core.collect()
+    layout = _canary.find_layout(collection, _core.attach())
+    assert layout.has_double == (TENSORFLOW >= (2, 16))
+    offset += getattr(layout, start, 0)
     memory = _canary._MemoryReader()
     point_set = memory.look_up(collection + 48, b"/tfmetrics/canary/Counter")
     field = memory.unpack("Q", memory.only_item(point_set + 32, 8))[0] + offset
@@ -68,16 +72,16 @@ def test_the_canary_notices_a_field_out_of_place(offset, part):
     memory.close()
     ctypes.memmove(field, struct.pack("Q", 7), 8)
     with pytest.raises(_canary.LayoutMismatch, match=part):
-        _canary.verify(collection, _core.attach())
+        _canary.find_layout(collection, _core.attach())
     ctypes.memmove(field, original, 8)
-    _canary.verify(collection, _core.attach())
+    assert _canary.find_layout(collection, _core.attach()) == layout
     _core.free(collection)
 
 
 @pytest.mark.parametrize("address", [0, 8, 2**47, 2**64 - 64])
 def test_the_canary_survives_a_wild_pointer(address):
     with pytest.raises(_canary.LayoutMismatch, match="pointer"):
-        _canary.verify(address, 0)
+        _canary.find_layout(address, 0)
 
 
 def test_other_threads_run_while_tensorflow_collects(path):

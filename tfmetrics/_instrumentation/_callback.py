@@ -1,4 +1,4 @@
-"""The methods of MetricsCallback. This module imports no Keras, so it suits Keras 3 and tf_keras.
+"""The methods of MetricsCallback. This module imports no Keras, so it suits Keras 2 and 3.
 
 If the probes see Keras's loop, the callback adds only the values. Otherwise it emits all events.
 """
@@ -46,7 +46,7 @@ class Hooks:
         self._has_site = False
 
     def _implements_train_batch_hooks(self) -> bool:
-        # Under a parameter server, tf_keras refuses callbacks that have them.
+        # Under a parameter server, Keras 2 refuses callbacks that have them.
         strategy = sys.modules["tensorflow"].distribute.get_strategy()
         return not getattr(strategy, "_should_use_with_coordinator", False)
 

@@ -1,4 +1,4 @@
-"""Reads the state of a Keras loop from a callback or a CallbackList, in Keras 3 and tf_keras.
+"""Reads the state of a Keras loop from a callback or a CallbackList, in Keras 2 and 3.
 
 Only plain attributes are read. Properties such as `model` and `learning_rate` run code: under JAX
 the first syncs the state, and the second calls the user's schedule.
@@ -25,6 +25,11 @@ _device_read_due = 0.0
 _BATCHING = ("_BatchDataset", "_ParallelBatchDataset", "_PaddedBatchDataset")
 # A map could change the batch size, but hardly any does.
 _KEEPING_SIZE = ("UnaryUnchangedStructureDataset", "_MapDataset", "_ParallelMapDataset")
+
+
+def major_version() -> int:
+    """Of the package `keras`. Unlike `__version__`, this is known early in its import."""
+    return 2 if "keras.src.backend_config" in sys.modules else 3
 
 
 def backend() -> str:
@@ -75,7 +80,7 @@ def epoch_values(callback: object, logs: object) -> ReportedValues:
 
 
 def scalars(logs: object, may_wait: bool) -> dict[str, float]:
-    """The numbers in the logs. Keras 3 has made floats of them, and tf_keras leaves tensors."""
+    """The numbers in the logs. Keras 3 has made floats of them, and Keras 2 leaves tensors."""
     found = {}
     entries: Any = logs if issubclass(type(logs), dict) else {}
     for name, value in dict.items(entries):
@@ -138,7 +143,7 @@ def _optimizer(callback: object) -> dict[str, Any]:
 
 
 def _learning_rate(optimizer: dict[str, Any]) -> float | None:
-    if "_current_learning_rate" in optimizer:  # tf_keras keeps its schedule's latest value
+    if "_current_learning_rate" in optimizer:  # Keras 2 keeps its schedule's latest value
         return _number(optimizer["_current_learning_rate"])
     legacy = dict(optimizer.get("_hyper", ()))
     rate: Any = optimizer.get("_learning_rate", legacy.get("learning_rate"))

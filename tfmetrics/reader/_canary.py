@@ -1,4 +1,4 @@
-"""Verifies that the running TensorFlow lays out collected metrics as _layout.h declares.
+"""Finds which of the layouts in _layout.h the running TensorFlow has, if any.
 
 Reading or freeing a different layout corrupts the heap, often without a crash. So neither a version
 number nor a successful read proves that the layout matches. This module registers cells with known
@@ -11,7 +11,7 @@ import math
 import os
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 _PREFIX = "/tfmetrics/canary/"
 _DESCRIPTION, _LABEL_NAME, _LABEL = "Checks the layout of the registry.", "bird", "canary"
@@ -21,8 +21,21 @@ _COUNT, _TEXT = 0x1122334455667788, "long enough to be stored outside the string
 _METRICS = {"Counter": (1, 0), "StringGauge": (0, 2), "BoolGauge": (0, 3), "Sampler": (1, 1)}
 
 
+class PointLayout(NamedTuple):
+    """The offsets of a point's fields that differ between versions of TensorFlow."""
+
+    has_double: bool
+    histogram: int
+    percentiles: int
+    times: int
+
+
+# The newer one is tried first: its unset double, where the older has its histogram, holds anything.
+_LAYOUTS = (PointLayout(True, 88, 192, 320), PointLayout(False, 80, 176, 304))
+
+
 class LayoutMismatch(Exception):
-    """The memory layout is not the expected one. The message names the part that differs."""
+    """The memory layout is not a known one. The message names the part that differs."""
 
 
 @contextlib.contextmanager
@@ -45,9 +58,9 @@ def registered(api: Any) -> Iterator[None]:
         yield
 
 
-def verify(collection: int, histogram_vtable: int) -> None:
-    """Raises LayoutMismatch unless the collection has the canary's values at the expected
-    offsets."""
+def find_layout(collection: int, histogram_vtable: int) -> PointLayout:
+    """The layout in which the collection has all of the canary's values, or LayoutMismatch."""
+    found = set()
     with contextlib.closing(_MemoryReader()) as memory:
         for type_name, types in _METRICS.items():
             name = (_PREFIX + type_name).encode()
@@ -55,13 +68,15 @@ def verify(collection: int, histogram_vtable: int) -> None:
             point_set = memory.look_up(collection + 48, name)
             _expect("a metric's name", memory.string(point_set) == name)
             (point,) = memory.unpack("Q", memory.only_item(point_set + 32, 8))
-            _verify_point(memory, point, types[1], histogram_vtable)
+            found.add(_layout_of_point(memory, point, types[1], histogram_vtable))
             if type_name == "Counter":
                 _expect("an integer", memory.unpack("q", point + 32) == (_COUNT,))
             elif type_name == "StringGauge":
                 _expect("a string", memory.string(point + 40) == _TEXT.encode())
             elif type_name == "BoolGauge":
                 _expect("a bool", memory.unpack("B", point + 72) == (1,))
+    _expect("one layout in all cells", len(found) == 1)
+    return found.pop()
 
 
 def _verify_descriptor(
@@ -73,15 +88,23 @@ def _verify_descriptor(
     _expect("a metric's type", memory.unpack("ii", at + 88) == types)
 
 
-def _verify_point(memory: "_MemoryReader", at: int, value_type: int, histogram_vtable: int) -> None:
+def _layout_of_point(
+    memory: "_MemoryReader", at: int, value_type: int, histogram_vtable: int
+) -> PointLayout:
     _expect("a cell's label", memory.string(memory.only_item(at, 64) + 32) == _LABEL.encode())
     _expect("a cell's type", memory.unpack("i", at + 24) == (value_type,))
-    _expect("a cell's histogram", memory.unpack("Q", at + 88) == (histogram_vtable,))
-    _expect("a cell's percentiles", all(map(math.isnan, memory.unpack("4d", at + 216))))
-    _expect("a cell's percentiles", memory.unpack("3Q", at + 288) == (0, 0, 0))
+    for layout in _LAYOUTS:
+        if memory.unpack("Q", at + layout.histogram) == (histogram_vtable,):
+            break
+    else:
+        raise LayoutMismatch("a cell's histogram")
+    percentiles = at + layout.percentiles
+    _expect("a cell's percentiles", all(map(math.isnan, memory.unpack("4d", percentiles + 24))))
+    _expect("a cell's percentiles", memory.unpack("3Q", percentiles + 96) == (0, 0, 0))
     # Compare the times only with each other, because a test may have frozen the wall clock.
-    start_ms, end_ms = memory.unpack("QQ", at + 320)
+    start_ms, end_ms = memory.unpack("QQ", at + layout.times)
     _expect("a cell's times", 0 < start_ms <= end_ms < start_ms + 86_400_000)
+    return layout
 
 
 def _expect(part: str, found: bool) -> None:

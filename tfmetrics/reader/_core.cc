@@ -16,8 +16,15 @@
 namespace tfmetrics {
 namespace {
 
+// A collection cannot be freed before its layout is known.
+struct Leak {
+  void operator()(void*) const {}
+};
+
 void* (*default_registry)();
-std::unique_ptr<Collection> (*collect_metrics)(const void* registry, const Options&);
+std::unique_ptr<void, Leak> (*collect_metrics)(const void* registry, const Options&);
+
+std::optional<bool> has_double;  // the layout of a point, once the canary has chosen it
 
 // Held during a collection and during fork(), so that no child inherits TensorFlow's locks held.
 // The collecting thread does not hold the GIL, so a fork() that holds the GIL can wait for it.
@@ -83,9 +90,26 @@ PyObject* Attach(PyObject*, PyObject*) {
   return PyLong_FromVoidPtr(vtable + 2 * sizeof(void*));  // objects point past two header words
 }
 
+PyObject* UseLayout(PyObject*, PyObject* flag) {
+  has_double = flag == Py_True;
+  Py_RETURN_NONE;
+}
+
+// Calls `use` with the collection at `address`, as a unique_ptr of the chosen layout.
+template <typename Use>
+PyObject* WithCollection(PyObject* address, Use use) {
+  if (!has_double.has_value()) return PyErr_Format(PyExc_OSError, "no layout has been chosen");
+  void* const raw = PyLong_AsVoidPtr(address);
+  if (PyErr_Occurred()) return nullptr;
+  using New = Collection<PointWithDouble>;
+  using Old = Collection<PointWithoutDouble>;
+  return *has_double ? use(std::unique_ptr<New>(static_cast<New*>(raw)))
+                     : use(std::unique_ptr<Old>(static_cast<Old*>(raw)));
+}
+
 PyObject* Collect(PyObject*, PyObject*) {
   if (!collect_metrics) return PyErr_Format(PyExc_OSError, "the core is not attached");
-  Collection* collection = nullptr;
+  void* collection = nullptr;
   const bool done = Run(true, [&] {
     std::lock_guard<std::mutex> hold(collecting);
     collection = collect_metrics(default_registry(), Options{}).release();
@@ -94,8 +118,8 @@ PyObject* Collect(PyObject*, PyObject*) {
 }
 
 // Drops the descriptors of the metrics that are not named in `only`.
-bool Select(Collection& collection, PyObject* only) {
-  for (auto& [name, metric] : collection.descriptors) {
+bool Select(Descriptors& descriptors, PyObject* only) {
+  for (auto& [name, metric] : descriptors) {
     PyObject* path = PyUnicode_DecodeUTF8(name.data(), name.size(), "backslashreplace");
     const int wanted = path ? PySequence_Contains(only, path) : -1;
     Py_XDECREF(path);
@@ -105,12 +129,9 @@ bool Select(Collection& collection, PyObject* only) {
   return true;
 }
 
-PyObject* Read(PyObject*, PyObject* args) {
-  unsigned long long address;
-  PyObject* only;
-  if (!PyArg_ParseTuple(args, "KO", &address, &only)) return nullptr;
-  std::unique_ptr<Collection> collection(reinterpret_cast<Collection*>(address));
-  if (only != Py_None && !Select(*collection, only)) return nullptr;
+template <typename Point>
+PyObject* Rows(std::unique_ptr<Collection<Point>> collection, PyObject* only) {
+  if (only != Py_None && !Select(collection->descriptors, only)) return nullptr;
 
   std::vector<PackedMetric> metrics;
   const bool done = Run(true, [&] {
@@ -134,11 +155,17 @@ PyObject* Read(PyObject*, PyObject* args) {
   return rows;
 }
 
+PyObject* Read(PyObject*, PyObject* args) {
+  PyObject *address, *only;
+  if (!PyArg_ParseTuple(args, "OO", &address, &only)) return nullptr;
+  return WithCollection(address, [&](auto collection) { return Rows(std::move(collection), only); });
+}
+
 PyObject* Free(PyObject*, PyObject* address) {
-  const auto* collection = static_cast<const Collection*>(PyLong_AsVoidPtr(address));
-  if (PyErr_Occurred()) return nullptr;
-  Run(true, [&] { delete collection; });
-  Py_RETURN_NONE;
+  return WithCollection(address, [](auto collection) {
+    Run(true, [&] { collection.reset(); });
+    Py_RETURN_NONE;
+  });
 }
 
 // The converters for "O&". Bytes cannot change, so they may be read without the GIL.
@@ -196,6 +223,7 @@ PyObject* CappedCells(PyObject*, PyObject* args) {
 
 PyMethodDef methods[] = {
     {"attach", Attach, METH_NOARGS, nullptr},
+    {"use_layout", UseLayout, METH_O, nullptr},
     {"collect", Collect, METH_NOARGS, nullptr},
     {"read", Read, METH_VARARGS, nullptr},
     {"free", Free, METH_O, nullptr},

@@ -14,17 +14,20 @@ _Cells: TypeAlias = tuple[bytes, bytes, bool, int]
 def attach() -> int:
     """Find the loaded TensorFlow's symbols, or raise OSError. Returns HistogramProto's vtable."""
 
+def use_layout(has_double: bool, /) -> None:
+    """Choose the layout of a point. Only the canary's result is safe to pass."""
+
 def collect() -> int:
     """Have TensorFlow copy its registry, without the GIL. Returns the copy's address."""
 
 def read(collection: int, only: Container[str] | None) -> list[_Row]:
     """Pack the metrics named in `only`, or all, and free the collection.
 
-    This is safe only after the canary has verified the layout.
+    This and `free` raise OSError until a layout has been chosen.
     """
 
 def free(collection: int) -> None:
-    """Free a collection. This is safe only after the canary has verified the layout."""
+    """Free a collection."""
 
 def summed(cells: _Cells, is_kept: bytes, /) -> tuple[bytes, bytes]:
     """Sum over the labels whose flag is 0. Raises OverflowError if a sum exceeds int64."""

@@ -1,7 +1,7 @@
-// The structs that CollectMetrics returns in TensorFlow 2.16 to 2.22. They are declared without
-// TensorFlow's headers, so that one build reads all versions. Nothing may be read through these
-// types until _canary.py has verified that the running TensorFlow matches the offsets asserted
-// below.
+// The structs that CollectMetrics returns in TensorFlow 2.14 to 2.22. They are declared without
+// TensorFlow's headers, so that one build reads all versions. Only the point has two layouts.
+// Nothing may be read through these types until _canary.py has found which of them the running
+// TensorFlow has, by the offsets asserted below.
 #pragma once
 
 #include <cstddef>
@@ -41,7 +41,20 @@ struct Label {
   std::string name, value;
 };
 
-struct Point {
+// TensorFlow 2.14 and 2.15.
+struct PointWithoutDouble {
+  std::vector<Label> labels;
+  ValueType type;
+  int64_t int_value;
+  std::string string_value;
+  bool bool_value;
+  Histogram histogram;
+  Percentiles percentiles;
+  uint64_t start_ms, end_ms;
+};
+
+// TensorFlow 2.16 and later.
+struct PointWithDouble {
   std::vector<Label> labels;
   ValueType type;
   int64_t int_value;
@@ -53,6 +66,7 @@ struct Point {
   uint64_t start_ms, end_ms;
 };
 
+template <typename Point>
 struct PointSet {
   std::string name;
   std::vector<std::unique_ptr<Point>> points;
@@ -65,9 +79,12 @@ struct Descriptor {
   ValueType type;
 };
 
+using Descriptors = std::map<std::string, std::unique_ptr<Descriptor>>;
+
+template <typename Point>
 struct Collection {
-  std::map<std::string, std::unique_ptr<Descriptor>> descriptors;
-  std::map<std::string, std::unique_ptr<PointSet>> point_sets;
+  Descriptors descriptors;
+  std::map<std::string, std::unique_ptr<PointSet<Point>>> point_sets;
 };
 
 struct Options {
@@ -75,11 +92,17 @@ struct Options {
 };
 
 static_assert(sizeof(std::string) == 32, "needs 64-bit libstdc++ with its C++11 ABI");
-static_assert(sizeof(Collection) == 2 * 48);
+static_assert(sizeof(Descriptors) == 48);
 static_assert(offsetof(Descriptor, kind) == 88);
-static_assert(offsetof(Point, int_value) == 32 && offsetof(Point, bool_value) == 72);
-static_assert(offsetof(Point, histogram) == 88);
-static_assert(offsetof(Point, percentiles) + offsetof(Percentiles, min) == 216);
-static_assert(offsetof(Point, start_ms) == 320 && sizeof(Point) == 336);
+static_assert(offsetof(Percentiles, min) == 24 && offsetof(Percentiles, ranks) == 96);
+
+template <typename Point>
+constexpr bool HasOffsets(size_t histogram, size_t percentiles, size_t times) {
+  return offsetof(Point, int_value) == 32 && offsetof(Point, bool_value) == 72 &&
+         offsetof(Point, histogram) == histogram && offsetof(Point, percentiles) == percentiles &&
+         offsetof(Point, start_ms) == times && sizeof(Point) == times + 16;
+}
+static_assert(HasOffsets<PointWithoutDouble>(80, 176, 304));
+static_assert(HasOffsets<PointWithDouble>(88, 192, 320));
 
 }  // namespace tfmetrics

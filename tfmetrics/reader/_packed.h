@@ -55,7 +55,8 @@ inline std::string_view TakeKey(std::string_view& keys) {
 }
 
 // Frees each point while it is still in the processor's cache. `points` may be null.
-PackedMetric Pack(const Descriptor& metric, PointSet* points);
+template <typename Point>
+PackedMetric Pack(const Descriptor& metric, PointSet<Point>* points);
 
 // Returns one cell for each combination of the `kept` labels. This function and the next return
 // nothing if a sum overflows int64.

@@ -1,6 +1,7 @@
 // Turns TensorFlow's collected points into packed cells.
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 #include <unordered_set>
 
 #include "_packed.h"
@@ -122,12 +123,18 @@ void AppendPercentiles(std::string& out, const Percentiles& p) {
 }
 
 // Returns false for a value type that a later TensorFlow has added.
+template <typename Point>
 bool AppendValue(PackedMetric& metric, const Point& point, HistogramReader& histogram) {
   std::string& out = metric.cells.values;
   switch (point.type) {
     case ValueType::kInt: AppendNumber(out, point.int_value); return true;
     case ValueType::kBool: AppendNumber(out, int64_t{point.bool_value}); return true;
-    case ValueType::kDouble: AppendNumber(out, point.double_value); return true;
+    case ValueType::kDouble:
+      if constexpr (std::is_same_v<Point, PointWithDouble>) {
+        AppendNumber(out, point.double_value);
+        return true;
+      }
+      return false;
     case ValueType::kPercentiles: AppendPercentiles(out, point.percentiles); return true;
     case ValueType::kString:
       AppendText(out, point.string_value);
@@ -143,7 +150,8 @@ bool AppendValue(PackedMetric& metric, const Point& point, HistogramReader& hist
   return false;
 }
 
-bool AppendCells(PackedMetric& packed, const Descriptor& metric, PointSet& set) {
+template <typename Point>
+bool AppendCells(PackedMetric& packed, const Descriptor& metric, PointSet<Point>& set) {
   auto& [keys, values] = packed.cells;
   auto& points = set.points;
   HistogramReader histogram;
@@ -175,7 +183,8 @@ bool AppendCells(PackedMetric& packed, const Descriptor& metric, PointSet& set) 
 
 }  // namespace
 
-PackedMetric Pack(const Descriptor& metric, PointSet* points) {
+template <typename Point>
+PackedMetric Pack(const Descriptor& metric, PointSet<Point>* points) {
   PackedMetric packed;
   const bool readable = !points || AppendCells(packed, metric, *points);
   if (!readable) packed = {};
@@ -187,5 +196,8 @@ PackedMetric Pack(const Descriptor& metric, PointSet* points) {
   for (const std::string& name : metric.label_names) AppendText(out += kEnd, name);
   return packed;
 }
+
+template PackedMetric Pack(const Descriptor&, PointSet<PointWithoutDouble>*);
+template PackedMetric Pack(const Descriptor&, PointSet<PointWithDouble>*);
 
 }  // namespace tfmetrics

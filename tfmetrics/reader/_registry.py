@@ -22,7 +22,7 @@ from tfmetrics._types._snapshot import (
 from tfmetrics.reader import _canary
 from tfmetrics.reader._packed import END, PackedCells, Shape, unpacked_keys
 
-SUPPORTED = "TensorFlow 2.16 to 2.22 on Linux"
+SUPPORTED = "TensorFlow 2.14 to 2.22 on Linux"
 
 # The keys are TensorFlow's enum values.
 _KINDS: dict[int, MetricKind] = {0: "gauge", 1: "cumulative"}
@@ -56,7 +56,7 @@ def load() -> Any:
         raise_if_from_signal_handler(error)
         raise UnsupportedError(
             f"TensorFlow cannot be imported ({describe(error)}). "
-            "Install it, for example with: pip install 'tensorflow-cpu>=2.16'"
+            "Install it, for example with: pip install 'tensorflow-cpu>=2.14'"
         ) from error
     _attach()
     return api
@@ -111,10 +111,11 @@ def _try_to_attach() -> str:
     with _canary.registered(sys.modules["tensorflow.python.pywrap_tfe"]):
         collection = core.collect()
     try:
-        _canary.verify(collection, histogram_vtable)
+        layout = _canary.find_layout(collection, histogram_vtable)
     except _canary.LayoutMismatch as part:
         # Leak the collection, because freeing it would corrupt the heap.
         return f"its registry has another memory layout (could not find {part})"
+    core.use_layout(layout.has_double)
     core.free(collection)
     return ""
 
