@@ -2,7 +2,7 @@
 
 import pytest
 import tensorflow as tf
-from support import by_the_clock
+from support import IS_KERAS_2, by_the_clock
 
 pytestmark = pytest.mark.xdist_group("profiles")
 
@@ -38,7 +38,7 @@ def test_each_layer_has_its_own_name_and_the_costly_one_comes_first(request, job
     assert (layers[0]["name"], layers[0]["kind"]) == (COSTLY, "Dense")
     assert min(layers[0]["forward"], layers[0]["backward"]) > 0
     assert by_name(layers).keys() >= {"net/dense_1", "net/a>b", "optimizer"}
-    assert by_name(layers)["optimizer"]["kind"] == "SGD"
+    assert by_name(layers)["optimizer"]["kind"] == ("" if IS_KERAS_2 else "SGD")
     assert "MatMul" in ops[0]["name"]
     assert sum(each["share"] for each in layers) == pytest.approx(1, abs=0.01)
     assert profile["blind_spot"] == ""

@@ -16,7 +16,7 @@ from tfmetrics._types._events import Frame
 from tfmetrics._types._findings import Location
 from tfmetrics._types._profile import MAP_FN, VECTORIZED_MAP, WHILE_LOOP
 
-_MAX_NAMES, _LATEST_FUNCTIONS = 20_000, 10
+_LATEST_FUNCTIONS = 10
 # Under a gradient tape, a function runs as a copy with another prefix and number.
 _FUNCTION_NAME = re.compile(r"__(?:inference|forward)_(.*)_\d+")
 # When TensorFlow inlines a loop or a branch, it inserts one of these into the names of its ops.
@@ -29,7 +29,6 @@ _KERAS_LOOP = re.compile(r"keras/src/(?:.*/trainer|engine/training)\.py")
 _graphs: dict[str, "weakref.ref[Any]"] = {}  # by the name of the function
 _session_graphs: dict[int, "weakref.ref[Any]"] = {}  # by id
 _made_at: ByIdentity[Location | None] = ByIdentity()
-_made_at_by_name: dict[str, Location | None] = {}  # None if layers of several lines have the name
 
 
 class Origin(NamedTuple):
@@ -55,19 +54,8 @@ def note_session(_: object, arguments: tuple[Any, ...], result: object) -> None:
 
 
 def note_creation(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """Records the line that creates a Keras 3 layer or optimizer."""
+    """Records the line that creates a Keras layer or optimizer."""
     _made_at.set(arguments[0], _stacks.own_location(_stacks.here()))
-
-
-def note_naming(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """Records the line that creates a tf_keras layer, which a profile knows only by its name."""
-    if type(name := fields(arguments[0]).get("_name")) is not str:
-        return
-    if len(_made_at_by_name) > _MAX_NAMES:
-        _made_at_by_name.clear()
-    location = _stacks.own_location(_stacks.here())
-    if _made_at_by_name.setdefault(name, location) != location:
-        _made_at_by_name[name] = None
 
 
 def latest_functions() -> list[str]:
@@ -77,10 +65,6 @@ def latest_functions() -> list[str]:
 
 def creation_of(layer: object) -> Location | None:
     return _made_at.get(layer)
-
-
-def creation_by_name(name: str) -> Location | None:
-    return _made_at_by_name.get(name)
 
 
 class Graphs:

@@ -50,7 +50,7 @@ _owners: dict[tuple[str, ...], Owner] = {}
 
 
 def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
-    """Records the owner of a name scope. A probe calls it after Keras has entered the scope."""
+    """Records the owner of a name scope. A probe calls it after Keras 3 has entered the scope."""
     if sys.modules["tensorflow.python.eager.context"].executing_eagerly():
         return
     scope = fields(arguments[0])
@@ -59,13 +59,26 @@ def note(_: object, arguments: tuple[Any, ...], result: object) -> None:
         return
     graph = sys.modules["tensorflow.python.framework.ops"].get_default_graph()
     path = _scopes_in(f"{graph.get_name_scope()}/")
-    if len(_owners) > _MAX_SCOPES:
-        _owners.clear()
     if is_a(caller, "Layer"):
-        _owners[path] = _of_layer(caller, scope["name"], _noted(path[:-1]))
+        _record(path, _of_layer(caller, scope["name"], _noted(path[:-1])))
     else:
         kind, table = type(caller).__name__, _rewritten_table(caller)
-        _owners[path] = Owner(OPTIMIZER, kind, table=table, location=creation_of(caller))
+        _record(path, Owner(OPTIMIZER, kind, table=table, location=creation_of(caller)))
+
+
+def note_keras_2(_: object, arguments: tuple[Any, ...], scope: object) -> None:
+    """Records the owner of a name scope. A probe calls it with the scope that a layer asks for."""
+    layer = arguments[0]
+    if type(scope) is str and type(name := fields(layer).get("_name")) is str:
+        path = _scopes_in(scope)
+        if path[-1:] == (name,):  # not if the layer is named like one of TensorFlow's own scopes
+            _record(path, _of_layer(layer, name, _noted(path[:-1])))
+
+
+def _record(path: tuple[str, ...], owner: Owner) -> None:
+    if len(_owners) > _MAX_SCOPES:
+        _owners.clear()
+    _owners[path] = owner
 
 
 def owner_of(op_name: str, forward: Container[str]) -> Owner:

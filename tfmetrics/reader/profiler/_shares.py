@@ -176,8 +176,7 @@ def _location(owner: Owner, origin: Origin) -> Location | None:
     if owner.name == _profile.OPTIMIZER:
         return owner.location
     if origin.is_in_layer:
-        by_name = _origins.creation_by_name(owner.name.rpartition("/")[2])
-        return (owner.location if owner.kind else by_name) or origin.location
+        return owner.location or origin.location
     # Without the op's stack, nothing is known about the lines inside a layer of the user's.
     return origin.location or (owner.location if owner.is_whole else None)
 
