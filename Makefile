@@ -1,6 +1,7 @@
 # Each target does its own set-up. Needed: Python 3.10 or later, make and a C++17 compiler.
 PYTHON ?= python3
-VERSIONS ?= 2.15 2.16 2.17 2.18 2.19 2.20 2.21 2.22 tensorflow==2.22.*
+VERSIONS ?= 2.14 2.15 2.16 2.17 2.18 2.19 2.20 2.21 2.22 tensorflow==2.22.*
+ARCH ?= $(shell uname -m)
 
 LEFT_TO_TEST_ALL := process or browser or prometheus or slow or install
 
@@ -8,7 +9,7 @@ BIN := .venv/bin
 ENV := .venv/installed
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test test-all lint test-versions test-install verdicts recordings bench soak generate wheel lock clean
+.PHONY: demo test test-all lint test-versions test-arm test-conda test-install verdicts recordings bench soak generate wheel lock clean
 
 demo: $(ENV)
 	@$(BIN)/tfmetrics demo $(ARGS)
@@ -29,6 +30,13 @@ lint: $(ENV)
 
 test-versions: $(ENV)
 	set -f; scripts/test-versions $(VERSIONS)
+
+test-arm: $(ENV)
+	$(MAKE) wheel ARCH=aarch64
+	scripts/test-arm $(ARGS)
+
+test-conda: $(ENV)
+	scripts/test-conda $(ARGS)
 
 test-install: $(ENV)
 	$(BIN)/pytest -m install
@@ -56,8 +64,12 @@ generate: $(ENV)
 # auditwheel checks the symbols that the wheel needs, and tags it with the oldest glibc that has them.
 wheel: $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock auditwheel patchelf
-	rm -rf build/wheel dist/*.whl
+	rm -rf build/wheel dist/*$(ARCH).whl
+ifeq ($(ARCH),$(shell uname -m))
 	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir build/wheel .
+else
+	scripts/cross-compile $(ARCH) build/wheel
+endif
 	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 lock: $(BIN)/uv
