@@ -206,6 +206,18 @@ def note_batch_size(_: object, arguments: Arguments, result: object) -> None:
         emit(BatchSizeSeen, size or _of_dataset(adapter.get("_dataset")) or 0)
 
 
+def note_keras_2_batch_size(_: object, arguments: Arguments, result: object) -> None:
+    """The same for Keras 2, whose adapter for arrays counts batches instead of samples."""
+    adapter = fields(fields(arguments[0]).get("_adapter"))
+    size, batches = count(adapter.get("_batch_size")), count(adapter.get("_size"))
+    if size and batches:
+        last = count(adapter.get("_partial_batch_size")) or size
+        emit(BatchSizeSeen, (size * (batches - 1) + last) / batches)
+    else:
+        first = count(adapter.get("_first_batch_size"))  # of a generator or a Sequence
+        emit(BatchSizeSeen, first or _of_dataset(adapter.get("_dataset")) or 0)
+
+
 def _of_dataset(dataset: Any) -> int | None:
     while is_a(dataset, *_KEEPING_SIZE):
         dataset = fields(dataset).get("_input_dataset")

@@ -28,6 +28,9 @@ CATALOGUE: dict[str, Entry] = {
     "/tensorflow/api/distribution_strategy/preemption_watcher_handled": Entry(
         description="Preemptions that PreemptionWatcher has caught and handled."
     ),
+    "/tensorflow/api/resource_variables": Entry(
+        description="Whether enable_resource_variables() was called."
+    ),
     "/tensorflow/cc/saved_model/load_attempt_count": Entry(sum_away=("model_path",)),
     "/tensorflow/cc/saved_model/load_latency": Entry(
         per_second=MICROSECONDS, sum_away=("model_path",)
@@ -67,6 +70,9 @@ CATALOGUE: dict[str, Entry] = {
     ),
     "/tensorflow/data/autoshard": _OFF,
     "/tensorflow/data/debug": Entry(description="Events that tf.data counts for debugging."),
+    "/tensorflow/data/experiment": Entry(
+        description="Times that a tf.data experiment was applied."
+    ),
     "/tensorflow/data/file_logger_errors": _WITH_MESSAGE,
     "/tensorflow/data/file_logger_errors_num_files": _WITH_MESSAGE,
     "/tensorflow/data/filename": Entry(
