@@ -1,4 +1,4 @@
-"""They run on Keras 3, and on tf_keras where TF_USE_LEGACY_KERAS is set."""
+"""They run on Keras 2 and 3, and on tf_keras where TF_USE_LEGACY_KERAS is set."""
 
 import math
 import threading
@@ -7,7 +7,7 @@ import time
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import TFMETRICS, series
+from support import IS_KERAS_2, TFMETRICS, series
 
 import tfmetrics
 from tfmetrics._aggregation._loops import LoopTracker
@@ -15,7 +15,7 @@ from tfmetrics._instrumentation import _call_sites, _keras
 from tfmetrics.keras import MetricsCallback
 
 keras = tf.keras
-only_keras_3 = pytest.mark.skipif("tf_keras" in keras.Model.__module__, reason="not in tf_keras")
+only_keras_3 = pytest.mark.skipif(IS_KERAS_2, reason="not in Keras 2")
 X = np.ones((20, 1), "float32")
 
 

@@ -15,7 +15,6 @@ def rows_per_step():
     return steady.rows and steady.rows / steady.steps
 
 
-@pytest.mark.skipif("tf_keras" in keras.Model.__module__, reason="it fetches in its graph")
 @pytest.mark.filterwarnings("ignore:`shuffle=True`")
 @pytest.mark.parametrize(("kind", "per_execution"), [("arrays", 1), ("arrays", 2), ("dataset", 2)])
 def test_of_fit_with_a_short_last_batch_and_other_batches_to_validate(kind, per_execution):

@@ -68,7 +68,7 @@ def op_in_a_loop_of_an_inner_function():
     def inner(x):
         for _ in tf.range(2):
             if x[0, 0] >= 0:
-                x += 0 * tf.linalg.svd(x)[1]  # op_in_a_loop_of_an_inner_function
+                x += 1e-9 * tf.linalg.svd(x)[1]  # op_in_a_loop_of_an_inner_function
         return x
 
     step = tf.function(lambda x: inner(x * 2))

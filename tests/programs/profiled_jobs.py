@@ -80,20 +80,21 @@ def training_step(model, **options):
     def step():
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean((model(X) - Y) ** 2)
-        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        gradients = tape.gradient(loss, model.trainable_weights)
+        optimizer.apply_gradients(zip(gradients, model.trainable_weights, strict=True))
 
     return step
 
 
 def service():
-    model_of().export("ranker", verbose=False)
+    model_of().export("ranker")
     serve = (loaded := tf.saved_model.load("ranker")).serve
     return loaded and profiled(lambda: serve(X))
 
 
 def fit_on_a_busy_pipeline():
     def augment(x, y):
-        return x + 0 * tf.linalg.svd(tf.random.normal([150, 150]), compute_uv=False)[0], y
+        return x + 1e-9 * tf.linalg.svd(tf.random.normal([150, 150]), compute_uv=False)[0], y
 
     return profiled_fit(model_of(), forever().map(augment))
 

@@ -25,7 +25,8 @@ with open(b"caf\xe9.txt", "w") as file:
     file.write("line\n")
 list(tf.data.TextLineDataset(os.path.abspath(b"caf\xe9.txt")))
 tuned = iter(tf.data.Dataset.range(10**9).map(lambda x: x + 1, tf.data.AUTOTUNE))
-while not tfmetrics.snapshot()["/tensorflow/data/pipeline_processing_time"].cells:
+DOUBLE_GAUGE = "/tensorflow/data/pipeline_processing_time"  # from TensorFlow 2.16 on
+while DOUBLE_GAUGE in (snapshot := tfmetrics.snapshot()) and not snapshot[DOUBLE_GAUGE].cells:
     next(tuned)
 del tuned
 gc.collect()
@@ -58,5 +59,7 @@ ours = [
 for name, metrics in [("oracle", truth), ("snapshot", ours)]:
     lines = {head[0]: [repr(head), *sorted(map(repr, cells))] for *head, cells in metrics}
     Path(f"{name}.json").write_text(json.dumps(lines))
-Path("types.json").write_text(json.dumps([m.value_type for m in snapshot.values() if m.cells]))
+Path("types.json").write_text(
+    json.dumps([snapshot[name].value_type for name, *_, cells in ours if cells])
+)
 print(Path.cwd())

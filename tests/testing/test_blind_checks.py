@@ -10,7 +10,7 @@ import tfmetrics
 WRITES = "/tensorflow/core/checkpoint/write/write_durations"
 SAVES = "/tfmetrics/model/save_duration_seconds"
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:You are saving.*HDF5")
 
 
 @pytest.fixture

@@ -54,14 +54,12 @@ class SampleClassifier:
         self, activity: Activity, spans: SpanKinds, stack: StackInfo, now: float
     ) -> ClassifiedSample:
         """The span has decided the activity, and the stack adds only the detail."""
-        classified, loop = stack.classified, self._loops.active
+        classified = stack.classified
         if activity == "input" and FetchSpan in spans:
-            waited = now - self._loops.last_report_at
-            usual = _LONG_WAIT_STEPS * loop.last_step_seconds if loop else waited
-            is_long = waited > max(_LONG_WAIT_SECONDS, usual)
-            return replace(classified, activity="input", detail="long" if is_long else "")
+            return replace(classified, activity="input", detail="", is_long=self._is_long(now))
         if classified.activity == activity:
-            return classified
+            is_long = classified.detail == "graph" and self._is_long(now)  # it may be fetching
+            return replace(classified, is_long=True) if is_long else classified
         if activity == "evaluation" and classified.detail == "setup":
             return replace(classified, activity=activity)
         return replace(classified, activity=activity, detail="plain" if activity == "input" else "")
@@ -99,6 +97,13 @@ class SampleClassifier:
             self._eager_loop, self._eager_loop_since = stack.loops[0], now
         self._call_site = stack
         return now - self._eager_loop_since > _EAGER_LOOP_SECONDS
+
+    def _is_long(self, now: float) -> bool:
+        """Whether the active loop has made no progress for as long as many steps take."""
+        if (loop := self._loops.active) is None:
+            return False
+        waited = now - self._loops.last_report_at
+        return waited > max(_LONG_WAIT_SECONDS, _LONG_WAIT_STEPS * loop.last_step_seconds)
 
     def _is_in_caller(self, stack: StackInfo) -> bool:
         """Whether a program that does not train is in the function that makes its calls."""

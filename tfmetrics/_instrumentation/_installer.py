@@ -90,7 +90,7 @@ class Probes:
             for module, specs in list(self._waiting.items())
             if imported(module.partition(".")[0]).get("__version__") and module not in sys.modules
             for spec in specs
-            if not spec.is_optional
+            if not spec.is_optional and _applies(spec)
         }
         return sorted(self._failed | absent)
 
@@ -112,7 +112,7 @@ class Probes:
         with self._lock:
             for spec in self._waiting.pop(module, ()):
                 try:
-                    if not spec.backends or _keras.backend() in spec.backends:
+                    if _applies(spec):
                         self._patch(spec)
                 except Exception as error:
                     raise_if_from_signal_handler(error)
@@ -166,6 +166,13 @@ class Probes:
     def _report(self, spec: ProbeSpec[Any], error: Exception) -> None:
         log_fault(f"probe {spec.name}", f"cannot watch {spec.name}", error)
         self._failed.add(spec.name)
+
+
+def _applies(spec: ProbeSpec[Any]) -> bool:
+    """Whether the probe is meant for the program's version and backend of Keras."""
+    if spec.keras_version not in (None, _keras.major_version()):
+        return False
+    return not spec.backends or _keras.backend() in spec.backends
 
 
 def _emits(spec: ProbeSpec[Any]) -> int:

@@ -53,6 +53,7 @@ class ProbeSpec(Generic[Subject]):
     captures_site: bool = False  # fills in the event's `site`, a few times a second at most
     only_eager: bool = False  # skips the calls that only build a graph
     backends: tuple[str, ...] = ()  # of Keras 3 under which it is installed; by default all
+    keras_version: int | None = None  # the major version of `keras` that it is for; by default any
     is_optional: bool = False  # not every version has this function, or imports its module
 
     def __post_init__(self) -> None:

@@ -170,23 +170,31 @@ def _keras_3() -> _Specs:
     yield _load("keras.src.legacy.saving.legacy_h5_format", "load_model_from_hdf5")
 
 
-def _tf_keras() -> _Specs:
-    models, callbacks = "tf_keras.src.engine.training", "tf_keras.src.callbacks"
+def _keras_2(package: str) -> _Specs:
+    models, callbacks = f"{package}.src.engine.training", f"{package}.src.callbacks"
     yield from _model_methods(models, "Model")
     yield from _callback_hooks(callbacks)
     yield _values(callbacks, "CallbackList.on_train_batch_end", _keras.batch_hook)
     yield _values(callbacks, "History.on_epoch_end", _keras.epoch_hook)
     yield _call(models, "Model.__call__", _callees.of_layer)
-    naming = _note("tf_keras.src.engine.base_layer", "Layer._init_set_name", _origins.note_naming)
-    yield replace(naming, is_optional=True)
-    yield _update("tf_keras.src.optimizers.optimizer", "_BaseOptimizer.apply_gradients")
-    yield _update("tf_keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2.apply_gradients")
+    adapters, layers = f"{package}.src.engine.data_adapter", f"{package}.src.engine.base_layer"
+    data = _note(adapters, "DataHandler.__init__", _keras.note_keras_2_batch_size)
+    yield replace(data, group="keras", is_optional=True)
+    yield replace(_note(layers, "Layer._init_set_name", _origins.note_creation), is_optional=True)
+    yield replace(_note(layers, "Layer._name_scope", _scopes.note_keras_2), is_optional=True)
+    yield _update(f"{package}.src.optimizers.optimizer", "_BaseOptimizer.apply_gradients")
+    yield _update(f"{package}.src.optimizers.legacy.optimizer_v2", "OptimizerV2.apply_gradients")
 
     yield _restore(models, "Model.load_weights")
     for module, weights in (("saving_lib", "save_weights_only"), ("legacy.save", "save_weights")):
-        yield _save(f"tf_keras.src.saving.{module}", "save_model", "keras")
-        yield _save(f"tf_keras.src.saving.{module}", weights, "keras")
-        yield _load(f"tf_keras.src.saving.{module}", "load_model")
+        yield _save(f"{package}.src.saving.{module}", "save_model", "keras")
+        yield _save(f"{package}.src.saving.{module}", weights, "keras")
+        yield _load(f"{package}.src.saving.{module}", "load_model")
+
+
+def _only_for_keras(version: int, specs: _Specs) -> _Specs:
+    """Keras 2 and 3 are both named `keras`, and have some modules of the same name."""
+    return (replace(cast(ProbeSpec[Any], each), keras_version=version) for each in specs)
 
 
 def _model_methods(module: str, owner: str) -> _Specs:
@@ -297,6 +305,14 @@ def _values(
     return ProbeSpec(module, name, "values", _events.ValuesRecorded, get_subject=read)
 
 
-TABLE = cast(tuple[ProbeSpec[Any], ...], (*_tensorflow(), *_keras_3(), *_tf_keras()))
+TABLE = cast(
+    tuple[ProbeSpec[Any], ...],
+    (
+        *_tensorflow(),
+        *_only_for_keras(3, _keras_3()),
+        *_only_for_keras(2, _keras_2("keras")),
+        *_keras_2("tf_keras"),
+    ),
+)
 # `run --children` watches a child from its first call of any probe. Every eager op makes this call.
 FIRST_USE: ProbeSpec[Any] = ProbeSpec(_TF + "eager.context", "Context.ensure_initialized", "notes")

@@ -36,7 +36,6 @@ Detail: TypeAlias = Literal[
     # Details of input:
     "setup",  # building or freeing a pipeline
     "plain",  # a loader that does not use tf.data
-    "long",  # a wait as long as many steps
     # Details of python:
     "framework",  # outside the user's code
     "unseen",  # it ended before its stack could be sampled
@@ -80,6 +79,7 @@ class ClassifiedSample:
     frames: tuple[Location, ...] = ()  # user code only, outermost first
     waits_on: WaitsOn = ""
     callback: str = ""  # the class of a library's callback that the innermost line has called
+    is_long: bool = False  # in a fetch or a graph that has taken as long as many steps
 
 
 @dataclass(frozen=True, slots=True)

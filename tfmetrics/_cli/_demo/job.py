@@ -27,7 +27,9 @@ def train(folder: Path, scenario: str, should_stop: Callable[[], bool]) -> None:
     )
     tour(folder)
     data = _pipeline(_write_records(folder), slow=scenario == "slow-input")
-    checkpoint = tf.train.Checkpoint(weights=[weight.value for weight in model.weights])
+    # Keras 3 wraps the variables of TensorFlow, and Keras 2 uses them as they are.
+    variables = [each if isinstance(each, tf.Variable) else each.value for each in model.weights]
+    checkpoint = tf.train.Checkpoint(weights=variables)
 
     @tf.function
     def decayed_rate(step: Any) -> Any:

@@ -32,7 +32,7 @@ _ADVICE: dict[Remedy, str] = {
     "generator": "Make the generator yield only keys, and load the data in a map with "
     f"tf.numpy_function and num_parallel_calls=8. {_THREAD_SAFE}",
     "workers": (
-        "Pass workers=8, or more than the current value, to the PyDataset (in tf_keras, to fit) "
+        "Pass workers=8, or more than the current value, to the PyDataset (in Keras 2, to fit) "
         f"so that the waits overlap. {_THREAD_SAFE}"
     ),
 }

@@ -111,8 +111,7 @@ def _cause(
     description = f"{stage.label} {takes}"
     later = pipeline.stages[pipeline.stages.index(stage) + 1 :]
     shuffle = next((each for each in later if each.kind == "shuffle"), None)
-    is_bursty = fraction(with_detail(stacks, "long"), stacks) > 0.5
-    if shuffle and is_bursty and _reopenings(window, seconds, pipeline):
+    if shuffle and _is_bursty(window, seconds, stacks) and _pauses_again(window, seconds, pipeline):
         description = f"The shuffle buffer is refilled before each epoch, and {description}."
         return InputCause("shuffle", description, "shuffle", shuffle.location, stage, shuffle)
     if stage.does == "python":
@@ -162,6 +161,30 @@ def _python_cause(
     return InputCause(stage.label, description, "waits", stage.location, stage)
 
 
+def _is_bursty(window: Window, seconds: float, stacks: SampleSeconds) -> bool:
+    """Whether most of the wait for input comes in pauses as long as many steps."""
+    input_share = 1.0  # of the samples
+    if any(each.job.fetches_in_graph for each in window.last(seconds)):  # sampled as compute
+        stacks = window.stacks(seconds, "input", "compute")
+        input_share = window.share(seconds, "input") / window.share(seconds, "input", "compute")
+    pauses = {sample: weight for sample, weight in stacks.items() if sample.is_long}
+    return fraction(pauses, stacks) > input_share / 2
+
+
+def _pauses_again(window: Window, seconds: float, pipeline: Pipeline) -> bool:
+    """Whether the pipeline was restarted, and the job has had a long pause since then."""
+    observations = window.last(seconds)
+    at_first = max(1, _opened(observations[0], pipeline))
+    restarted = [each for each in observations if _opened(each, pipeline) > at_first]
+    # The first of these also has samples from before the restart.
+    samples = (sample for each in restarted[1:] for sample, _ in each.job.classified_samples)
+    return any(sample.is_long for sample in samples)
+
+
+def _opened(observation: Observation, pipeline: Pipeline) -> int:
+    return sum(each.opened for each in observation.pipelines if each.stages == pipeline.stages)
+
+
 def _is_before_cache(cause: InputCause, pipeline: Pipeline) -> bool:
     position = pipeline.stages.index(cause.stage) if cause.stage else 0
     return any(each.kind == "cache" for each in pipeline.stages[position:])
@@ -170,16 +193,13 @@ def _is_before_cache(cause: InputCause, pipeline: Pipeline) -> bool:
 def _reopenings(window: Window, seconds: float, pipeline: Pipeline) -> int:
     """How many times the pipeline was restarted and the job still waited for it afterwards."""
 
-    def opened(observation: Observation) -> int:
-        return sum(each.opened for each in observation.pipelines if each.stages == pipeline.stages)
-
     def waited(observation: Observation) -> float:
         """The wait for batches only. Freeing an iterator is slow even with a full cache."""
         return observation.job.time["input"] - observation.job.input_overhead
 
     observations = window.last(seconds)
     return sum(
-        opened(now) > opened(before)
+        _opened(now, pipeline) > _opened(before, pipeline)
         and waited(after) - waited(now) > LARGE_LOSS * (after.time - now.time)
         for before, now, after in zip(
             observations, observations[1:], observations[2:], strict=False
