@@ -13,7 +13,7 @@ PRELUDE = """
 import ctypes, json, os, subprocess, sys, threading, time
 from tfmetrics._runtime._descriptors import KernelFiles
 from tfmetrics.reader import _memory, _pacing
-_pacing.Pace.is_due = lambda self, is_growing=False: True
+_pacing.ReadingPace.is_due = lambda self, is_growing=False: True
 reader, libc, MIB = _memory.MemoryReader(KernelFiles()), ctypes.CDLL(None), 2**20
 libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
 

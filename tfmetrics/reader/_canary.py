@@ -61,7 +61,7 @@ def registered(api: Any) -> Iterator[None]:
 def find_layout(collection: int, histogram_vtable: int) -> PointLayout:
     """The layout in which the collection has all of the canary's values, or LayoutMismatch."""
     found = set()
-    with contextlib.closing(_MemoryReader()) as memory:
+    with contextlib.closing(_PipeReader()) as memory:
         for type_name, types in _METRICS.items():
             name = (_PREFIX + type_name).encode()
             _verify_descriptor(memory, memory.look_up(collection, name), name, types)
@@ -79,9 +79,7 @@ def find_layout(collection: int, histogram_vtable: int) -> PointLayout:
     return found.pop()
 
 
-def _verify_descriptor(
-    memory: "_MemoryReader", at: int, name: bytes, types: tuple[int, int]
-) -> None:
+def _verify_descriptor(memory: "_PipeReader", at: int, name: bytes, types: tuple[int, int]) -> None:
     _expect("a metric's name", memory.string(at) == name)
     _expect("a description", memory.string(at + 32) == _DESCRIPTION.encode())
     _expect("a label's name", memory.string(memory.only_item(at + 64, 32)) == _LABEL_NAME.encode())
@@ -89,7 +87,7 @@ def _verify_descriptor(
 
 
 def _layout_of_point(
-    memory: "_MemoryReader", at: int, value_type: int, histogram_vtable: int
+    memory: "_PipeReader", at: int, value_type: int, histogram_vtable: int
 ) -> PointLayout:
     _expect("a cell's label", memory.string(memory.only_item(at, 64) + 32) == _LABEL.encode())
     _expect("a cell's type", memory.unpack("i", at + 24) == (value_type,))
@@ -112,7 +110,7 @@ def _expect(part: str, found: bool) -> None:
         raise LayoutMismatch(part)
 
 
-class _MemoryReader:
+class _PipeReader:
     """Reads libstdc++ containers through a pipe, so a bad address gives EFAULT, not a crash."""
 
     _MAX_BYTES = 4096  # any pipe accepts this much in one write

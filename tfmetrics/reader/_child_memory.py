@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfmetrics._runtime._descriptors import Descriptor, field
 from tfmetrics._runtime._faults import ignoring
-from tfmetrics.reader._pacing import NOTABLE_BYTES, Pace
+from tfmetrics.reader._pacing import NOTABLE_BYTES, ReadingPace
 
 if sys.platform == "linux":  # the extension is built only on Linux
     from tfmetrics import _native
@@ -28,7 +28,7 @@ class ChildMemory:
         # For each child: the part of its anonymous memory that belongs to another process too.
         self._shared: dict[int, int] = {}
         self._forked: list[int] = []  # in the order of their next exact readings
-        self._listing, self._exact = Pace(), Pace()
+        self._listing, self._exact = ReadingPace(), ReadingPace()
         self._total = self._highest = 0
         self._is_growing = self._is_copying = False
 

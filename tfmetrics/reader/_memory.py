@@ -10,7 +10,7 @@ from tfmetrics._types import _paths
 from tfmetrics._types._memory import MemoryContents, MemoryReading, MemoryUse
 from tfmetrics._types._snapshot import Cells, Metric
 from tfmetrics.reader._child_memory import ChildMemory
-from tfmetrics.reader._pacing import NOTABLE_BYTES, Pace
+from tfmetrics.reader._pacing import NOTABLE_BYTES, ReadingPace
 from tfmetrics.reader.profiler import _origins
 
 if sys.platform == "linux":  # the extension is built only on Linux
@@ -29,7 +29,7 @@ class MemoryReader:
     """Only the monitor's thread calls `update`. Any thread may read `latest`."""
 
     def __init__(self, files: KernelFiles) -> None:
-        self._files, self._children, self._pace = files, ChildMemory(), Pace()
+        self._files, self._children, self._pace = files, ChildMemory(), ReadingPace()
         self._highest, self._grew_at = 0, 0.0  # of the process's own memory
         self.latest = MemoryReading()
 

@@ -10,7 +10,7 @@ NOTABLE_BYTES = 16 * 2**20  # a smaller rise does not count as growth
 _SHARE, _SHARE_WHILE_GROWING = 0.0003, 0.005
 
 
-class Pace:
+class ReadingPace:
     """Says when the next reading is due, from the CPU time that the last one took."""
 
     def __init__(self) -> None:
