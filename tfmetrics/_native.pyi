@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Container, Mapping
 from types import CodeType, ModuleType
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 _Result = TypeVar("_Result")
 
@@ -88,8 +88,8 @@ def check_gil_after(seconds: float, descriptor: int, /) -> float:
 def was_waiting_for_gil() -> bool | None:
     """Whether the thread waited for the GIL at the latest check. None if that is not known."""
 
-def is_blocked(thread: int, /) -> bool | None:
-    """Whether the thread with this kernel id sleeps on anything but the GIL. None if unknown."""
+def thread_state(thread: int, /) -> Literal["unknown", "running", "gil", "asleep"]:
+    """Of the thread with this kernel id. "gil" means that it waits for the GIL."""
 
 def thread_ids() -> list[int]:
     """The kernel's ids of this process's threads."""

@@ -65,7 +65,7 @@ def test_the_canary_notices_a_field_out_of_place(start, offset, part):
     layout = _canary.find_layout(collection, _core.attach())
     assert layout.has_double == (TENSORFLOW >= (2, 16))
     offset += getattr(layout, start, 0)
-    memory = _canary._MemoryReader()
+    memory = _canary._PipeReader()
     point_set = memory.look_up(collection + 48, b"/tfmetrics/canary/Counter")
     field = memory.unpack("Q", memory.only_item(point_set + 32, 8))[0] + offset
     original = memory.read(field, 8)

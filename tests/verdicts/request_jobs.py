@@ -163,6 +163,19 @@ def numbers_sent_as_json(fix):
     _fastapi(handle, pause=0.1)
 
 
+@job(expect="python_bound", says="another process", fixes=("less",), cores=1)
+def index_rebuilt_in_the_background(fix):
+    score = _warm(0.005)
+
+    def rebuild():
+        while True:
+            {number: str(number) for number in range(100 if fix else 500_000)}  # here
+            time.sleep(0.01)
+
+    threading.Thread(target=rebuild, daemon=True).start()
+    _fastapi(lambda number: score())
+
+
 @job(expect="slowing", says="version 1", fixes=("go back",), seconds=70)
 def second_version_that_is_slower(fix):
     for version, layers in ((1, 1), (2, 3)):

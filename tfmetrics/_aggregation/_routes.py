@@ -141,15 +141,26 @@ class Routes:
         """The samples name the lines of the time breakdown only if no loop is running."""
         self._forget_oldest()
         for sample in event.subject:
-            if sample.state != "python" and is_talking_to_client(sample.stack):
+            if sample.state in ("waiting", "blocking") and is_talking_to_client(sample.stack):
                 sample = sample._replace(state="client", age=0.0)
             frames = request_frames(sample.stack)
             self._with_oldest.append(self._route(sample.route, now))
             self._with_oldest[-1].add_sample(sample, frames)
-            activity: Activity = "python" if sample.state == "python" else "input"
-            seconds = sample.seconds / max(1, self.in_progress)
             if is_main_work:
-                self._log.add(now, ClassifiedSample(activity, "", frames), seconds)
+                self._add_to_breakdown(now, sample, frames)
+
+    def _add_to_breakdown(
+        self, now: float, sample: RequestSample, frames: tuple[Location, ...]
+    ) -> None:
+        seconds = sample.seconds / max(1, self.in_progress)
+        if sample.state == "gil":
+            self._move("request", "input", seconds, seconds)
+        elif sample.state == "gil in model":
+            self.moved_from_compute += self._move("compute", "compute", seconds, seconds)
+        is_python = sample.state in ("python", "gil", "gil in model")
+        self._log.add(
+            now, ClassifiedSample("python" if is_python else "input", "", frames), seconds
+        )
 
     def counts(self) -> tuple[RouteCount, ...]:
         return tuple(route.count() for route in self._routes.values())

@@ -20,8 +20,9 @@ _SERVING_SECONDS = 300
 _MAX_LINES, _MIN_SHARE_OF_PART = 5, 0.02
 _STATES: dict[str, tuple[RequestState, ...]] = {
     "python": ("python",),
-    "waiting": ("waiting", "blocking", "client"),
+    "waiting": ("waiting", "blocking", "client", "gil"),
 }
+GIL_STATES: tuple[RequestState, ...] = ("gil", "gil in model")
 _SUMS = ("requests", "errors", "seconds", "model", "python", "waiting", "queue", "on_loop")
 
 
@@ -53,9 +54,14 @@ class Period:
         """
         for_cores = (self.end.usage.wait_seconds or 0) - (self.start.usage.wait_seconds or 0)
         wait = max(0.0, count.waiting - count.queue - max(0.0, for_cores))
-        if every := _sampled_seconds(count, _STATES["waiting"]):
-            return wait * _sampled_seconds(count, states) / every
-        return wait if "waiting" in states else 0.0
+        # A quiet route may have no recent sample.
+        sampled = count if count.samples else count_at(self.end, count.route)
+        if not (found := sampled_seconds(sampled, states)):
+            return 0.0
+        waits = sampled_seconds(sampled, _STATES["waiting"])
+        # A wait for the GIL that another request holds is sampled as Python.
+        outside_model = waits + sampled_seconds(sampled, _STATES["python"])
+        return min(wait * found / waits, (wait + count.python) * found / outside_model)
 
     def total(self, field: str) -> float:
         """The sum of a field of RouteCount over all routes."""
@@ -150,7 +156,7 @@ def _lines_of_part(counts: Sequence[RouteCount], part: str) -> Iterator[Line]:
             yield Line(location, _source_code.line(location), part, seconds)
 
 
-def _sampled_seconds(count: RouteCount, states: Sequence[RequestState]) -> float:
+def sampled_seconds(count: RouteCount, states: Sequence[RequestState]) -> float:
     return sum(seconds for (state, _), seconds in count.samples.items() if state in states)
 
 

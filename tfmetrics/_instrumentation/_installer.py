@@ -17,12 +17,21 @@ from tfmetrics._runtime import _imports
 from tfmetrics._runtime._faults import debug, log_fault, raise_if_from_signal_handler
 from tfmetrics._runtime._fork import Lock
 from tfmetrics._runtime._imports import imported
-from tfmetrics._types._events import CallSpan, InputSpan, KerasSpan, PredictSpan, ResultSpan, Span
+from tfmetrics._types._events import (
+    CallSpan,
+    InputSpan,
+    KerasSpan,
+    LoadSpan,
+    PredictSpan,
+    ResultSpan,
+    Span,
+)
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
 
 _EMITS_BEFORE, _EMITS_AFTER = 1, 2  # as in probe.c
+_MODEL_SPANS = (CallSpan, KerasSpan, LoadSpan, ResultSpan)  # the part `model` of a request
 _ON_DEMAND = ("notes", "result", "assign", "values")
 
 
@@ -165,7 +174,7 @@ class Probes:
             silent_inside=mask(*GROUPS[spec.group].silent_inside),
             emits=_emits(spec),
             reads_batch_size=spec.event in (CallSpan, InputSpan, PredictSpan),
-            runs_model=issubclass(spec.event or object, CallSpan | KerasSpan | ResultSpan),
+            runs_model=issubclass(spec.event or object, _MODEL_SPANS),
         )
 
     def _contained(

@@ -10,7 +10,7 @@ from typing import Any
 from tfmetrics._aggregation._aggregator import Aggregator
 from tfmetrics._instrumentation._event_queue import emit, events
 from tfmetrics._instrumentation._recorder import Recorder
-from tfmetrics._instrumentation.requests import _sampling
+from tfmetrics._instrumentation.requests._sampling import RequestSampler
 from tfmetrics._introspection import _stacks
 from tfmetrics._runtime import _clock, _unpatched
 from tfmetrics._runtime._clock import CpuBudgeted
@@ -49,6 +49,7 @@ class StackSampler:
         self._random = random.Random()  # the module's own generator belongs to the program
         self._sample_others_if_due = CpuBudgeted(self._sample_others, _OTHERS_COST_SHARE)
         self._gil_watch = GilWatch(recorder.main_thread)
+        self._requests = RequestSampler(self._random, recorder.main_thread)
         self._period, self._next_sleep = _PERIOD_SECONDS, 0.0
         self._mean_cost = self._mean_gil_wait = 0.0
         self._others_sampled_at = self._counters_read_at = 0.0
@@ -134,7 +135,7 @@ class StackSampler:
         has_moved_on = _last_event() is not last_event
         if not has_moved_on and not self._is_passive:
             events.append(_events.StackSampled(sample, thread, now))
-        _sampling.sample(seconds, self._random, self._recorder.main_thread)
+        self._requests.sample(seconds, was_gil_taken=now - due_at > _GIL_TAKEN_SECONDS)
         self._mean_cost += (_clock.thread_time() - cpu_before - self._mean_cost) / 20
 
     def _feed_events(self) -> None:
@@ -157,12 +158,14 @@ class StackSampler:
         asleep = {each for each in threads if self._cpu_times[each] == before.get(each)}
         used = {each: self._cpu_times[each] - before[each] for each in threads if each in before}
         chosen = set(sorted(threads, key=asleep.__contains__)[:_MOST_OTHERS])
-        samples = tuple(
-            StackSample(stack, seconds, 0.0, thread in asleep, used.get(thread, 0.0))
+        samples = {
+            thread: StackSample(stack, seconds, 0.0, thread in asleep, used.get(thread, 0.0))
             for thread, positions in _native.stacks(chosen, _OTHERS_DEPTH).items()
             if not _is_ours(stack := _stacks.stack_of(positions))
-        )
-        emit(_events.OtherThreadsSampled, OtherThreads(samples, frozenset(self._cpu_times)))
+        }
+        self._requests.note_other_threads(samples)
+        others = OtherThreads(tuple(samples.values()), frozenset(self._cpu_times))
+        emit(_events.OtherThreadsSampled, others)
 
     def _choose_period(self, aggregator: Aggregator, is_young: bool) -> float:
         loops = aggregator.loops

@@ -40,23 +40,21 @@ static PyObject* WasWaiting(PyObject* module, PyObject* unused) {
 }
 
 // This one keeps the GIL, so a thread that was running Python is now waiting for it.
-static PyObject* IsBlocked(PyObject* module, PyObject* argument) {
+static PyObject* ThreadState(PyObject* module, PyObject* argument) {
   const long thread = PyLong_AsLong(argument);
   if (PyErr_Occurred()) return NULL;
   char path[64];
   snprintf(path, sizeof path, "/proc/self/task/%ld/syscall", thread);
   const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) Py_RETURN_NONE;
   const enum State state = StateOf(file);
-  close(file);
-  if (state == kUnknown) Py_RETURN_NONE;
-  return PyBool_FromLong(state == kAsleep);
+  if (file >= 0) close(file);
+  return PyUnicode_FromString((const char*[]){"unknown", "running", "gil", "asleep"}[state]);
 }
 
 PyMethodDef gil_functions[] = {
     {"check_gil_after", LookAfter, METH_VARARGS, NULL},
     {"was_waiting_for_gil", WasWaiting, METH_NOARGS, NULL},
-    {"is_blocked", IsBlocked, METH_O, NULL},
+    {"thread_state", ThreadState, METH_O, NULL},
     {NULL},
 };
 

@@ -9,9 +9,14 @@ from tfmetrics._types._events import Event, NoSubject, Stack
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import FrozenDict
 
-# Sampled outside the model. "blocking" is a wait in the thread of an event loop, and "client" a
-# wait for the client to send or to read.
-RequestState: TypeAlias = Literal["python", "waiting", "blocking", "client"]
+RequestState: TypeAlias = Literal[
+    "python",
+    "waiting",
+    "blocking",  # a wait in the thread of an event loop
+    "client",  # a wait for the client to send or to read
+    "gil",  # a wait for a background thread that holds it; the stack is that thread's
+    "gil in model",
+]
 # The seconds that samples have found in each state at each stack of user code, outermost first.
 StateSeconds: TypeAlias = Mapping[tuple[RequestState, tuple[Location, ...]], float]
 
@@ -66,7 +71,7 @@ class FinishedRequest(NamedTuple):
 
 
 class RequestSample(NamedTuple):
-    """What one request in progress is doing outside the model."""
+    """What one request in progress is doing, unless it is running the model."""
 
     route: str
     state: RequestState

@@ -110,7 +110,10 @@ def _slower_routes(window: Window, kind: str) -> Iterator[Finding]:
 
 
 def _slower_calls(window: Window, kind: str) -> Iterator[Finding]:
+    """The calls of a loop, or of `predict` on a dataset, may simply have got more to do."""
     for call in window.now.job.calls:
+        if call.is_in_loop or not call.samples:
+            continue
         rise = _rise(window, _durations_of(call.callee))
         if rise is None or not (severity := _severity(window, rise)):
             continue

@@ -109,7 +109,6 @@ CHECK = Check(
         "retracing",
         "predict_in_loop",
         "fit_in_loop",
-        "loading_in_loop",
         "graph_growth",
         "input_ran_out",
         "eager_execution",

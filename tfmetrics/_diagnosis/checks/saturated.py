@@ -13,6 +13,7 @@ from tfmetrics._types._requests import RouteCount
 # A few clients that keep a service busy also wait for each other, but only briefly.
 WAIT_SECONDS, CRITICAL_WAIT_SECONDS = 0.25, 2.0  # of a request, on average
 WAITING_REQUESTS = 4  # at a time, on average
+LONG_WAIT_SECONDS = 1.0  # is enough by itself, since each of many workers sees few requests
 SHARE = 0.5  # of the requests' time
 _FULL = 0.8  # of the cores, or of the one thread that can run Python at a time
 _SPARE_CORES = 0.2
@@ -62,11 +63,10 @@ def _run(window: Window) -> Iterator[Finding]:
 
 def _has_long_queue(window: Window, period: Period) -> bool:
     queued = _queued_seconds(period)
-    return (
-        window.exceeds(queued / period.total("requests"), WAIT_SECONDS)
-        and window.exceeds(queued / period.seconds, WAITING_REQUESTS)
-        and window.exceeds(queued / period.total("seconds"), SHARE)
-    )
+    wait = queued / period.total("requests")
+    are_many_waiting = window.exceeds(queued / period.seconds, WAITING_REQUESTS)
+    is_long = window.exceeds(wait, WAIT_SECONDS if are_many_waiting else LONG_WAIT_SECONDS)
+    return is_long and window.exceeds(queued / period.total("seconds"), SHARE)
 
 
 def _queued_seconds(period: Period) -> float:

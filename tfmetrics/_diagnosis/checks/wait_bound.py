@@ -83,5 +83,5 @@ CHECK = Check(
     "Most of a request is a wait, such as for a store, a lock or a batch to fill.",
     _run,
     reads=_batching.READS,
-    yields_to=("event_loop_blocked", "loading_in_loop"),
+    yields_to=("event_loop_blocked",),
 )

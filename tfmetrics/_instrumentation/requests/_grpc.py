@@ -19,9 +19,9 @@ DEADLINE_SLACK_SECONDS = 0.05
 
 def note_arrival(subject: NoSubject, arguments: Arguments, handler: object) -> None:
     """For `_find_method_handler`, which runs before the request waits for a thread."""
-    if not _request.is_new_request():
-        return
     event, state, method = arguments[:3]
+    if "statused" not in fields(state) or not _request.is_new_request():  # old versions pass none
+        return
     request = _by_state.set(state, OpenRequest(0.0))
     if handler is not None:
         name = fields(method).get("_name") or event.call_details.method.decode(errors="replace")

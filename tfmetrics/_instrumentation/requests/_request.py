@@ -164,6 +164,10 @@ def is_new_request() -> bool:
     return True
 
 
+def has_served(thread: int) -> bool:
+    return thread in _readings
+
+
 def queue_seconds(descriptor: object) -> float | None:
     """How long a request has lain in its socket, including the time before it was accepted."""
     return _native.seconds_since_received(descriptor) if type(descriptor) is int else None

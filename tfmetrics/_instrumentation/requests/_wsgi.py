@@ -42,12 +42,8 @@ def watched(call: _App) -> _App:
 def note_flask_route(arguments: Arguments, keywords: Keywords) -> None:
     """For `Flask.preprocess_request`, which runs before any of the app's own functions."""
     if request := _request.open_request():
-        context = sys.modules["flask.globals"]._cv_request.get(None)
-        attributes = fields(context)
-        rule = fields(
-            fields(attributes.get("request") or attributes.get("_request")).get("url_rule")
-        )
-        if rule:
+        incoming = sys.modules["flask.globals"].request._get_current_object()
+        if rule := fields(fields(incoming).get("url_rule")):
             handlers = fields(arguments[0])["view_functions"]
             request.set_route(rule["rule"], _request.definition(handlers.get(rule["endpoint"])))
 
