@@ -1,5 +1,6 @@
 """A service that does not import tfmetrics. From this directory, export its model and serve it:
 
+    pip install flask gunicorn
     python ranker.py
     tfmetrics run --children --label run=ranker -m gunicorn --workers 2 --threads 8 ranker:app
     curl -i -d '[[1, 2, 3, 4]]' http://127.0.0.1:8000
@@ -10,6 +11,7 @@ A row that contains NaN makes the model raise an error.
 import json
 import time
 
+import flask
 import tensorflow as tf
 
 PATH = "models/ranker/1"
@@ -43,7 +45,10 @@ def answer(body):
     return None if scores is None else scores.numpy().tolist(), timing
 
 
-def app(environ, start_response):
-    scores, timing = answer(environ["wsgi.input"].read())
-    start_response("400 Bad Request" if scores is None else "200 OK", list(timing.items()))
-    return [json.dumps(scores).encode()]
+app = flask.Flask(__name__)
+
+
+@app.post("/")
+def rank():
+    scores, timing = answer(flask.request.get_data())
+    return flask.jsonify(scores), 400 if scores is None else 200, timing

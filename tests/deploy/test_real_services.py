@@ -1,6 +1,5 @@
 """Runs examples/ranker.py under load, and compares the panels with its clients' own counts."""
 
-import math
 import shutil
 import statistics
 import sys
@@ -45,10 +44,6 @@ def post(port, number):
     return response.status_code, float(response.headers["Server-Timing"].split("=")[1]) / 1000
 
 
-def bucket(seconds):
-    return math.ceil(math.log2(seconds / 0.0001))
-
-
 @pytest.mark.parametrize("server", SERVERS)
 def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
     launch, watch, models, tmp_path, server
@@ -86,9 +81,10 @@ def test_counts_and_errors_are_the_clients_and_latency_is_the_handlers(
     assert panel("Total model loads") == WORKERS
     percentiles = statistics.quantiles(seconds, n=100)
     own = {"Median call latency": percentiles[49], "p99 call latency": percentiles[98]}
+    tolerances = {"Median call latency": 0.2, "p99 call latency": 0.5}  # few calls decide the p99
     for title, truth in own.items():
         print(f"{server}: {title}: {panel(title):.5f} s, and by the handler {truth:.5f} s")
-        assert abs(bucket(panel(title)) - bucket(truth)) <= 1
+        assert panel(title) == pytest.approx(truth, rel=tolerances[title])
 
     job.process.terminate()
     job.wait()

@@ -117,3 +117,24 @@ def test_a_child_has_none_of_its_parents_sockets_mutes_labels_or_last_delivery(p
         """
     )
     assert child.succeeds().stdout.splitlines() == ["[]", "{'train': 1} {} critical", "0 None True"]
+
+
+def test_a_child_forked_during_the_first_reading_of_the_cgroups_can_read_them(python):
+    """The pipe keeps a thread in that reading until the child has ended."""
+    child = python(
+        """
+        import os, signal, threading, warnings
+        from tfmetrics._runtime._descriptors import KernelFiles
+        from tfmetrics.reader._cgroups import Cgroups
+        warnings.simplefilter("ignore")  # of a fork beside threads
+        os.mkfifo("pipe")
+        threading.Thread(target=Cgroups(KernelFiles(), membership="pipe").quotas).start()
+        with open("pipe", "w"):
+            if (pid := os.fork()) == 0:
+                signal.alarm(20)
+                Cgroups(KernelFiles()).quotas()
+                os._exit(0)
+            print(os.waitpid(pid, 0)[1])
+        """
+    )
+    assert child.succeeds().stdout == "0\n"

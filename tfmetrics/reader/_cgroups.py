@@ -47,20 +47,18 @@ class Cgroups:
         membership: str = "/proc/self/cgroup",
     ) -> None:
         self._files, self._root, self._membership = files, Path(root), Path(membership)
+        self._memory_readers: list[Callable[[], MemoryLimit]] | None = None
+        self._quota_readers: list[Callable[[], Quota]] | None = None
 
     def memory_limits(self) -> list[MemoryLimit]:
+        if self._memory_readers is None:
+            self._memory_readers = self._readers("memory", _memory_v1, _memory_v2)
         return _read_all(self._memory_readers)
 
     def quotas(self) -> list[Quota]:
+        if self._quota_readers is None:
+            self._quota_readers = self._readers("cpu", _quota_v1, _quota_v2)
         return _read_all(self._quota_readers)
-
-    @functools.cached_property
-    def _memory_readers(self) -> list[Callable[[], MemoryLimit]]:
-        return self._readers("memory", _memory_v1, _memory_v2)
-
-    @functools.cached_property
-    def _quota_readers(self) -> list[Callable[[], Quota]]:
-        return self._readers("cpu", _quota_v1, _quota_v2)
 
     def _readers(
         self, controller: str, v1: _Reader[_Limit], v2: _Reader[_Limit]

@@ -59,7 +59,6 @@ class PackedCells(Mapping[Labels, Value]):
         self._values = values
         self._count = count
         self._core = core
-        # Avoid functools.cached_property, because a forked child could inherit its lock held.
         self._unpacked: dict[Labels, Value] = {}
 
     def as_integers(self) -> "PackedCells":

@@ -133,7 +133,7 @@ def test_gunicorn(start, increase):
     assert status["run"]["pid"] != job.process.pid
     assert status["recent"]["calls"][0]["count"] > 0 and any(status["traffic"]["call_rate"])
     job.process.terminate()
-    assert re.search(rf"workers (made|served) .*\b{codes.total()} calls", job.succeeds().stderr)
+    assert re.search(rf"workers (made|handled) .*\b{codes.total()} calls", job.succeeds().stderr)
 
 
 @pytest.mark.slow

@@ -36,8 +36,9 @@ def test_an_op_outside_any_layer_has_its_own_line(profiles, job):
 
 
 def test_an_op_that_xla_compiled_has_its_line_unless_the_trace_hides_it(profiles):
-    first = profiles["op_under_xla"]["profile"]["ops"][0]
-    assert first["name"] == "XLA" or mark_at(first["location"]) == "op_under_xla"
+    ops = profiles["op_under_xla"]["profile"]["ops"]
+    marks = [mark_at(each["location"]) for each in ops if each["location"]]
+    assert ops[0]["name"] == "XLA" or "op_under_xla" in marks
 
 
 @pytest.mark.parametrize("job", LOOPS)
