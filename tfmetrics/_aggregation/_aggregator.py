@@ -122,6 +122,7 @@ class Aggregator:
         self._on(_requests.RequestStarted, self._request_started)
         self._on(_requests.RequestEnded, self._request_ended)
         self._on(_requests.RequestsSampled, self._requests_sampled)
+        self._on(_requests.GilHolderSampled, self.routes.gil_holder_sampled)
 
         self._on(_events.StackSampled, self.samples.stack_sampled)
         self._on(_events.GilSampled, self.samples.gil_sampled)

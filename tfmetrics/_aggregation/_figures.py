@@ -77,6 +77,7 @@ def job_snapshot(aggregator: Aggregator, since: float) -> JobSnapshot:
         latest_line=aggregator.samples.last_line,
         classified_samples=aggregator.samples.log.since(since),
         requests=aggregator.routes.counts(),
+        gil_holders=aggregator.routes.gil_holders,
         requests_in_progress=aggregator.routes.in_progress,
         serving_seconds=breakdown.timed["request"] + aggregator.routes.moved_from_compute,
     )

@@ -6,9 +6,11 @@ from tfmetrics._aggregation._distribution import Latencies
 from tfmetrics._aggregation._stack_analysis import is_talking_to_client, request_frames
 from tfmetrics._types import _paths
 from tfmetrics._types._findings import Location
+from tfmetrics._types._mappings import put_latest
 from tfmetrics._types._observations import Activity, ClassifiedSample
 from tfmetrics._types._requests import (
     FinishedRequest,
+    GilHolderSampled,
     Handling,
     RequestEnded,
     RequestSample,
@@ -111,6 +113,7 @@ class Routes:
         self.in_progress = self.ended = 0
         self.is_queue_unseen = False  # for the latest request
         self.moved_from_compute = 0.0
+        self.gil_holders: dict[Location, float] = {}  # seconds, by a background thread's line
         # How far each bucket of the breakdown had grown when its time was last counted as used.
         self._used_until: dict[Bucket, float] = {"request": 0.0, "compute": 0.0}
 
@@ -148,6 +151,11 @@ class Routes:
             self._with_oldest[-1].add_sample(sample, frames)
             if is_main_work:
                 self._add_to_breakdown(now, sample, frames)
+
+    def gil_holder_sampled(self, now: float, event: GilHolderSampled) -> None:
+        if frames := request_frames(event.subject.stack):
+            seconds = self.gil_holders.get(frames[-1], 0.0) + event.subject.seconds
+            put_latest(self.gil_holders, frames[-1], seconds)
 
     def _add_to_breakdown(
         self, now: float, sample: RequestSample, frames: tuple[Location, ...]

@@ -22,7 +22,6 @@ _STATES: dict[str, tuple[RequestState, ...]] = {
     "python": ("python",),
     "waiting": ("waiting", "blocking", "client", "gil"),
 }
-GIL_STATES: tuple[RequestState, ...] = ("gil", "gil in model")
 _SUMS = ("requests", "errors", "seconds", "model", "python", "waiting", "queue", "on_loop")
 
 

@@ -241,6 +241,8 @@ class JobSnapshot(Frozen):
     requests: tuple[RouteCount, ...] = ()
     requests_in_progress: int = 0
     serving_seconds: float = 0.0  # the part of input and python that was spent in requests
+    # In a service, the seconds for which each line of a background thread has held the GIL.
+    gil_holders: Mapping[Location, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from tfmetrics._types._durations import DurationCounts
-from tfmetrics._types._events import Event, NoSubject, Stack
+from tfmetrics._types._events import Event, NoSubject, Stack, StackSample
 from tfmetrics._types._findings import Location
 from tfmetrics._types._mappings import FrozenDict
 
@@ -14,7 +14,7 @@ RequestState: TypeAlias = Literal[
     "waiting",
     "blocking",  # a wait in the thread of an event loop
     "client",  # a wait for the client to send or to read
-    "gil",  # a wait for a background thread that holds it; the stack is that thread's
+    "gil",  # a wait for a background thread that holds it, whose stack is given
     "gil in model",
 ]
 # The seconds that samples have found in each state at each stack of user code, outermost first.
@@ -90,6 +90,10 @@ class RequestEnded(Event[FinishedRequest]):
 
 class RequestsSampled(Event[tuple[RequestSample, ...]]):
     """The sampler has looked at the requests in progress."""
+
+
+class GilHolderSampled(Event[StackSample]):
+    """The sampler has had to wait for the GIL, while a thread that serves no requests was busy."""
 
 
 class RouteCount(NamedTuple):

@@ -164,6 +164,10 @@ def is_new_request() -> bool:
     return True
 
 
+def has_served_any() -> bool:
+    return bool(_readings)
+
+
 def has_served(thread: int) -> bool:
     return thread in _readings
 

@@ -12,7 +12,12 @@ from tfmetrics._instrumentation.requests._request import OpenRequest
 from tfmetrics._introspection import _stacks
 from tfmetrics._runtime import _clock, _unpatched
 from tfmetrics._types._events import Stack, StackSample
-from tfmetrics._types._requests import RequestSample, RequestsSampled, RequestState
+from tfmetrics._types._requests import (
+    GilHolderSampled,
+    RequestSample,
+    RequestsSampled,
+    RequestState,
+)
 
 if sys.platform == "linux":  # it is built only there
     from tfmetrics import _native
@@ -38,12 +43,15 @@ class RequestSampler:
 
     def sample(self, seconds: float, was_gil_taken: bool) -> None:
         """`seconds` is the time that the sample represents."""
+        holder = self._background if was_gil_taken and _request.has_served_any() else ()
+        if holder:
+            emit(GilHolderSampled, StackSample(holder, seconds))
         if not (every := list(_request.in_progress.values())):
             return
         # The oldest is always among them, since it may hang.
         others = self._random.sample(every[1:], min(len(every), _MOST_REQUESTS) - 1)
         weighted = [(each, seconds * (len(every) - 1) / len(others)) for each in others]
-        now, samples, holder = _clock.monotonic(), [], self._background if was_gil_taken else ()
+        now, samples = _clock.monotonic(), []
         for request, weight in [(every[0], seconds), *weighted]:
             if request.route and (found := self._state_of(request, holder)):
                 age = 0.0 if request.status else now - request.start

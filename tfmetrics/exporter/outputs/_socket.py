@@ -120,6 +120,8 @@ class Publisher(Service):
                 cause = "failed" if ending.outcome == "failure" else "finished"
                 note = _exit_notes.ExitNote(self._slot.number, cause, sender, status, page.decode())
                 _exit_notes.write(self._path.parent, note)
+        except FileNotFoundError:  # the directory has just been removed, so nobody wants the note
+            pass
         except Exception as error:
             log_fault("exit note", "cannot save this worker's last counts", error)
 
