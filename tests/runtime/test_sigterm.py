@@ -198,7 +198,15 @@ def test_a_graceful_shutdown_of_uvicorn_is_a_success(launch, tmp_path, report, f
     (tmp_path / "app.py").write_text(ASGI)
     outputs = ["--report=run.json", "--textfile=job.prom"]
     job = launch(
-        *TFMETRICS, "run", *flags, *outputs, "uvicorn", "--port=0", "--lifespan=off", "app:app"
+        *TFMETRICS,
+        "run",
+        *flags,
+        *outputs,
+        "-m",
+        "uvicorn",
+        "--port=0",
+        "--lifespan=off",
+        "app:app",
     )
     job.says("Uvicorn running")
     job.process.terminate()

@@ -227,6 +227,17 @@ def test_a_traceback_gains_one_frame_and_stopping_removes_it(session):
     assert not hasattr(ThreadPoolExecutor.submit, "__wrapped__")
 
 
+def test_the_queue_is_seen_through_middleware_around_the_app(counted):
+    async def outer(scope, receive, send):
+        await app(scope, lambda: receive(), lambda message: send(message))
+
+    app = fastapi.FastAPI()
+    with hosted(outer) as url:
+        http.get(url)
+        counted(1)
+    assert tfmetrics.status().blind_spots == ()
+
+
 def test_a_queue_behind_a_unix_socket_is_a_blind_spot():
     app, (near, far) = flask.Flask(__name__), socket.socketpair()
     app.get("/")(lambda: "")

@@ -1,9 +1,11 @@
 """The requests of ASGI apps: FastAPI, Starlette and Django."""
 
+import itertools
 import sys
+import traceback
 from collections.abc import Awaitable, Callable
 from types import MethodType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from tfmetrics._instrumentation._probe_spec import Arguments, Keywords
 from tfmetrics._instrumentation.requests import _request
@@ -15,6 +17,7 @@ from tfmetrics._types._findings import Location
 _Send: TypeAlias = Callable[[Any], Awaitable[None]]
 _App: TypeAlias = Callable[[Any, Any, Any, _Send], Awaitable[None]]
 
+_MOST_CALLERS = 30
 _CLIENT_LEFT = "499"  # nginx's code for this, which is in common use
 
 _templates = ByIdentity[tuple[object, Location | None]]()  # of routes, with their handlers
@@ -25,7 +28,7 @@ def watched(call: _App) -> _App:
     """Wraps the `__call__` of an app's class."""
 
     async def __call__(self: Any, scope: Any, receive: Any, send: _Send) -> None:
-        if (request := _begin(scope, receive, send)) is None:
+        if (request := _begin(scope, send)) is None:
             return await call(self, scope, receive, send)
         token, status = _request.current.set(request), _CLIENT_LEFT
         try:
@@ -79,11 +82,11 @@ def note_task(request: OpenRequest) -> None:
         request.coroutine = task.get_coro()
 
 
-def _begin(scope: Any, receive: object, send: object) -> OpenRequest | None:
+def _begin(scope: Any, send: object) -> OpenRequest | None:
     try:
         if scope["type"] != "http" or not _request.is_new_request():
             return None
-        request = OpenRequest(_queue_seconds(receive, send))
+        request = OpenRequest(_queue_seconds(send))
         request.enter_loop()
         return request
     except Exception as error:
@@ -91,15 +94,22 @@ def _begin(scope: Any, receive: object, send: object) -> OpenRequest | None:
         return None
 
 
-def _queue_seconds(receive: object, send: object) -> float | None:
-    """ASGI has no way to ask for the socket, but uvicorn's channels lead to it."""
-    channel = receive if type(receive) is MethodType else send
-    if type(channel) is not MethodType or not channel.__func__.__module__.startswith("uvicorn."):
-        return None
-    if (transport := getattr(channel.__self__, "transport", None)) is None:
+def _queue_seconds(send: object) -> float | None:
+    """ASGI has no way to ask for the socket, but uvicorn's object for the request has it."""
+    is_uvicorns = type(send) is MethodType and send.__func__.__module__.startswith("uvicorn.")
+    cycle = cast(MethodType, send).__self__ if is_uvicorns else _calling_cycle()
+    if (transport := getattr(cycle, "transport", None)) is None:
         return None
     descriptor = socket.fileno() if (socket := transport.get_extra_info("socket")) else -1
     return _request.queue_seconds(descriptor) if descriptor >= 0 else 0.0  # its client has left
+
+
+def _calling_cycle() -> object:
+    """For when `send` has been wrapped, as by FastAPI's telemetry or by Sentry."""
+    for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe()), _MOST_CALLERS):
+        if frame.f_code.co_name == "run_asgi" and "/uvicorn/" in frame.f_code.co_filename:
+            return frame.f_locals.get("self")
+    return None
 
 
 def _watched_send(request: OpenRequest, send: _Send) -> _Send:
