@@ -16,13 +16,17 @@ def expire(number, frame):
     raised += 1
     raise TimeoutError
 
+def repeat(work, before):
+    # In Python 3.13, a `try` does not cover the jump at the end of a loop in the same function.
+    while raised == before:
+        work()
+
 def run_until_timeout(work, seconds):
     signal.signal(signal.SIGALRM, expire)
     before = raised
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds)
-        while raised == before:
-            work()
+        repeat(work, before)
     except TimeoutError:
         return "caught"
     except TypeError as error:  # TensorFlow wraps whatever is raised while it binds arguments
