@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 import tfmetrics
-from tfmetrics.reader import _pipelines
+from tfmetrics.reader import _counter_readings, _pipelines
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,12 @@ def test_a_random_op_is_found_at_any_depth(function, label, is_random):
     iter(tf.data.Dataset.from_tensors(1.0).map(function))
     stage = _pipelines.pipelines()[-1].stages[1]
     assert (stage.label, stage.is_random) == (label, is_random)
+
+
+def test_the_stages_before_a_repeat_have_the_time_of_all_passes():
+    def node(number, name, elements, inputs=""):
+        lines = f"id: {number}", f'name: "{name}"', f"num_elements: {elements}", inputs
+        return "\n    ".join(["nodes {", *lines, "processing_time: 1000000000\n"])
+
+    text = node(1, "ForeverRepeat", 300, "inputs: 2") + node(2, "ParallelMapV2", 6)
+    assert [each.seconds for each in _counter_readings._profile(text)] == [50, 1]

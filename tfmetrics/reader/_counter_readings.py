@@ -1,5 +1,6 @@
 """Reads the few metrics in TensorFlow's registry that the monitor needs."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Collection, Iterator
@@ -11,6 +12,7 @@ from tfmetrics._types._snapshot import Histogram
 from tfmetrics.reader import _pipelines, _registry
 
 _MAX_PROFILES = 8
+_ENOUGH_ELEMENTS = 3  # the first of a pass may be slower than the rest
 _MAX_CHARACTERS = 200_000  # of one pipeline's timings
 
 
@@ -82,6 +84,18 @@ def _nodes(timings: dict[int, _Timing], number: int) -> Iterator[Node]:
         elements = sum(timings[each].elements for each in opened)
         seconds += inner * max(1.0, timing.elements / max(1, elements))
     for each in inputs:
-        yield from _nodes(timings, each)
+        nodes = list(_nodes(timings, each))
+        yield from _of_all_passes(nodes, timing.elements) if "Repeat" in timing.name else nodes
     if not timing.name.endswith("Impl"):  # a cache has two nodes
         yield Node(kind, seconds, timing.elements, timing.bytes, timing.threads)
+
+
+def _of_all_passes(nodes: list[Node], elements: int) -> Iterator[Node]:
+    """A repeat starts its input anew for each pass, so those timings cover only the latest.
+
+    They are scaled up to the repeat's `elements`. A stage that has read ahead is scaled less.
+    """
+    for position, node in enumerate(nodes):
+        handled = max(each.elements for each in nodes[max(0, position - 1) :])
+        passes = max(1.0, elements / handled) if node.elements >= _ENOUGH_ELEMENTS else 1.0
+        yield dataclasses.replace(node, seconds=node.seconds * passes)
