@@ -8,7 +8,9 @@ import pytest
 from tfmetrics._diagnosis._all_workers import judge_errors
 from tfmetrics._diagnosis._check import NO_MUTES
 from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._diagnosis.checks._failures import recent_failures
 from tfmetrics._types import _durations
+from tfmetrics._types._error_counts import ErrorCount
 from tfmetrics.exporter.workers._protocol import Sender
 from tfmetrics.exporter.workers._service import AllWorkers
 from tfmetrics.exporter.workers._traffic import LastingTraffic
@@ -81,6 +83,11 @@ def test_failing_requests_clear_as_soon_as_enough_have_succeeded():
     service = RecycledService()
     assert ("requests_failing", "/") in service.run(9, errors=20).findings
     assert ("requests_failing", "/") not in service.run(1).findings
+
+
+def test_an_active_warning_does_not_lower_the_threshold_for_critical():
+    counts = [ErrorCount(time, 10 * time, 4 * time) for time in range(30)]
+    assert recent_failures(counts, hysteresis=0.6).severity == "warning"
 
 
 def test_one_burst_of_errors_is_no_finding():

@@ -113,9 +113,8 @@ def test_gunicorn(start, increase):
 
     (finding,) = wait_until(failing_over_all_workers, 120)
     assert finding["location"]["function"] == "answer"
-    assert "tfmetrics_finding_active{kind=calls_failing,run=a,severity=warning,subject=score}" in (
-        scrape(job.url)
-    )
+    active = "tfmetrics_finding_active{kind=calls_failing,run=a,severity=warning,subject=score}"
+    wait_until(lambda: failing_over_all_workers() and active in scrape(job.url))
     expected = {"ok": codes[200], "InvalidArgumentError": codes[500]}
     wait_until(lambda: counted("tfmetrics_calls_total", "status") == expected)
     wait_until(

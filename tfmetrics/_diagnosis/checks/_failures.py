@@ -37,7 +37,7 @@ def recent_failures(counts: Sequence[ErrorCount], hysteresis: float) -> RecentFa
         if since_error * errors / total > ERRORS:  # at this share, more would have come by now
             continue
         if recurs(counts, span, lambda start, end: end.errors > start.errors, parts=2):
-            is_critical = errors > total * CRITICAL_SHARE * hysteresis
+            is_critical = errors > total * CRITICAL_SHARE
             severity: Severity = "critical" if is_critical else "warning"
             return RecentFailures(severity, errors, total, now.time - start.time)
     return None

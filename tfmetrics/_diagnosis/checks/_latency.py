@@ -70,7 +70,7 @@ def _slower_versions(window: Window, kind: str) -> Iterator[Finding]:
             continue
         rise = _rise(window, _durations_of(new.callee), old.durations)
         if rise and window.exceeds(rise.ratio - 1, VERSION_RATIO - 1):
-            is_serious = window.exceeds(rise.ratio - 1, SERIOUS_VERSION_RATIO - 1)
+            is_serious = rise.ratio > SERIOUS_VERSION_RATIO
             yield Finding(
                 kind,
                 "warning" if is_serious else "info",
@@ -151,8 +151,7 @@ def _severity(window: Window, rise: _Rise) -> Severity | None:
     more = (rise.ratio - 1) * rise.before
     if not window.exceeds(rise.ratio - 1, RATIO - 1) or not window.exceeds(more, RISE_SECONDS):
         return None
-    is_large = window.exceeds(rise.ratio - 1, SERIOUS_RATIO - 1)
-    return "warning" if is_large and window.exceeds(more, SERIOUS_RISE_SECONDS) else "info"
+    return "warning" if rise.ratio > SERIOUS_RATIO and more > SERIOUS_RISE_SECONDS else "info"
 
 
 def _durations_of(key: str | Callee) -> Callable[[Observation], DurationCounts]:

@@ -36,11 +36,11 @@ def findings(window: Window, kind: str) -> Iterator[Finding]:
             continue
         period = _serving.whole(parts)
         count, share = period.of(route), min(n.python / (n.seconds - n.queue) for n in counts)
-        holds_gil = window.exceeds(count.python / period.seconds, _GIL_SHARE)
+        holds_gil = count.python / period.seconds > _GIL_SHARE
         if holds_gil or window.exceeds(share, LARGE_LOSS):
             yield Finding(
                 kind,
-                "warning" if holds_gil or window.exceeds(share, SERIOUS_SHARE) else "info",
+                "warning" if holds_gil or share > SERIOUS_SHARE else "info",
                 route,
                 f"Requests to {route} took {duration(count.seconds / count.requests)} on average "
                 f"in the last {duration(period.seconds)}, and ran Python code for "

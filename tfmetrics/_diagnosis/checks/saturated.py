@@ -48,7 +48,7 @@ def _run(window: Window) -> Iterator[Finding]:
     evidence = {"wait_seconds": queued / requests, "requests_waiting": queued / period.seconds}
     yield Finding(
         CHECK.kind,
-        "critical" if window.exceeds(queued / requests, CRITICAL_WAIT_SECONDS) else "warning",
+        "critical" if queued / requests > CRITICAL_WAIT_SECONDS else "warning",
         busiest.route,
         f"Requests took {duration(seconds / requests)} on average in the last "
         f"{duration(period.seconds)}, and waited for their turn for {duration(queued / requests)} "

@@ -64,7 +64,7 @@ def _long_wait(window: Window, route: str) -> Finding | None:
     wait = count.waiting - count.queue
     return Finding(
         CHECK.kind,
-        "warning" if window.exceeds(share, SERIOUS_SHARE) else "info",
+        "warning" if share > SERIOUS_SHARE else "info",
         route,
         f"Requests to {route} took {duration(count.seconds / count.requests)} on average in the "
         f"last {duration(period.seconds)}, and waited for "
