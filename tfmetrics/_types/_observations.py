@@ -244,6 +244,11 @@ class JobSnapshot(Frozen):
     # In a service, the seconds for which each line of a background thread has held the GIL.
     gil_holders: Mapping[Location, float] = field(default_factory=dict)
 
+    def calls_of(self, callee: Callee) -> CallCount:
+        """The totals of one function, which are 0 before its first call."""
+        same = (each for each in self.calls if each.callee == callee)
+        return next(same, None) or CallCount(callee, 0, 0, 0.0)
+
 
 @dataclass(frozen=True, slots=True)
 class Function:

@@ -13,7 +13,7 @@ from tfmetrics._types._durations import DurationCounts
 from tfmetrics._types._events import Callee
 from tfmetrics._types._findings import Finding, Severity
 from tfmetrics._types._formatting import duration, rate
-from tfmetrics._types._observations import CallCount, Observation
+from tfmetrics._types._observations import Observation
 from tfmetrics._types._requests import RouteCount
 
 RATIO = 1.5  # of the medians
@@ -117,7 +117,7 @@ def _slower_calls(window: Window, kind: str) -> Iterator[Finding]:
         rise = _rise(window, _durations_of(call.callee))
         if rise is None or not (severity := _severity(window, rise)):
             continue
-        before = _call_at(rise.period.start, call.callee)
+        before = rise.period.start.job.calls_of(call.callee)
         samples = (call.samples - before.samples) / (call.calls - before.calls)
         if samples <= _SAME_BATCH_SIZE * before.samples / before.calls:
             summary = (
@@ -158,12 +158,7 @@ def _durations_of(key: str | Callee) -> Callable[[Observation], DurationCounts]:
     """Reads the counts of a route, or of a function."""
     if isinstance(key, str):
         return lambda observation: _serving.count_at(observation, key).durations
-    return lambda observation: _call_at(observation, key).durations
-
-
-def _call_at(observation: Observation, callee: Callee) -> CallCount:
-    same = (each for each in observation.job.calls if each.callee == callee)
-    return next(same, None) or CallCount(callee, 0, 0, 0.0)
+    return lambda observation: observation.job.calls_of(key).durations
 
 
 def _median(counts: DurationCounts) -> float:

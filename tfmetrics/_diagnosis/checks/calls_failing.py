@@ -49,8 +49,8 @@ def _over_workers(
 
 
 def _own_count(observation: Observation, callee: Callee) -> ErrorCount:
-    same = ((each.calls, each.errors) for each in observation.job.calls if each.callee == callee)
-    return ErrorCount(observation.time, *next(same, (0, 0)))
+    count = observation.job.calls_of(callee)
+    return ErrorCount(observation.time, count.calls, count.errors)
 
 
 def _finding(
@@ -71,8 +71,7 @@ def _finding(
 def _is_shared_interpreter(window: Window, count: CallCount, found: RecentFailures) -> bool:
     """An interpreter raises RuntimeError if it is invoked while it is running."""
     is_refused = isinstance(count.callee, LiteCallee) and count.latest_error == "RuntimeError"
-    earlier = window.last(found.seconds)[0].job.calls
-    before = sum(each.overlapping_errors for each in earlier if each.callee == count.callee)
+    before = window.last(found.seconds)[0].job.calls_of(count.callee).overlapping_errors
     return is_refused and count.overlapping_errors - before > 0.9 * found.errors
 
 

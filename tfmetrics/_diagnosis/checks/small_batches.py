@@ -9,7 +9,6 @@ from tfmetrics._diagnosis.checks import _short_steps
 from tfmetrics._types._events import LiteCallee
 from tfmetrics._types._findings import Finding, Location, Severity
 from tfmetrics._types._formatting import duration, rate
-from tfmetrics._types._observations import CallCount, Observation
 from tfmetrics._types._status import Point
 
 SAMPLES = 2
@@ -92,7 +91,7 @@ def _of_calls(window: Window, seconds: float) -> Iterator[Finding]:
     for total in window.now.job.calls:
         if isinstance(total.callee, LiteCallee):  # its calls have almost no fixed cost
             continue
-        before = _earlier(first, total)
+        before = first.job.calls_of(total.callee)
         calls, spent = total.calls - before.calls, total.seconds - before.seconds
         if not total.is_in_loop or not calls or spent < _MIN_COMPUTE_SHARE * whole:
             continue
@@ -102,11 +101,6 @@ def _of_calls(window: Window, seconds: float) -> Iterator[Finding]:
             yield _finding(
                 window, what, subject, samples, spent / calls, ADVICE_FOR_SCORING, total.location
             )
-
-
-def _earlier(observation: Observation, total: CallCount) -> CallCount:
-    same = (each for each in observation.job.calls if each.callee == total.callee)
-    return next(same, CallCount(total.callee, 0, 0, 0.0))
 
 
 def _is_small(window: Window, samples: float, seconds: float) -> bool:
