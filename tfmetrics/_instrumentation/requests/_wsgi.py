@@ -30,8 +30,7 @@ def watched(call: _App) -> _App:
             raise
         finally:
             _request.end_work(work)
-        # A server sends its own kind of file wrapper more quickly, so it must get that as it is.
-        if response.has_length or type(body) is environ.get("wsgi.file_wrapper"):
+        if response.has_length or _is_ready(body, environ):
             request.finish(request.status or "500")
             return body
         return _StreamedBody(request, body)
@@ -63,6 +62,13 @@ def note_exception(arguments: Arguments, keywords: Keywords) -> None:
         request.note_exception(arguments[-1])
 
 
+def _is_ready(body: object, environ: Any) -> bool:
+    """Servers measure a list and send a file in their own way, so they must get these unwrapped."""
+    wrapper = environ.get("wsgi.file_wrapper")
+    is_file = isinstance(wrapper, type) and issubclass(type(body), wrapper)
+    return is_file or hasattr(type(body), "__len__")
+
+
 def _begin(environ: Any) -> OpenRequest | None:
     try:
         return OpenRequest(_queue_seconds(environ)) if _request.is_new_request() else None
@@ -90,7 +96,8 @@ class _ResponseHead:
 
     def start(self, status: str, headers: list[tuple[str, str]], *rest: Any, **named: Any) -> Any:
         self._request.status = status[:3]
-        self.has_length = any(name.lower() == "content-length" for name, _ in headers)
+        if type(headers) is list:  # reading an iterator would leave nothing for the server
+            self.has_length = any(name.lower() == "content-length" for name, _ in headers)
         return self._start_response(status, headers, *rest, **named)
 
 
@@ -110,7 +117,8 @@ class _StreamedBody:
     def __next__(self) -> bytes:
         work = _request.start_work(self._request)
         try:
-            self._parts = self._parts or iter(self._body)
+            if self._parts is None:
+                self._parts = iter(self._body)
             return next(self._parts)
         except StopIteration:
             self._request.finish(self._request.status)
