@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from support import ROOT, TFMETRICS
+from support import ROOT
 
 OUTPUTS = ["--port=0", "--directory=run", "--report=run.json", "--interval=20ms"]
 
@@ -45,10 +45,3 @@ def test_no_source_file_reads_a_clock_that_can_be_mocked():
     files = set((ROOT / "tfmetrics").rglob("*.py")) - set(ROOT.glob("tfmetrics/_cli/_demo/*"))
     mockable = r"\btime\.(monotonic|perf_counter|time|sleep)(_ns)?\(|from time import"
     assert [file.name for file in files if re.search(mockable, file.read_text())] == []
-
-
-@pytest.mark.parametrize("flags", [[], ["--passive"], ["--children"]], ids=str)
-def test_pytest_runs_with_warnings_as_errors(launch, tmp_path, flags):
-    (tmp_path / "test_job.py").write_text("def test_one(): pass")
-    command = ["run", "--port=0", "--report=run.json", *flags, "-m", "pytest", "-W", "error"]
-    assert "1 passed" in launch(*TFMETRICS, *command).succeeds().stdout

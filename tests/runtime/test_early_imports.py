@@ -135,3 +135,13 @@ def test_our_threads_import_nothing_that_has_been_set_aside(launch, tmp_path, ow
     wait_until(lambda: scrape(url)[failures] > before + 1)
     job.tell()
     assert job.succeeds().stdout == ""
+
+
+@pytest.mark.parametrize("flags", [[], ["--passive"], ["--children"]], ids=str)
+def test_pytest_runs_with_warnings_as_errors_and_its_own_modules(launch, tmp_path, flags):
+    (tmp_path / "test_job.py").write_text(
+        "import anyio, starlette.responses\n"
+        "def test_there_is_one_copy(): assert starlette.responses.anyio is anyio"
+    )
+    command = ["run", "--port=0", "--report=run.json", *flags, "-m", "pytest", "-W", "error"]
+    assert "1 passed" in launch(*TFMETRICS, *command).succeeds().stdout

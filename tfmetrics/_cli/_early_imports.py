@@ -23,13 +23,19 @@ _STAYING = {
     "typing",
 }
 
+# pytest loads the package of each plugin by itself, so it would make a second copy of this one.
+_PYTEST_PLUGIN = "anyio"
+
 _Package: TypeAlias = dict[str, ModuleType]  # a top-level module and its submodules, by name
 
 
 def set_aside(imported: set[str], first_on_path: str) -> None:
     """Removes our dependencies from sys.modules. Python will put `first_on_path` on its path."""
     packages = _packages({name for name in imported - {"tfmetrics"} if sys.modules[name]})
-    staying = _with_dependencies(_STAYING & packages.keys(), packages)
+    staying = _with_dependencies({*_STAYING, _PYTEST_PLUGIN} & packages.keys(), packages)
+    if _PYTEST_PLUGIN in packages:  # or pytest warns that it is imported already
+        plugin = sys.modules[_PYTEST_PLUGIN]
+        plugin.__doc__ = f"{plugin.__doc__ or ''}\nPYTEST_DONT_REWRITE"
     is_path_safe = getattr(sys.flags, "safe_path", False)  # under python -P
     later_path = sys.path if is_path_safe else [first_on_path, *sys.path]
     aside = {}
