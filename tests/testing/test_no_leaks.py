@@ -40,6 +40,7 @@ def test_what_was_kept_and_where(streamz, make, kind):
 
 
 def test_garbage_and_what_is_allowed_pass(streamz):
+    tensor()
     with streamz.no_leaks():
         cycle = [tensor(), array()]
         cycle.append(cycle)
@@ -47,6 +48,18 @@ def test_garbage_and_what_is_allowed_pass(streamz):
     with streamz.no_leaks(at_most=10 * MIB):
         kept = array()
     assert kept.any()
+
+
+def test_the_start_of_tensorflow_is_not_called_a_leak(launch):
+    job = """
+import tensorflow as tf, tfmetrics
+with tfmetrics.Streamz().no_leaks():
+    tf.ones([2]) + 1
+"""
+    assert (
+        "AssertionError: cannot tell whether"
+        in launch(sys.executable, "-c", job).ends_with(1).stderr
+    )
 
 
 def test_an_error_in_the_block_ends_the_trace(streamz):

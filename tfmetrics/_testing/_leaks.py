@@ -11,12 +11,17 @@ from tfmetrics._types._memory import BYTES_PER_BLOCK
 from tfmetrics.reader import _devices, _memory
 
 _MAX_LINES = 3
+_STARTED_INSIDE = (
+    "cannot tell whether the block leaks. TensorFlow ran its first op inside it, and starting up "
+    "takes memory by itself. Run the work once before the block."
+)
 
 
 class KeptMemory:
     """Counts from when it is created. Unlike the monitor, it collects garbage first."""
 
     def __init__(self) -> None:
+        self._had_started = _devices.initialised_context() is not None
         self._before = _in_use()
         self._trace = Allocations()
 
@@ -31,6 +36,8 @@ class KeptMemory:
         kept = {kind: amount - self._before.get(kind, amount) for kind, amount in _in_use().items()}
         if (total := sum(kept.values())) <= at_most:
             return ""
+        if not self._had_started and _devices.initialised_context() is not None:
+            return _STARTED_INSIDE
         message = [f"expected no leak over {size(at_most)}, but the block kept {size(total)}:"]
         kinds = sorted(kept, key=lambda kind: -kept[kind])
         message += [f"  {size(kept[kind])} {kind}" for kind in kinds if kept[kind] > total / 10]
