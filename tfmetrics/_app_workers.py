@@ -24,7 +24,7 @@ from tfmetrics.exporter.options._options import Options
 from tfmetrics.exporter.outputs import _socket
 from tfmetrics.exporter.workers._hub import Hub
 from tfmetrics.exporter.workers._merged_views import MergedViews, ServingParent
-from tfmetrics.exporter.workers._roster import Worker
+from tfmetrics.exporter.workers._worker import Worker
 
 _MAX_SEARCHES = 10  # for siblings, at the app's start and its first scrapes
 

@@ -23,9 +23,10 @@ from tfmetrics.exporter.http._batching import Batcher
 from tfmetrics.exporter.http._views import Scraper, View, compress
 from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._counters import Receipt
-from tfmetrics.exporter.workers._roster import Compare, Worker, ending_of
+from tfmetrics.exporter.workers._roster import Compare
 from tfmetrics.exporter.workers._service import Judge
 from tfmetrics.exporter.workers._tracker import WorkerTracker
+from tfmetrics.exporter.workers._worker import Worker, ending_of
 
 MAX_WAIT_SECONDS = 5.0
 SHARE_OF_TIMEOUT = 0.6  # leaves time for the previous batch, merging and sending

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tfmetrics._report import _summary
 from tfmetrics._types._mappings import put_latest
 from tfmetrics.exporter.workers import _sums
-from tfmetrics.exporter.workers._roster import Worker
+from tfmetrics.exporter.workers._worker import Worker
 
 
 class ExitTotals:

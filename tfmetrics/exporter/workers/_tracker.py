@@ -16,8 +16,9 @@ from tfmetrics.exporter.workers import _protocol
 from tfmetrics.exporter.workers._client import UnusableAnswer, WorkerClient
 from tfmetrics.exporter.workers._ledger import Ledger
 from tfmetrics.exporter.workers._protocol import Sender, WorkerAnswer
-from tfmetrics.exporter.workers._roster import Compare, Roster, Worker, state_at_exit
+from tfmetrics.exporter.workers._roster import Compare, Roster
 from tfmetrics.exporter.workers._service import AllWorkers, Judge
+from tfmetrics.exporter.workers._worker import Worker, state_at_exit
 
 PERIOD_SECONDS = 5.0
 WAIT_SECONDS = 2.0
