@@ -59,7 +59,9 @@ def test_at_whichever_function_it_is_raised(session, caplog, program, cause):
             expire(signal.SIGALRM, sys._getframe()) if cause == "signal" else 1 / 0
 
     def is_inside_feed(frame):
-        return bool(frame) and (frame.f_code.co_name == "feed" or is_inside_feed(frame.f_back))
+        if not frame or frame.f_code.co_name == "gc_callback":  # Hypothesis times the collector
+            return False
+        return frame.f_code.co_name == "feed" or is_inside_feed(frame.f_back)
 
     position, remaining = 0, -1
     while remaining < 0:  # until it has been raised at each function that is called

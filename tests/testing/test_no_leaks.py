@@ -53,7 +53,7 @@ def test_garbage_and_what_is_allowed_pass(streamz):
 def test_the_start_of_tensorflow_is_not_called_a_leak(launch):
     job = """
 import tensorflow as tf, tfmetrics
-with tfmetrics.Streamz().no_leaks():
+with tfmetrics.Streamz().no_leaks(at_most=0):
     tf.ones([2]) + 1
 """
     assert (
