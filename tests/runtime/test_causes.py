@@ -7,6 +7,7 @@ import re
 import runpy
 import sys
 
+import h5py
 import keras
 import numpy
 import pytest
@@ -161,3 +162,11 @@ def test_a_long_or_circular_chain_is_cut():
         error.__cause__ = cause
     messages = [each.message for each in ending_of(throw, errors[0]).causes]
     assert messages == [*map(str, [0, 1, 2, 3, 4, 45, 46, 47, 48, 49])]
+
+
+@pytest.mark.parametrize(
+    "action", [lambda: h5py.File("/no/such/weights.h5"), lambda: numpy.random.choice([])]
+)
+def test_an_error_in_cython_code_has_the_users_line(action):
+    where = ending_of(action).location
+    assert (where.file, where.line) == (__file__, action.__code__.co_firstlineno)

@@ -2,9 +2,11 @@ import sys
 import threading
 from unittest import mock
 
+import pytest
 from support import ROOT
 
 from tfmetrics._instrumentation._sampler import StackSampler
+from tfmetrics._introspection._stacks import origin
 
 
 def test_sampling_does_not_deadlock_a_job_that_makes_garbage_and_threads(launch):
@@ -33,3 +35,17 @@ def test_generated_code_is_not_the_users(launch, tmp_path):
     (tmp_path / "job.py").write_text(code)
     jobs = [launch(sys.executable, *arguments) for arguments in (["job.py"], ["-c", code])]
     assert [job.succeeds().stdout.strip() for job in jobs] == ["other", "user"]
+
+
+@pytest.mark.parametrize(
+    "file", ["<stdin>", "<python-input-3>", "<ipython-input-6-0a1b2c3d4e5f>", "<timed exec>"]
+)
+def test_typed_code_is_the_users(file):
+    assert origin(file) == "user"
+
+
+@pytest.mark.parametrize(
+    "file", ["<frozen runpy>", "<__array_function__ internals>", "<attrs generated init job.Row>"]
+)
+def test_other_code_without_a_file_is_not(file):
+    assert origin(file) == "other"

@@ -20,6 +20,8 @@ _DEMO = f"{_TFMETRICS}_cli/_demo/job.py"  # treated as a user's script
 _STDLIB = os.path.dirname(os.__file__) + "/"
 _SCRIPTS = sysconfig.get_path("scripts") + "/"
 _HOOK = re.compile(r"on_(train|test|predict|epoch|batch)_(batch_)?(begin|end)")  # of Keras
+# What shells and notebooks call the code that is typed into them.
+_TYPED = re.compile(r"<(stdin|(i?python-)?input|console|cell|command|timed|magic|doctest)\b")
 _MAX_CACHED_FRAMES = 20_000
 
 _adopted: set[str] = set()
@@ -91,15 +93,22 @@ def origin(file: str) -> Literal["user", "library", "framework", "other"]:
         return "user"
     if in_framework(file):
         return "framework"
-    if file.startswith(_TFMETRICS) or re.search("^<frozen |__autograph_generated_file", file):
+    if file.startswith(_TFMETRICS) or _is_generated(file):
         return "other"
-    if file == "<string>" and "-c" not in sys.orig_argv:
-        return "other"  # generated, as for a namedtuple
     if re.search("/(site|dist)-packages/(ipykernel|zmq)/", file):
         return "other"  # a notebook's kernel has threads of its own, which are not the program's
     if re.search("/(site|dist)-packages/", file) or file.startswith(_SCRIPTS):
         return "library"
+    if re.search(r"\.(pyx|pxd|pxi)$", file):
+        return "library"  # Cython gives the path at build time, such as "h5py/h5f.pyx"
     return "other" if file.startswith(_STDLIB) else "user"
+
+
+def _is_generated(file: str) -> bool:
+    """Code without a file was made by a library, as for a dataclass, unless the user typed it."""
+    if file == "<string>":
+        return "-c" not in sys.orig_argv
+    return "__autograph_generated_file" in file or (file[:1] == "<" and not _TYPED.match(file))
 
 
 @functools.lru_cache(maxsize=4096)
