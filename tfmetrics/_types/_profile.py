@@ -62,7 +62,7 @@ class Profiled:
     """A profile, with what the checks need to explain it."""
 
     profile: Profile
-    op_share: float  # the share of the job's working time in which ops ran
+    op_share: float  # the share of the steps' time in which ops ran
     emulated_share: float = 0.0  # the share of op time in float16 products that the CPU emulates
     table: Table | None = None
     location: Location | None = None  # the training loop

@@ -1,11 +1,12 @@
 """When the `profile` option takes a profile. The profiler is real; the test drives the ticks."""
 
 import math
+from time import monotonic
 
 import pytest
 import tensorflow as tf
 
-from tfmetrics._types._observations import JobSnapshot, Observation
+from tfmetrics._types._observations import ACTIVITIES, JobSnapshot, Observation
 from tfmetrics.reader.profiler import _run
 from tfmetrics.reader.profiler._profiler import Profiler
 
@@ -52,3 +53,17 @@ def test_attempts_that_give_nothing_become_rare(tick, tmp_path):
         attempts = [time for time in range(2, 600, 2) if tick(time, steps=time)]
     assert attempts == [4, 8, 16, 32, 64, 128, 256, 512]
     assert "was interrupted" in tick.profiler.blind_spot()
+
+
+def test_a_restart_of_the_pipeline_in_a_profile_is_no_part_of_the_steps(session):
+    def observe():
+        restarting = monotonic() - start
+        time = dict.fromkeys(ACTIVITIES, 0.0) | {"input": restarting}
+        return JobSnapshot(time=time, input_setup=restarting)
+
+    start, matrix = monotonic(), tf.ones([400, 400])
+    run = _run.ProfileRun(observe, seconds=0.5)
+    run.begin("", session.threads)
+    while not run.done.wait(0.02):
+        matrix @ matrix
+    assert run.profiled.op_share == 1

@@ -85,7 +85,7 @@ class ProfileRun:
         while True:
             ended = self._wait(began, length)
             shares.add(trace := Trace(_slot.end()))
-            events, worked = events + trace.events, worked + _worked(began, ended)
+            events, worked = events + trace.events, worked + _in_steps(began, ended)
             computed += ended.time["compute"] - began.time["compute"]
             affordable = (MOST_EVENTS - events) / max(1, trace.events) * _worked(began, ended)
             if self._has_enough(began, ended) or affordable < _FIRST_TRACE_SECONDS:
@@ -132,6 +132,11 @@ def _age(job: JobSnapshot) -> float:
 def _worked(before: JobSnapshot, after: JobSnapshot) -> float:
     resting = sum(after.time[each] - before.time[each] for each in _RUNS_NO_OPS)
     return _age(after) - _age(before) - resting
+
+
+def _in_steps(before: JobSnapshot, after: JobSnapshot) -> float:
+    """A profile is so short that one restart of the pipeline between epochs can be most of it."""
+    return _worked(before, after) - (after.input_setup - before.input_setup)
 
 
 def _was_evaluating(before: JobSnapshot, after: JobSnapshot) -> bool:

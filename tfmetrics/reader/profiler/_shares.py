@@ -84,7 +84,7 @@ class Shares:
         return _PARTIAL if shares and self._times.is_partial else ""
 
     def profiled(self, now: float, worked: float, location: Location | None) -> Profiled | None:
-        """The profile, or None if no op ran. `worked` is the job's busy time during the traces."""
+        """The profile, or None if no op ran. `worked` is the time of the steps in the traces."""
         if not (shares := self._shares()):
             return None
         parts = self._parts(shares)
