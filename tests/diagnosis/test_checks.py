@@ -7,7 +7,9 @@ import recordings
 from cases import cases
 from judging import grade
 
-from tfmetrics._diagnosis.checks import CHECKS
+from tfmetrics._diagnosis._active_findings import HYSTERESIS
+from tfmetrics._diagnosis._window import SustainedShare, Window
+from tfmetrics._diagnosis.checks import CHECKS, epoch_overhead
 from tfmetrics._types._status import Run
 
 CASES = cases()
@@ -71,3 +73,10 @@ def test_a_cache_that_is_full_is_not_blamed_for_the_time_that_new_iterators_take
         changed.append(dataclasses.replace(each, job=training, pipelines=pipelines))
     *_, (finding,) = recordings.Replay().play(changed)
     assert (finding.kind, finding.severity) == ("input_bound", severity)
+
+
+@pytest.mark.parametrize(("share", "severity"), [(0.13, "info"), (0.3, "warning")])
+def test_an_active_info_does_not_lower_the_threshold_for_a_warning(monkeypatch, share, severity):
+    monkeypatch.setattr(Window, "sustained", lambda *_: SustainedShare(30, share, "warning"))
+    window = Window(recordings.load("short_epochs_over_arrays"), [], hysteresis=HYSTERESIS)
+    assert [each.severity for each in epoch_overhead._run(window)] == [severity]

@@ -17,13 +17,17 @@ def _small_model(**options):
     return model
 
 
-@job(expect="epoch_overhead", says="steps_per_epoch", fixes=("repeat",), cores=0.6)
+@job(expect="epoch_overhead", says="steps_per_epoch", fixes=("repeat", "untuned"), cores=0.6)
 def short_epochs_over_arrays(fix):
     x, y = np.ones((160, 4), "float32"), np.ones((160, 1), "float32")
     model = model_of(0.01)
     if fix:
-        data = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(32).repeat()
-        model.fit(data, steps_per_epoch=5, epochs=FOREVER, verbose=0)
+        data = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(32)
+        if fix == "repeat":
+            model.fit(data.repeat(), steps_per_epoch=5, epochs=FOREVER, verbose=0)
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        model.fit(data.with_options(options), epochs=FOREVER, verbose=0)
     model.fit(x, y, epochs=FOREVER, verbose=0)  # here
 
 

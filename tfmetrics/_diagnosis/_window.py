@@ -44,6 +44,7 @@ class Window:
     is_final: bool = False
 
     def exceeds(self, share: float, threshold: float) -> bool:
+        """Not for a severity, since an active `info` would lower the threshold for `warning`."""
         return share > threshold * self.hysteresis
 
     @property

@@ -20,11 +20,9 @@ class RepeatCost(NamedTuple):
     seconds: float
     share: float
 
-    def severity(self, window: Window, bounded_by: int) -> Severity:
+    def severity(self, bounded_by: int) -> Severity:
         """A count of up to `bounded_by` is only info, since it may be a fixed set of shapes."""
-        return (
-            "warning" if self.times > bounded_by and window.exceeds(self.share, SHARE) else "info"
-        )
+        return "warning" if self.times > bounded_by and self.share > SHARE else "info"
 
 
 def repeats(

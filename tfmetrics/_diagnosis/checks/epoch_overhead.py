@@ -14,7 +14,9 @@ ADVICE = (
     "Let one iterator serve all epochs: add .repeat() after the dataset's shuffle and batch, and "
     "pass steps_per_epoch to fit(). For arrays, make that dataset with "
     "tf.data.Dataset.from_tensor_slices((x, y)).shuffle(len(x)).batch(batch_size), without the "
-    "shuffle if the order matters."
+    "shuffle if the order matters. If each fit() has only a few epochs, turn off autotuning "
+    "instead: pass dataset.with_options() a tf.data.Options with autotune.enabled = False, and "
+    "replace any tf.data.AUTOTUNE with a number."
 )
 ADVICE_FOR_PYDATASET = (
     "Make the epochs longer and fewer, by having the PyDataset go through its data several times "
@@ -42,7 +44,7 @@ def _run(window: Window) -> Iterator[Finding]:
     stacks = with_detail(window.stacks(sustained.seconds, "input"), "setup")
     yield Finding(
         CHECK.kind,
-        sustained.severity if window.exceeds(sustained.share, LARGE_LOSS) else "info",
+        sustained.severity if sustained.share > LARGE_LOSS else "info",
         pipeline.api or "loop",
         f"Restarting the input pipeline between epochs took {sustained.share:.0%} of "
         f"{window.period(sustained.seconds)}.",

@@ -29,7 +29,7 @@ def _run(window: Window) -> Iterator[Finding]:
         name = _name([each for each in window.now.functions if each.uses_xla], location)
         yield Finding(
             CHECK.kind,
-            found.severity(window, EXPECTED),
+            found.severity(EXPECTED),
             name,
             f"XLA compiled {name or 'a function'} {found.times:,} times in the last "
             f"{duration(found.seconds)}. Compiling took {found.share:.0%} of the non-idle time.",

@@ -27,7 +27,7 @@ def _run(window: Window) -> Iterator[Finding]:
             (observation.time, _traces(observation, function)) for observation in observations
         ]
         if found := _repeats.repeats(window, counts, "tracing", "compiling"):
-            severity = found.severity(window, EXPECTED.get(function.cause, EXPECTED_OTHERWISE))
+            severity = found.severity(EXPECTED.get(function.cause, EXPECTED_OTHERWISE))
             if severity == "info" and function.definition is None:
                 continue  # Keras traces its own functions for each model and each phase
             yield Finding(

@@ -81,7 +81,7 @@ def _of_steps(window: Window) -> Iterator[Finding]:
     sure = SURE_OF_COMPUTE_SECONDS if grown == "compute" else SURE_SECONDS
     yield Finding(
         CHECK.kind,
-        "warning" if window.exceeds(ratio - 1, SERIOUS_RATIO - 1) and lasted >= sure else "info",
+        "warning" if ratio > SERIOUS_RATIO and lasted >= sure else "info",
         grown,
         f"{summary} The {grown} time per step grew from {duration(before[grown])} to "
         f"{duration(thirds[-1][grown])}.",
