@@ -1,6 +1,7 @@
 import gc
 import time
 import weakref
+from threading import Event, Thread, current_thread
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import tensorflow as tf
 from support import by_the_clock, series, wait_until
 
 import tfmetrics
+from tfmetrics import _native
+from tfmetrics._instrumentation._sampler import StackSampler
 
 
 def test_record_step_gives_the_same_series_as_keras(cells):
@@ -127,3 +130,28 @@ def test_sampling_keeps_no_frame_local_or_tensor_alive(watcher):
         assert [each() for each in references] == [None] * 6
     finally:
         gc.enable()
+
+
+def test_a_stack_from_before_the_loop_does_not_end_it(watcher, monkeypatch):
+    """The sampler loses the GIL, and meanwhile the job starts its loop and reads its metrics."""
+    recorder, stacks = watcher.recorder, _native.stacks
+    sampler, is_read, may_go_on = StackSampler(recorder, lambda: None), Event(), Event()
+    sampling = Thread(target=sampler.sample, args=(0, 0.1))
+
+    def slow_stacks(*arguments):
+        found = stacks(*arguments)
+        if current_thread() is sampling:
+            is_read.set()
+            may_go_on.wait()
+        return found
+
+    monkeypatch.setattr(_native, "stacks", slow_stacks)
+    recorder.catch_up()
+    sampling.start()
+    is_read.wait()
+    for _ in range(2):
+        tfmetrics.record_step()
+        found = series(tfmetrics.render(include="/tfmetrics/model/*"))
+        may_go_on.set()
+        sampling.join()
+    assert found["tfmetrics_model_step_duration_seconds_count{phase=train}"] == 1

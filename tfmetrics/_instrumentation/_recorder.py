@@ -32,6 +32,7 @@ class Recorder:
         self._lock = _fork.Lock()
         self._aggregator = Aggregator(birth, main_thread)
         self.followers: tuple[Follower, ...] = ()
+        self.events_fed = 0
         self._is_feeding = False
         self._sampling_restarted_at = -math.inf
 
@@ -128,6 +129,7 @@ class Recorder:
             return
         try:
             self._is_feeding = True
+            self.events_fed += count
             for _ in range(count):
                 # It stays in the queue meanwhile, since a signal handler may raise at any point.
                 event = events[0]

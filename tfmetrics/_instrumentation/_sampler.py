@@ -129,10 +129,11 @@ class StackSampler:
     ) -> None:
         """This comes before the events are fed, during which the thread would move on."""
         now, cpu_before = _clock.monotonic(), _clock.thread_time()
+        fed = self._recorder.events_fed  # a reader may empty the queue while the stack is read
         stack = _stacks.stack_of(_native.stacks([thread]).get(thread, ()))
         may_wait = self._is_async and bool(stack) and stack[0].uses == "numpy"
         sample = StackSample(stack, seconds, now - due_at, may_wait and _is_asleep(thread))
-        has_moved_on = _last_event() is not last_event
+        has_moved_on = _last_event() is not last_event or self._recorder.events_fed != fed
         if not has_moved_on and not self._is_passive:
             events.append(_events.StackSampled(sample, thread, now))
         self._requests.sample(seconds, was_gil_taken=now - due_at > _GIL_TAKEN_SECONDS)
