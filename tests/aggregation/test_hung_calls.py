@@ -106,7 +106,8 @@ def test_a_hung_call_is_reported_while_another_thread_answers(session, service, 
         service.wait(200)
         call(GOOD)
         # Stacks are captured a few times a second by the real clock, so the line may come later.
-        return [each for each in stalls() if each.location]
+        found = stalls()
+        return found if all(each.location for each in found) else []
 
     (found,) = wait_until(answer_later, seconds=10)
     assert found.summary.startswith(f"A call of net.{kind.split()[0]} has not returned")
